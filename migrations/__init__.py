@@ -1,0 +1,1 @@
+"""The file format, one step per version."""

@@ -1,0 +1,40 @@
+"""A streaming TF-IDF index in one SQLite file, always equal to a fresh scikit-learn fit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
+    from streamidx.index import Index
+    from streamidx.records import Document, Hit
+    from streamidx.scoring.weighting import Weighting
+    from streamidx.text.analyzer import Analyzer
+
+__all__ = [
+    "Analyzer",
+    "CorruptionError",
+    "Document",
+    "Hit",
+    "Index",
+    "InputError",
+    "NotFoundError",
+    "StorageError",
+    "StreamidxError",
+    "Weighting",
+]
+
+_HOMES = {
+    "Analyzer": "text.analyzer",
+    "Document": "records",
+    "Hit": "records",
+    "Index": "index",
+    "Weighting": "scoring.weighting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that `streamidx --help` does not wait for numpy.
+    if name not in __all__:
+        raise AttributeError(f"module 'streamidx' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"streamidx.{_HOMES.get(name, 'errors')}"), name)
+    return value

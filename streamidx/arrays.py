@@ -1,0 +1,34 @@
+"""Small helpers for flat numpy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def with_room(array: Array, size: int) -> Array:
+    """`array` if it has `size` items, else a longer copy padded with zeros.
+
+    The padding costs no memory until it is written, so doubling is cheap.
+    """
+    if size <= len(array):
+        return array
+    longer = np.zeros(max(size, 2 * len(array)), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def offsets(sizes: Array) -> Array:
+    """Where each of some back-to-back pieces starts, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def ranges(starts: Array, ends: Array) -> Array:
+    """All of `range(start, end)` for each pair, joined."""
+    sizes = ends - starts
+    placed = offsets(sizes)
+    return np.repeat(starts - placed[:-1], sizes) + np.arange(placed[-1])

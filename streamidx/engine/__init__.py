@@ -1,0 +1,1 @@
+"""The writer, the in-memory replica of the term counts, and the search kernels."""

@@ -1,0 +1,36 @@
+"""Every error that streamidx raises on purpose."""
+
+
+class StreamidxError(Exception):
+    """The base of all of them."""
+
+
+class InputError(StreamidxError, ValueError):
+    """A document, query, filter, option or file that cannot be used as given."""
+
+
+class LimitError(InputError):
+    """Input past one of the stated limits."""
+
+
+class NotFoundError(StreamidxError, LookupError):
+    """No live document has the id, or none has the label."""
+
+
+class StorageError(StreamidxError):
+    """The file could not be read or written. The same call may work later."""
+
+
+class BusyError(StorageError):
+    """Another writer held the index for longer than the timeout."""
+
+
+class CorruptionError(StreamidxError):
+    """The file is damaged."""
+
+
+def missing_extra(purpose: str, extra: str) -> StreamidxError:
+    """The error for an optional library that is not installed."""
+    return StreamidxError(
+        f"{purpose} needs the '{extra}' extra: run pip install \".[{extra}]\" in the streamidx folder"
+    )

@@ -1,0 +1,1 @@
+"""Questions put to one snapshot: search, filters, snippets, duplicates, classification."""

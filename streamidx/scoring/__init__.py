@@ -1,0 +1,1 @@
+"""The weighting formulas. Pure: no I/O."""

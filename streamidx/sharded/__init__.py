@@ -1,0 +1,1 @@
+"""One index over several Dask workers."""

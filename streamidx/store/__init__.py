@@ -1,0 +1,1 @@
+"""All SQL: connections, the write lock, tables and blobs."""

@@ -1,0 +1,1 @@
+"""Text to term counts. Pure: no I/O."""
