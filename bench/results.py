@@ -15,7 +15,17 @@ from bench.trial import Row, Trial
 
 FOLDER = CACHE / "results"
 
-_PACKAGES = ["bm25s", "dask", "numba", "numpy", "scikit-learn", "sparse-dot-topn", "sqlite-utils", "streamidx", "tantivy"]
+_PACKAGES = [
+    "bm25s",
+    "dask",
+    "numba",
+    "numpy",
+    "scikit-learn",
+    "sparse-dot-topn",
+    "sqlite-utils",
+    "streamidx",
+    "tantivy",
+]
 
 
 def save(suite: str, trial: Trial) -> None:
