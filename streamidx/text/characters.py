@@ -1,0 +1,95 @@
+"""Reading UTF-8 in kernels, and what each character is to the tokeniser."""
+
+import re
+import unicodedata
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.jit import inlined
+from streamidx.text.counts import TEXT_END
+
+CODE_POINTS = 0x110000
+
+# Kinds of character. Tables start as UNKNOWN and learn a character when they first meet it.
+UNKNOWN = 0
+SEPARATOR = 1
+LETTER = 2
+WHOLE = 3  # A letter that makes its word long enough, whatever `min_length` is.
+MARK = 4  # Belongs to the character before it.
+UNSPACED = 5  # A token alone, and with its neighbour.
+
+HAN = "\u3005-\u3007\u3021-\u3029\u3038-\u303c\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_UNSPACED_BLOCKS = (
+    (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
+    (0x1000, 0x109F),  # Myanmar
+    (0x1100, 0x11FF),  # Hangul jamo
+    (0x1780, 0x17FF),  # Khmer
+    (0x1950, 0x19DF),  # Tai Le, New Tai Lue
+    (0x1A20, 0x1AAF),  # Tai Tham
+    (0x1B00, 0x1B7F),  # Balinese
+    (0x2E80, 0xA4CF),  # Han, kana, Bopomofo, Yi
+    (0xA960, 0xA9FF),  # Hangul jamo, Javanese, Myanmar
+    (0xAA60, 0xAADF),  # Myanmar, Tai Viet
+    (0xAC00, 0xD7FF),  # Hangul
+    (0xF900, 0xFAFF),  # Han
+    (0x17000, 0x1B2FF),  # Tangut, Khitan, kana, Nushu
+    (0x20000, 0x3FFFF),  # Han
+)
+
+
+def regex_kind(character: str) -> int:
+    r"""Letters are what `\w` matches."""
+    return LETTER if character.isalnum() or character == "_" else SEPARATOR
+
+
+def standard_kind(character: str) -> int:
+    category, code = unicodedata.category(character), ord(character)
+    if category[0] == "M":
+        return MARK
+    if character.isalnum() and category != "Nd" and any(a <= code <= b for a, b in _UNSPACED_BLOCKS):
+        return UNSPACED
+    return regex_kind(character)
+
+
+def segmented_kind(character: str) -> int:
+    """For text whose Chinese has been cut into words."""
+    kind = standard_kind(character)
+    return WHOLE if kind == UNSPACED and re.match(f"[{HAN}]", character) else kind
+
+
+def unknown_characters(text: bytes, table: Array) -> list[str]:
+    """The distinct characters of some texts that have no entry in the table yet."""
+    whole = text.replace(bytes([TEXT_END]), b"").decode(errors="surrogatepass")
+    if len(whole) < 1000:
+        return [character for character in set(whole) if not table[ord(character)]]
+    seen = np.zeros(CODE_POINTS, bool)
+    seen[np.frombuffer(whole.encode("utf-32-le", "surrogatepass"), "<u4")] = True
+    codes = np.flatnonzero(seen)
+    return list(map(chr, codes[table[codes] == UNKNOWN].tolist()))
+
+
+@inlined
+def read_character(text: bytes, at: int) -> tuple[int, int]:
+    """The code point at `at` and where it ends. TEXT_END reads as NUL."""
+    lead = text[at] & 0xFF
+    if lead < 0x80:
+        return lead, at + 1
+    if lead == TEXT_END:
+        return 0, at + 1
+    second = text[at + 1] & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, at + 2
+    third = text[at + 2] & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | second << 6 | third, at + 3
+    return (lead & 0x07) << 18 | second << 12 | third << 6 | text[at + 3] & 0x3F, at + 4
+
+
+@inlined
+def copy_bytes(source: bytes | Array, start: int, end: int, out: Array, size: int) -> int:
+    """Append `source[start:end]` to `out[:size]`, and give the new size."""
+    for at in range(start, end):
+        out[size] = source[at]
+        size += 1
+    return size

@@ -1,0 +1,91 @@
+"""Where tokens begin and end: folded text in, a token stream out."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.jit import Kernel, inlined
+from streamidx.text.characters import (
+    CODE_POINTS,
+    LETTER,
+    MARK,
+    UNKNOWN,
+    UNSPACED,
+    WHOLE,
+    copy_bytes,
+    read_character,
+    regex_kind,
+    unknown_characters,
+)
+from streamidx.text.counts import TEXT_END, TOKEN_END
+
+
+class Splitter:
+    """Gives each run of letters as a word. An unspaced ABC gives A, AB, B, BC, C."""
+
+    def __init__(self, kind_of: Callable[[str], int]) -> None:
+        self._kind_of = kind_of
+        self._kinds = np.zeros(CODE_POINTS, np.uint8)
+        self._kinds[:0x80] = [regex_kind(chr(code)) for code in range(0x80)]
+
+    def __call__(self, text: bytes, min_length: int) -> Array:
+        """`text` is UTF-8, with TEXT_END after each text."""
+        out = np.empty(4 * len(text), np.uint8)
+        while (size := _split(2 * len(text), text, self._kinds, min_length, out)) < 0:
+            for character in unknown_characters(text, self._kinds):
+                self._kinds[ord(character)] = self._kind_of(character)
+        return out[:size]
+
+
+@inlined
+def _end_token(out: Array, size: int) -> int:
+    out[size] = TOKEN_END
+    return size + 1
+
+
+@Kernel
+def _split(text: bytes, kinds: Array, min_length: int, out: Array) -> int:
+    """The size of the stream written to `out`, or -1 on meeting an unknown character."""
+    at = size = 0
+    word = length = 0  # Where in `out` the open word starts, and its characters so far.
+    previous_start = previous_end = -1  # The last unspaced character.
+    while at < len(text):
+        byte = text[at]
+        while byte < 0x80:
+            # Arithmetic in place of branches, which would be mispredicted at every word.
+            letter = -(kinds[byte] == LETTER)
+            out[size] = byte | ~letter & TOKEN_END
+            size = word + (size + 1 - word & (letter | -(length >= min_length)))
+            word += size - word & ~letter
+            length = length + 1 & letter
+            at += 1
+            byte = text[at]
+
+        code, end = read_character(text, at)
+        kind = kinds[code]
+        if kind == UNKNOWN:
+            return -1
+        if kind == LETTER or kind == WHOLE or (kind == MARK and length):  # noqa: SIM109
+            size = copy_bytes(text, at, end, out, size)
+            length += min_length if kind == WHOLE else 1
+            at = end
+            continue
+
+        size = _end_token(out, size) if length >= min_length else word
+        if kind == UNSPACED:
+            code, after = read_character(text, end)
+            while kinds[code] == MARK:
+                end = after
+                code, after = read_character(text, end)
+            if kinds[code] == UNKNOWN:
+                return -1
+            if previous_end == at:
+                size = _end_token(out, copy_bytes(text, previous_start, end, out, size))
+            size = _end_token(out, copy_bytes(text, at, end, out, size))
+            previous_start, previous_end = at, end
+        elif byte == TEXT_END:
+            out[size] = TEXT_END
+            size += 1
+        at, word, length = end, size, 0
+    return size

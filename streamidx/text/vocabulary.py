@@ -1,0 +1,197 @@
+"""A growing hash table from terms to dense ids, which kernels can search."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import Array, with_room
+from streamidx.jit import Kernel, inlined
+from streamidx.text.counts import Terms
+
+# A term of up to this many bytes has a key of its own, so finding it never reads the term's bytes.
+_SHORT = 7
+_LONG = 1 << 62
+_MASK = _LONG - 1
+_MAX_LOAD = 0.625
+# Slots are fetched for this many terms at a time, so that their cache misses overlap.
+_BLOCK = 64
+# Secret, so that nobody can prepare terms that collide. Odd, so that multiplying by it loses nothing.
+_SEED = int.from_bytes(os.urandom(8)) & _MASK | 1
+
+
+class Table(NamedTuple):
+    """Open addressing with linear probing. Term i is `data[bounds[i]:bounds[i + 1]]`."""
+
+    slots: Array  # int64 pairs, a power of two of them: a key, then its id + 1, or 0 in a free slot
+    bounds: Array  # int64
+    data: Array  # uint8
+    seed: int  # An argument, since compiling would freeze a global.
+
+
+class Vocabulary:
+    """Terms numbered in order of appearance.
+
+    One thread at a time may add terms. A `table` fetched earlier stays safe to search meanwhile.
+    """
+
+    def __init__(self, terms: int = 0, term_bytes: int = 0) -> None:
+        self.size = 0
+        self.table = _empty_table(terms, np.empty(term_bytes, np.uint8))
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def terms(self) -> Terms:
+        bounds = self.table.bounds
+        return Terms(self.table.data, bounds[: self.size], bounds[1 : self.size + 1])
+
+    def intern(self, terms: Terms) -> Array:
+        """The terms' ids as uint32, adding those that are new."""
+        self.reserve(terms.size, int((terms.ends - terms.starts).sum()))
+        return self._look_up(terms, add=True).astype(np.uint32)
+
+    def find(self, terms: Terms) -> Array:
+        """The terms' ids as int64, with -1 for those that are absent."""
+        return self._look_up(terms, add=False)
+
+    def reserve(self, terms: int, term_bytes: int) -> None:
+        """Make room for this many more terms, of this many bytes in all."""
+        old = self.table
+        data = with_room(old.data, int(old.bounds[self.size]) + term_bytes)
+        if self.size + terms >= len(old.bounds):
+            table = _empty_table(self.size + terms, data)._replace(seed=old.seed)
+            table.bounds[: self.size + 1] = old.bounds[: self.size + 1]
+            if self.size:
+                _move_slots(len(old.slots), old.slots, table.slots)
+            self.table = table
+        elif data is not old.data:
+            # The old table must never name a term that lies beyond its own data.
+            self.table = old._replace(slots=old.slots.copy(), data=data)
+
+    def _look_up(self, terms: Terms, add: bool) -> Array:
+        ids = np.empty(terms.size, np.int64)
+        data = _read_only(terms.data, np.uint8)
+        starts, ends = _read_only(terms.starts, np.int64), _read_only(terms.ends, np.int64)
+        size, _ = _look_up(20 * terms.size, self.table, self.size, data, starts, ends, add, ids)
+        if add:
+            self.size = size
+        return ids
+
+
+def _empty_table(terms: int, data: Array) -> Table:
+    slots = max(16, 1 << int(terms / _MAX_LOAD).bit_length())
+    return Table(np.zeros(2 * slots, np.int64), np.zeros(int(slots * _MAX_LOAD) + 1, np.int64), data, _SEED)
+
+
+def _read_only(array: Array, dtype: type) -> Array:
+    # numba would compile once for writable arrays and again for the others.
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
+
+
+@inlined
+def _mix(value: int, seed: int) -> int:
+    """One-to-one on 62 bits."""
+    value = value * seed & _MASK
+    value = (value ^ value >> 31) * 0x1E3779B97F4A7C15 & _MASK
+    return value ^ value >> 31
+
+
+@inlined
+def term_key(seed: int, data: Array, start: int, end: int) -> int:
+    key = 0
+    while end - start > _SHORT:
+        packed = 1
+        for byte in data[start : start + _SHORT]:
+            packed = packed << 8 | byte
+        key = _mix(key ^ packed, seed) | _LONG
+        start += _SHORT
+    packed = 1
+    for byte in data[start:end]:
+        packed = packed << 8 | byte
+    return _mix(key ^ packed, seed) | key & _LONG
+
+
+@inlined
+def _is_term(table: Table, term: int, data: Array, start: int, end: int) -> bool:
+    stored = table.data[table.bounds[term] : table.bounds[term + 1]]
+    if len(stored) != end - start:
+        return False
+    difference = 0
+    for byte in stored:
+        difference |= byte ^ data[start]
+        start += 1
+    return difference == 0
+
+
+@inlined
+def find_slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
+    """Where in `table.slots` the term's id + 1 is, or would go."""
+    slots = table.slots
+    mask = len(slots) - 1
+    slot = key & mask | 1
+    while slots[slot]:
+        if slots[slot - 1] == key and (key < _LONG or _is_term(table, slots[slot] - 1, data, start, end)):
+            break
+        slot = slot + 2 & mask
+    return slot
+
+
+@inlined
+def add_term(table: Table, slot: int, key: int, term: int, data: Array, start: int, end: int) -> None:
+    """Give the next id, `term`, to a term whose slot is free."""
+    slots, bounds, stored, _ = table
+    at = bounds[term]
+    for byte in data[start:end]:
+        stored[at] = byte
+        at += 1
+    bounds[term + 1] = at
+    slots[slot - 1] = key
+    slots[slot] = term + 1
+
+
+@inlined
+def find_term(table: Table, data: Array, start: int, end: int) -> int:
+    """The id of the term in `data[start:end]`, or -1."""
+    key = term_key(table.seed, data, start, end)
+    term: int = table.slots[find_slot(table, key, data, start, end)]
+    # Another thread may have just given the free slot to another term.
+    return term - 1 if term and _is_term(table, term - 1, data, start, end) else -1
+
+
+@Kernel
+def _look_up(
+    table: Table, size: int, data: Array, starts: Array, ends: Array, add: bool, ids: Array
+) -> tuple[int, int]:
+    slots, seed = table.slots, table.seed
+    mask = len(slots) - 1
+    fetched = 0  # Returned only so that the compiler keeps the reads.
+    for first in range(0, len(ids), _BLOCK):
+        last = min(first + _BLOCK, len(ids))
+        for i in range(first, last):
+            ids[i] = term_key(seed, data, starts[i], ends[i])
+        for key in ids[first:last]:
+            fetched |= slots[key & mask]
+        for i in range(first, last):
+            key, start, end = ids[i], starts[i], ends[i]
+            slot = find_slot(table, key, data, start, end)
+            if add and not slots[slot]:
+                add_term(table, slot, key, size, data, start, end)
+                size += 1
+            ids[i] = slots[slot] - 1
+    return size, fetched
+
+
+@Kernel
+def _move_slots(old: Array, new: Array) -> None:
+    mask = len(new) - 1
+    for source in range(1, len(old), 2):
+        if old[source]:
+            slot = old[source - 1] & mask | 1
+            while new[slot]:
+                slot = slot + 2 & mask
+            new[slot - 1] = old[source - 1]
+            new[slot] = old[source]
