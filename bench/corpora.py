@@ -15,27 +15,33 @@ import numpy as np
 from bench import CACHE
 
 NAMES = ("small", "gcide", "linux", "chinese", "million")
+HAN = "\u4e00-\u9fff"
+QUERY_LENGTHS = (3, 10, 40)
 
-_HAN = "\u4e00-\u9fff"
 # Chinese has no spaces, and most of its words are two characters long.
-_QUERY_WORD = re.compile(f"[{_HAN}]{{1,2}}|[^\\W{_HAN}]{{2,}}")
+_QUERY_WORD = re.compile(f"[{HAN}]{{1,2}}|[^\\W{HAN}]{{2,}}")
 _BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _ROFF = re.compile(r'^\.\\".*|^\.\w+|\\f(\(..|.)|\\\*?\(..|\\.', re.MULTILINE)
 
 
 def load(name: str) -> list[str]:
     """The documents of one of NAMES, each on one line."""
-    return file(name).read_text("utf-8").split("\n")[:-1]
+    return list(stream(file(name)))
+
+
+def stream(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8") as lines:
+        yield from (line[:-1] for line in lines)
 
 
 def file(name: str) -> Path:
     """A text file that holds a corpus, one document a line."""
+    return cached(f"{name}.txt", lambda path: write(path, _SOURCES[name]()))
 
-    def write(path: Path) -> None:
-        with path.open("w", encoding="utf-8") as lines:
-            lines.writelines(" ".join(text.split()) + "\n" for text in _SOURCES[name]())
 
-    return cached(f"{name}.txt", write)
+def write(path: Path, texts: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8") as lines:
+        lines.writelines(" ".join(text.split()) + "\n" for text in texts)
 
 
 def cached(name: str, build: Callable[[Path], object]) -> Path:
@@ -63,7 +69,7 @@ def queries(texts: Sequence[str], words: int, count: int, seed: int = 0) -> list
         if len(spans) >= words:
             first = rng.randrange(len(spans) - words + 1)
             passage = text[spans[first][0] : spans[first + words - 1][1]]
-            found[" ".join(re.findall(f"\\w\\w+|[{_HAN}]", passage.lower()))] = None
+            found[" ".join(re.findall(f"\\w\\w+|[{HAN}]", passage.lower()))] = None
             if len(found) == count:
                 return list(found)
     raise ValueError(f"The texts do not hold {count} distinct runs of {words} words")
@@ -143,7 +149,7 @@ def _chinese() -> Iterator[str]:
     for path in sorted(root.glob("usr/share/man/zh_*/man*/*.gz")):
         if not path.is_symlink():
             sections = (_ROFF.sub(" ", section) for section in _unzip(path).split("\n.SH")[1:])
-            yield from filter(re.compile(f"[{_HAN}]").search, sections)
+            yield from filter(re.compile(f"[{HAN}]").search, sections)
 
 
 _SOURCES: dict[str, Callable[[], Iterable[str]]] = {

@@ -18,19 +18,24 @@ def race(
     inputs: Sequence[Any],
     *,
     rounds: int = 5,
-    limit: float = 1.0,
+    limit: float = 1.5,
+    between: Callable[[], object] = lambda: None,
 ) -> dict[str, float]:
     """Each rival's seconds per input: the median, over the rounds, of a round's mean.
 
     The inputs are dealt into one share per round and one to warm up on, so no rival sees an input twice.
     A slow rival skips the rest of a share once it is on course to take over `limit` seconds in all.
+    `between` runs before each call, off the clock.
     """
     means: dict[str, list[float]] = {name: [] for name in rivals}
     for turn in range(rounds + 1):
         for name, work in rivals.items():
             spent, calls = 0.0, 0
             for item in inputs[turn :: rounds + 1]:
-                spent += timed(work, item)
+                between()
+                seconds = timed(work, item)
+                # The very first call may compile, which must not cut the warm-up short.
+                spent += seconds if turn or calls else 0
                 calls += 1
                 if spent > limit / rounds:
                     break

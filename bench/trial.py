@@ -37,6 +37,7 @@ class Row:
     theirs: float | None = None
     target: float | None = None
     higher_is_better: bool = False
+    column: str = ""  # Rows that differ only in this share one line of the docs' table.
 
     @property
     def ratio(self) -> float | None:
@@ -55,7 +56,8 @@ class Row:
         ratio = "" if self.ratio is None else f"{quantity(self.ratio)}x"
         target = "" if self.target is None else f"{quantity(self.target)}x"
         result = {None: "", True: "met", False: "**missed**"}[self.met]
-        return self.work, self.corpus, quantity(self.ours, self.unit), against, ratio, target, result
+        work = f"{self.work}, {self.column}" if self.column else self.work
+        return work, self.corpus, quantity(self.ours, self.unit), against, ratio, target, result
 
 
 def quantity(value: float, unit: str = "") -> str:
@@ -95,10 +97,11 @@ class Trial:
         theirs: float | None = None,
         target: float | None = None,
         higher_is_better: bool = False,
+        column: str = "",
     ) -> None:
         """Record one figure. "Within 3x" is `target=1 / 3`; a fixed bound is `peer="limit", target=1`."""
         theirs = None if theirs is None else float(theirs)
-        row = Row(work, self.corpus, float(ours), unit, peer, theirs, target, higher_is_better)
+        row = Row(work, self.corpus, float(ours), unit, peer, theirs, target, higher_is_better, column)
         self.rows.append(row)
         print(line(row.cells()), flush=True)
 

@@ -1,0 +1,67 @@
+"""Batches of queries.
+
+`search_many` on one thread against PISA, a static C++ engine, per query. For each length a trial batch picks
+the fastest of PISA's four pruning algorithms, with plain or quantised scores.
+"""
+
+import json
+import statistics
+import subprocess
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bench import corpora, oracle, ours
+from bench.processes import command, environment
+from bench.timing import race
+from bench.trial import Trial, check
+from streamidx import Index
+
+CORPORA = ("gcide", "million")
+
+
+class Pisa:
+    def __init__(self, corpus: str) -> None:
+        # -P keeps this folder off the path, where its modules would hide the standard library's.
+        worker = [environment("pyterrier-pisa"), "-P", Path(__file__).with_name("pisa_worker.py")]
+        folder = corpora.cached(
+            f"pisa-{corpus}", lambda path: command(*worker, path, corpora.file(corpus), input="")
+        )
+        self.process = subprocess.Popen(
+            [*worker, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.version, self.variants = json.loads(self.process.stdout.readline())
+
+    def search_many(self, variant: str, queries: Sequence[str]) -> None:
+        print(json.dumps([variant, queries]), file=self.process.stdin, flush=True)
+        check(int(self.process.stdout.readline()) > 9 * len(queries), "PISA found too few hits")
+
+
+def run(trial: Trial) -> None:
+    size = 500 if trial.corpus == "gcide" else 200
+    pisa, truth, ratios = Pisa(trial.corpus), oracle.fitted(trial.corpus), []
+    with pisa.process, Index(ours.index_file(trial.corpus)) as index:
+        on_all_cores = partial(index.search_many, include=())
+        on_one = partial(on_all_cores, threads=1)
+        for words in corpora.QUERY_LENGTHS:
+            queries = corpora.queries(trial.texts, words, 13 * size)
+            tuning, *batches = (queries[start::13] for start in range(13))
+            variants = {name: partial(pisa.search_many, name) for name in pisa.variants}
+            speeds = race(variants, [tuning[:20], tuning[20 : 20 + size // 3]], rounds=1)
+            best = min(speeds, key=speeds.__getitem__)
+            seconds = race({"ours": on_one, "PISA": variants[best]}, batches[:6])
+            ratios.append(seconds["PISA"] / seconds["ours"])
+            per_query = {
+                "ours": seconds["ours"] / size,
+                f"PISA {pisa.version} {best}": seconds["PISA"] / size,
+            }
+            trial.compare(f"{words} words, one thread", per_query, target=1)
+
+            seconds = race({"ours": on_all_cores, "one thread": on_one}, batches[6:])
+            trial.compare(f"{words} words, all cores", {n: s / size for n, s in seconds.items()}, target=1.7)
+            for query, hits in zip(tuning[:10], on_all_cores(tuning), strict=False):
+                truth.check(query, hits)
+    mean = statistics.geometric_mean(ratios)
+    trial.record(
+        "Geometric mean of the ratios", mean, "", peer="PISA", theirs=1, target=2, higher_is_better=True
+    )
