@@ -29,10 +29,11 @@ STEPS_TO_LOAD = 2_000_000
 STEPS_TO_COMPILE = 25_000_000
 
 # No reference counts (kernels do not allocate) and no division checks: both keep loops from vectorising.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 mode = os.environ.get("STREAMIDX_KERNELS", "auto")
 _steps_interpreted = 0
+_steps_expected = 0
 _numba_loaded = False
 _announced = False
 _subroutines: dict[Callable[..., Any], dict[str, Any]] = {}
@@ -50,6 +51,12 @@ def inlined(function: Function) -> Function:
     """Mark a small subroutine that inner loops call."""
     _subroutines[function] = {"forceinline": True}
     return function
+
+
+def expect(steps: int) -> None:
+    """Announce a job of many kernel calls, so that none is interpreted if the whole pays for numba."""
+    global _steps_expected
+    _steps_expected = max(_steps_expected, _steps_interpreted + steps)
 
 
 class Kernel:
@@ -78,10 +85,10 @@ class Kernel:
         global _steps_interpreted
         if mode != "auto":
             return mode == "compiled"
-        total = _steps_interpreted + steps
+        total = max(_steps_interpreted + steps, _steps_expected)
         if total > STEPS_TO_COMPILE or ((_numba_loaded or total > STEPS_TO_LOAD) and self._cache.was_whole):
             return True
-        _steps_interpreted = total
+        _steps_interpreted += steps
         return False
 
     @cached_property
@@ -197,4 +204,6 @@ def _announce_compiling() -> None:
         import logging
 
         _announced = True
-        logging.getLogger("streamidx").warning("Compiling streamidx's kernels; this happens once per install.")
+        logging.getLogger("streamidx").warning(
+            "Compiling streamidx's kernels; this happens once per install."
+        )

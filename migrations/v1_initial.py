@@ -1,0 +1,63 @@
+"""Format 1. docs/file-format.md explains it."""
+
+from sqlite_utils import Database
+
+STATEMENTS = [
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID",
+    """CREATE TABLE state (
+        generation INTEGER NOT NULL,  -- commits that changed the documents
+        rebuilt INTEGER NOT NULL,     -- the generation of the last repair
+        arrivals INTEGER NOT NULL,    -- the last seq given out
+        documents INTEGER NOT NULL
+    ) STRICT""",
+    "INSERT INTO state VALUES (0, 0, 0, 0)",
+    """CREATE TABLE documents (
+        seq INTEGER PRIMARY KEY,      -- order of arrival; never reused
+        id TEXT NOT NULL UNIQUE,
+        label TEXT,
+        added INTEGER NOT NULL,       -- microseconds since 1970, UTC
+        source INTEGER,               -- sources.id; NULL if it came through the API
+        digest BLOB,                  -- a hash of the text, if that is not stored
+        metadata TEXT NOT NULL,       -- a JSON object
+        text TEXT
+    ) STRICT""",
+    "CREATE INDEX documents_by_source ON documents (source) WHERE source IS NOT NULL",
+    """CREATE TABLE segments (
+        first INTEGER PRIMARY KEY,    -- the segments cover every seq once, from first to last
+        last INTEGER NOT NULL,
+        generation INTEGER NOT NULL,
+        documents INTEGER NOT NULL,
+        dead INTEGER NOT NULL,
+        entries INTEGER NOT NULL,
+        oldest INTEGER NOT NULL       -- no document in it was added earlier
+    ) STRICT""",
+    """CREATE TABLE segment_data (
+        segment INTEGER PRIMARY KEY,  -- segments.first
+        checksum BLOB NOT NULL,
+        df TEXT NOT NULL,             -- JSON: term to document frequency
+        rows BLOB NOT NULL,
+        numbers BLOB NOT NULL
+    ) STRICT""",
+    """CREATE TABLE tombstones (
+        segment INTEGER NOT NULL,
+        generation INTEGER NOT NULL,
+        checksum BLOB NOT NULL,
+        seqs BLOB NOT NULL,
+        df TEXT NOT NULL              -- JSON: what these deletes take from each term's df
+    ) STRICT""",
+    "CREATE INDEX tombstones_by_segment ON tombstones (segment)",
+    "CREATE INDEX tombstones_by_generation ON tombstones (generation)",
+    """CREATE VIEW terms (term, df) AS
+    SELECT term, sum(change) FROM (
+        SELECT key AS term, value AS change FROM segment_data, json_each(segment_data.df)
+        UNION ALL
+        SELECT key, -value FROM tombstones, json_each(tombstones.df)
+    ) GROUP BY term HAVING sum(change) > 0""",
+    "CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, state TEXT) STRICT",
+    "CREATE TABLE rejects (id INTEGER PRIMARY KEY, source TEXT, reason TEXT NOT NULL, record TEXT) STRICT",
+]
+
+
+def migrate(database: Database) -> None:
+    for statement in STATEMENTS:
+        database.execute(statement)

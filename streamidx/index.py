@@ -1,0 +1,229 @@
+"""The public face of one index file. It only passes calls on."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self
+
+from streamidx.engine import bulk
+from streamidx.engine.batch import Batch, checked_name, is_name
+from streamidx.engine.reader import Reader
+from streamidx.engine.settings import Asked
+from streamidx.engine.verify import verify
+from streamidx.engine.writer import Writer
+from streamidx.query import search, stored, vectors
+from streamidx.query.search import DEFAULT_FIELDS, Options
+from streamidx.records import Document, Explanation, Hit
+from streamidx.scoring.weighting import Weighting
+from streamidx.store import documents
+from streamidx.store.database import Database
+from streamidx.text.analyzer import Analyzer
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+Id = str | int
+Where = Mapping[str, Any]
+
+
+class Index:
+    """A live TF-IDF index in one SQLite file, which is created if it is missing.
+
+    The analyzer, the default weighting and `store_text` are saved in the file. Threads may share an
+    Index, and a writer waits up to `timeout` seconds for another.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        analyzer: Analyzer | str | None = None,
+        weighting: Weighting | None = None,
+        store_text: bool | None = None,
+        readonly: bool = False,
+        timeout: float = 30,
+    ) -> None:
+        asked = Asked(analyzer, weighting, store_text)
+        self.database = Database(path, asked.for_new_file, readonly=readonly, timeout=timeout)
+        try:
+            self.analyzer, self.weighting, self.store_text = asked.against(
+                self.database.settings, self.database.name
+            )
+        except BaseException:
+            self.database.close()
+            raise
+        self.writer = Writer(self.database, self.analyzer, self.store_text)
+        self.reader = Reader(self.database, self.analyzer, self.weighting, self.store_text)
+
+    def close(self) -> None:
+        self.reader.close()
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Index({self.database.name!r})"
+
+    # Writing
+
+    def add(
+        self,
+        text: str,
+        *,
+        id: Id | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        label: Id | None = None,
+    ) -> str:
+        """Add a document, or replace the one with this id. Returns the id; durable on return."""
+        batch = Batch()
+        batch.append(text, id, metadata, label)
+        with self.writer.transaction() as transaction:
+            return transaction.put(batch).ids[0]
+
+    def add_many(
+        self,
+        documents: Iterable[str | Document | Mapping[str, Any]],
+        *,
+        batch_size: int | None = None,
+        progress: bool = False,
+    ) -> int:
+        """Add documents with one commit per batch, and return their number. The default suits bulk loads."""
+        return bulk.add_many(self.writer, documents, batch_size, progress)
+
+    def delete(self, *ids: Id) -> int:
+        """Delete documents, and return how many there were."""
+        names = [checked_name("id", id) for id in ids if is_name(id)]
+        with self.writer.transaction() as transaction:
+            return transaction.delete(names)
+
+    def delete_where(self, where: Where) -> int:
+        """Delete the documents that match a filter, and return how many."""
+        return bulk.delete_where(self.writer, where)
+
+    def expire(self, older_than: timedelta | datetime | None = None, keep_last: int | None = None) -> int:
+        """Delete documents by age, or all but the newest `keep_last`, and return how many."""
+        return bulk.expire(self.writer, older_than, keep_last)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Self]:
+        """All or nothing. In this thread `get`, `in` and `len` see its writes; searches see commits only."""
+        with self.writer.atomic():
+            yield self
+
+    # Documents
+
+    def get(self, id: Id) -> Document | None:
+        """The document with this id, or None."""
+        if not is_name(id):
+            return None
+        return stored.look_up(
+            self.reader, self.writer, lambda sql: documents.get(sql, checked_name("id", id))
+        )
+
+    def __contains__(self, id: Id) -> bool:
+        return is_name(id) and bool(
+            stored.look_up(
+                self.reader, self.writer, lambda sql: documents.seq_of(sql, checked_name("id", id))
+            )
+        )
+
+    def __len__(self) -> int:
+        return stored.size(self.reader, self.writer)
+
+    def documents(self) -> Iterator[Document]:
+        """Every document of one snapshot, in order of arrival."""
+        return stored.all_documents(self.reader)
+
+    # Searching
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        offset: int = 0,
+        where: Where | None = None,
+        require: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        min_score: float = 0.0,
+        scoring: str = "cosine",
+        weighting: Weighting | None = None,
+        include: Sequence[str] = DEFAULT_FIELDS,
+    ) -> list[Hit]:
+        """The best k documents for a plain-text query; equal scores come in order of arrival."""
+        options = Options(k, offset, where, require, exclude, min_score, scoring, weighting, include)
+        return search.search(self.reader, query, options)
+
+    def search_many(
+        self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        """`search` for each query, with the same options, on one snapshot and on all cores."""
+        return search.search_many(self.reader, queries, Options(k, **options), threads)
+
+    def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
+        """The documents most like this one, without it. Takes the options of `search`."""
+        return search.similar(self.reader, id, Options(k, **options))
+
+    def explain(
+        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
+    ) -> Explanation:
+        """A document's score for a query, term by term."""
+        return vectors.explain(self.reader, query, id, Options(scoring=scoring, weighting=weighting))
+
+    # Weights
+
+    def keywords(
+        self,
+        id: Id | None = None,
+        k: int = 10,
+        *,
+        text: str | None = None,
+        weighting: Weighting | None = None,
+    ) -> list[tuple[str, float]]:
+        """The k heaviest terms of a document, or of a text under today's weights."""
+        return vectors.keywords(self.reader, id, text, k, weighting)
+
+    def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
+        """A document's weights by term, without those that are 0."""
+        return vectors.vector(self.reader, id, weighting)
+
+    def counts(self, id: Id) -> dict[str, int]:
+        """A document's counts by term."""
+        return vectors.counts(self.reader, id)
+
+    def matrix(self, *, weighting: Weighting | None = None) -> vectors.Matrix:
+        """`(X, ids, terms)`: all vectors as SciPy CSR, rows by arrival and columns sorted."""
+        return vectors.matrix(self.reader, weighting)
+
+    def transform(
+        self, texts: Iterable[str], *, terms: Iterable[str] | None = None, weighting: Weighting | None = None
+    ) -> "csr_matrix":
+        """Vectors of texts that are not added, over `terms` or today's sorted vocabulary."""
+        return vectors.transform(self.reader, texts, terms, weighting)
+
+    def df(self, term: str) -> int:
+        """How many documents have the term, as the analyzer spells it."""
+        return vectors.df(self.reader, term)
+
+    def idf(self, term: str, *, weighting: Weighting | None = None) -> float:
+        """A term's weight; 0 if no document has it or the df limits leave it out."""
+        return vectors.idf(self.reader, term, weighting)
+
+    # Upkeep
+
+    def stats(self) -> stored.Stats:
+        """Figures about the last commit: `documents`, `terms` and more."""
+        return stored.stats(self.reader)
+
+    def verify(self) -> None:
+        """Recount everything, and raise CorruptionError on any mismatch."""
+        stored.on_long_snapshot(self.reader, lambda sql: verify(sql, self.analyzer, self.store_text))
+
+    def compact(self) -> None:
+        """Erase every trace of deleted documents and shrink the file. Searches never need it."""
+        bulk.compact(self.writer)

@@ -1,0 +1,109 @@
+"""The TF, IDF and norm formulas. A new formula is one line in one of these tables."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.errors import InputError
+
+# Of a count. `relative` also divides by the document's length, which no cosine can see.
+TF: dict[str, Callable[[Array], Array]] = {
+    "count": lambda n: n,
+    "relative": lambda n: n,
+    "log": lambda n: 1 + np.log(n),
+    "binary": np.ones_like,
+}
+
+
+class Idf(NamedTuple):
+    """slope * ln((N + add_to_n) / (df + add_to_df)) + constant.
+
+    That is a function of N less a function of df, so a change of N needs no pass over the terms.
+    """
+
+    add_to_n: float
+    add_to_df: float
+    constant: float
+    slope: float = 1.0
+
+
+IDF = {
+    "smooth": Idf(1, 1, 1),
+    "unsmoothed": Idf(0, 0, 1),
+    "classic": Idf(0, 0, 0),
+    "textbook": Idf(0, 1, 0),
+    "none": Idf(0, 0, 1, slope=0.0),
+}
+
+# The power p of the p-norm.
+NORMS = {"l2": 2, "l1": 1, None: None}
+
+# Lucene's BM25: ln(1 + (N - df + 0.5) / (df + 0.5)) is ln((N + 1) / (df + 0.5)).
+BM25_IDF = Idf(1, 0.5, 0)
+BM25_K1 = 1.2
+BM25_B = 0.75
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """How counts become weights. `min_df` and `max_df` are counts if int, and shares of N if float."""
+
+    tf: str = "count"
+    idf: str = "smooth"
+    norm: str | None = "l2"
+    min_df: float = 1
+    max_df: float = 1.0
+    # Python holds 1 and 1.0 equal, but one document is not all documents.
+    _are_shares: tuple[bool, bool] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, choices in (("tf", TF), ("idf", IDF), ("norm", NORMS)):
+            if getattr(self, name) not in list(choices):
+                known = ", ".join(map(repr, choices))
+                raise InputError(f"unknown {name} {getattr(self, name)!r}: choose from {known}")
+        for name in ("min_df", "max_df"):
+            object.__setattr__(self, name, _df_limit(name, getattr(self, name)))
+        shares = isinstance(self.min_df, float), isinstance(self.max_df, float)
+        object.__setattr__(self, "_are_shares", shares)
+        if shares[0] == shares[1] and self.min_df > self.max_df:
+            raise InputError(f"min_df {self.min_df} is above max_df {self.max_df}")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("tf", "idf", "norm", "min_df", "max_df")}
+
+    def df_range(self, documents: int) -> tuple[int, float]:
+        """The lowest and highest df of a term that counts, among this many documents."""
+        low, high = (
+            limit * documents if is_share else limit
+            for limit, is_share in zip((self.min_df, self.max_df), self._are_shares, strict=True)
+        )
+        unlimited = self._are_shares[1] and self.max_df == 1
+        return max(1, math.ceil(low)), math.inf if unlimited else math.floor(high)
+
+
+def _df_limit(name: str, value: Any) -> float:
+    if isinstance(value, Integral):
+        if not isinstance(value, bool) and 1 <= int(value) < 2**63:
+            return int(value)
+    elif isinstance(value, Real) and 0 <= float(value) <= 1:
+        return float(value)
+    raise InputError(f"{name} must be a count from 1 (int) or a share from 0.0 to 1.0 (float), not {value!r}")
+
+
+def weigh(weighting: Weighting, starts: Array, counts: Array, idf: Array) -> Array:
+    """The vector entries of sparse rows, given each entry's count and idf."""
+    values = TF[weighting.tf](counts.astype(np.float64)) * idf
+    if power := NORMS[weighting.norm]:
+        return _over_row_norms(values, starts, np.abs(values), power)
+    return _over_row_norms(values, starts, counts, 1) if weighting.tf == "relative" else values
+
+
+def _over_row_norms(values: Array, starts: Array, sizes: Array, power: int) -> Array:
+    widths = starts[1:] - starts[:-1]
+    norms = np.add.reduceat(sizes**power, starts[:-1][widths > 0], dtype=np.float64) ** (1 / power)
+    return values / np.repeat(np.where(norms > 0, norms, 1), widths[widths > 0])

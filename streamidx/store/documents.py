@@ -1,0 +1,161 @@
+"""The `documents` table."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+import orjson
+
+from streamidx.errors import CorruptionError
+from streamidx.records import Document
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_FIELDS = "id, text, metadata, label, added"
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+_ROWS_PER_INSERT = 256
+
+
+class Version(NamedTuple):
+    """What is stored under an id. `content` is the text, or its digest if text is not stored."""
+
+    seq: int
+    content: str | bytes
+    metadata: str
+    label: str | None
+    source: int | None
+
+
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def json_list(values: Sequence[Any]) -> str:
+    """Many values as one bound parameter."""
+    return orjson.dumps(values).decode()
+
+
+def insert(
+    connection: sqlite3.Connection,
+    first: int,
+    columns: Sequence[Sequence[Any]],
+    *,
+    content: str,
+    added: int,
+    source: int | None,
+) -> None:
+    """Add rows from seq `first` on. `columns` are ids, metadata, labels, and the one named `content`."""
+    ids, metadata, labels, contents = columns
+    # Binding costs more than inserting, so a column that is empty throughout is left out.
+    bound = {"seq": range(first, first + len(ids)), "id": ids, content: contents}
+    if metadata.count("{}") < len(ids):
+        bound["metadata"] = metadata
+    if labels.count(None) < len(ids):
+        bound["label"] = labels
+    values = list(chain.from_iterable(zip(*bound.values(), strict=True)))
+    at = 0
+    # Two sizes of statement, so that both stay prepared.
+    for rows in (_ROWS_PER_INSERT, 1):
+        step = rows * len(bound)
+        starts = range(at, len(values) - step + 1, step)
+        if starts:
+            statement = _insert_statement(tuple(bound), rows)
+            connection.executemany(statement, ([added, source, *values[i : i + step]] for i in starts))
+            at = starts[-1] + step
+
+
+@cache
+def _insert_statement(names: tuple[str, ...], rows: int) -> str:
+    constants = {"added": "?1", "source": "?2"} | ({} if "metadata" in names else {"metadata": "'{}'"})
+    row = f"({', '.join([*constants.values(), *'?' * len(names)])})"
+    # OR FAIL spares SQLite a statement journal; the transaction is rolled back whole on any error.
+    return (
+        f"INSERT OR FAIL INTO documents ({', '.join([*constants, *names])}) VALUES {', '.join([row] * rows)}"
+    )
+
+
+def versions(connection: sqlite3.Connection, ids: Sequence[str]) -> dict[str, Version]:
+    rows = connection.execute(
+        "SELECT documents.id, seq, coalesce(text, digest), metadata, label, source"
+        " FROM json_each(?) CROSS JOIN documents ON documents.id = value",
+        (json_list(ids),),
+    )
+    return {row[0]: Version(*row[1:]) for row in rows}
+
+
+def remove(connection: sqlite3.Connection, seqs: Sequence[int]) -> None:
+    connection.execute(f"DELETE FROM documents WHERE seq {_IN_LIST}", (json_list(seqs),))
+
+
+def seqs_of(connection: sqlite3.Connection, ids: Sequence[str]) -> list[int]:
+    return _column(connection, f"SELECT seq FROM documents WHERE id {_IN_LIST}", json_list(ids))
+
+
+def seqs_oldest(connection: sqlite3.Connection, count: int) -> list[int]:
+    return _column(connection, "SELECT seq FROM documents ORDER BY seq LIMIT ?", max(count, 0))
+
+
+def seqs_added_before(connection: sqlite3.Connection, moment: int) -> list[int]:
+    return _column(
+        connection,
+        "SELECT seq FROM segments CROSS JOIN documents ON seq BETWEEN first AND last"
+        " WHERE oldest < ?1 AND added < ?1",
+        moment,
+    )
+
+
+def _column(connection: sqlite3.Connection, statement: str, parameter: Any) -> list[Any]:
+    return [value for (value,) in connection.execute(statement, (parameter,))]
+
+
+def seq_of(connection: sqlite3.Connection, id: str) -> int | None:
+    rows = _column(connection, "SELECT seq FROM documents WHERE id = ?", id)
+    return rows[0] if rows else None
+
+
+def get(connection: sqlite3.Connection, id: str) -> Document | None:
+    rows = connection.execute(f"SELECT {_FIELDS} FROM documents WHERE id = ?", (id,)).fetchall()
+    return _document(*rows[0]) if rows else None
+
+
+def scan(connection: sqlite3.Connection) -> Iterator[Document]:
+    for row in connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"):
+        yield _document(*row)
+
+
+def between(connection: sqlite3.Connection, first: int, last: int) -> sqlite3.Cursor:
+    """(seq, id, label, added, metadata, text) in order of arrival."""
+    return connection.execute(
+        "SELECT seq, id, label, added, metadata, text FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq",
+        (first, last),
+    )
+
+
+def fields(connection: sqlite3.Connection, seqs: Sequence[int], text: bool) -> list[tuple[Any, str, Any]]:
+    """(text, metadata, label) for each seq, in the order given."""
+    rows = connection.execute(
+        f"SELECT {'text' if text else 'NULL'}, metadata, label"
+        " FROM json_each(?) CROSS JOIN documents ON seq = value",
+        (json_list(seqs),),
+    ).fetchall()
+    if len(rows) != len(seqs):
+        raise CorruptionError("a document that has term counts is missing from the documents table")
+    return rows
+
+
+def parse_metadata(stored: str) -> dict[str, Any]:
+    try:
+        return orjson.loads(stored)
+    except orjson.JSONDecodeError as error:
+        raise CorruptionError(f"a document's stored metadata is damaged: {error}") from None
+
+
+def _document(id: str, text: str | None, metadata: str, label: str | None, added: int) -> Document:
+    return Document(id, text, parse_metadata(metadata), label, _EPOCH + added * _MICROSECOND)
+
+
+def count(connection: sqlite3.Connection) -> int:
+    return connection.execute("SELECT count(*) FROM documents").fetchall()[0][0]

@@ -1,0 +1,165 @@
+"""`where` filters as SQL over the documents table. Keys and values are bound, never pasted in."""
+
+import math
+import operator
+import sqlite3
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from streamidx.errors import InputError, LimitError
+from streamidx.store.documents import json_list, microseconds
+
+MOST_DEPTH = 8
+MOST_CONDITIONS = 200
+
+Condition = sa.ColumnElement[bool]
+
+_documents = sa.table("documents", *map(sa.column, ("seq", "id", "label", "added", "metadata")))
+_COLUMNS = {"_id": _documents.c.id, "_label": _documents.c.label, "_added": _documents.c.added}
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_NEGATIONS = {"$ne": "$eq", "$nin": "$in"}
+_JOINS: dict[str, Callable[..., Condition]] = {"$and": sa.and_, "$or": sa.or_}
+_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin"
+
+
+class Filter:
+    """A checked and compiled `where`.
+
+    As in MongoDB: values of different types never compare, a list matches if any item does, and
+    `$ne` and `$nin` also match where the field is missing.
+    """
+
+    def __init__(self, where: Any) -> None:
+        self._conditions = 0
+        query = sa.select(_documents.c.seq).where(
+            self._parse(where, 1), _documents.c.seq > sa.bindparam("after", 0)
+        )
+        compiled = query.compile(dialect=sqlite.dialect(paramstyle="named"))
+        self._sql, self._parameters = str(compiled), dict(compiled.params)
+
+    def seqs(self, connection: sqlite3.Connection, after: int = 0) -> list[int]:
+        """The matching documents that arrived after a seq."""
+        return [seq for (seq,) in connection.execute(self._sql, self._parameters | {"after": after})]
+
+    def _parse(self, where: Any, depth: int) -> Condition:
+        if not isinstance(where, Mapping) or not where:
+            raise InputError(
+                f"a filter must be a mapping with at least one condition, not {ascii(where)[:60]}"
+            )
+        if depth > MOST_DEPTH:
+            raise LimitError(f"the filter is nested over the limit of {MOST_DEPTH} levels")
+        conditions = []
+        for key, test in where.items():
+            if key in _JOINS:
+                if not isinstance(test, list | tuple) or not test:
+                    raise InputError(f"{key} takes a list of one or more filters")
+                conditions.append(_JOINS[key](*(self._parse(part, depth + 1) for part in test)))
+            elif not isinstance(key, str) or key.startswith("$"):
+                raise InputError(f"unknown filter operator {key!a}: expected a field name, $and or $or")
+            else:
+                tests = test if isinstance(test, Mapping) and test else {"$eq": test}
+                conditions += [self._test(_scalar(key, key), name, value) for name, value in tests.items()]
+        return sa.and_(*conditions)
+
+    def _test(self, field: str, name: Any, operand: Any) -> Condition:
+        if name in _NEGATIONS:
+            return sa.not_(self._test(field, _NEGATIONS[name], operand))
+        self._conditions += 1
+        if self._conditions > MOST_CONDITIONS:
+            raise LimitError(f"the filter is over the limit of {MOST_CONDITIONS} conditions: use $in")
+        if name in _ORDERINGS:
+            value = _operand(field, operand)
+            if value is None or isinstance(value, bool):
+                raise InputError(f"{name} on {field!r} needs a number or a string, not {value!r}")
+            if field in _COLUMNS:
+                return sa.and_(_COLUMNS[field].is_not(None), _ORDERINGS[name](_COLUMNS[field], value))
+            return _any_item(field, lambda item: _is_like(item, value) & _ORDERINGS[name](item.c.atom, value))
+        if name == "$eq":
+            operand = [operand]
+        elif name != "$in":
+            raise InputError(f"unknown filter operator {name!a} on {field!r}: choose from {_OPERATORS}")
+        elif not isinstance(operand, list | tuple | set | frozenset | range | np.ndarray):
+            raise InputError(f"$in and $nin on {field!r} take a list")
+        return _is_among(field, [_operand(field, value) for value in operand])
+
+
+def _is_among(field: str, values: list[Any]) -> Condition:
+    present = sa.func.json_each(json_list([v for v in values if v is not None])).table_valued("atom", "type")
+    if field in _COLUMNS:
+        has_value: Condition = _COLUMNS[field].is_not(None)
+        found: Condition = has_value & _COLUMNS[field].in_(sa.select(present.c.atom))
+    else:
+        # SQLite reads true as 1, so a value's being a boolean is compared too.
+        listed = sa.select(present.c.atom, _is_boolean(present))
+        found = _any_item(field, lambda item: sa.tuple_(item.c.atom, _is_boolean(item)).in_(listed))
+        has_value = _any_item(field, lambda item: item.c.type != "null")
+    return found | ~has_value if None in values else found
+
+
+def _any_item(field: str, test: Callable[[Any], Condition]) -> Condition:
+    """Whether the field's value passes, or an item of it if it is a list."""
+    columns = "key", "value", "atom", "type"
+    member = sa.func.json_each(_documents.c.metadata).table_valued(*columns)
+    item = sa.func.json_each(member.c.value).table_valued(*columns)
+    passes = sa.case(
+        (member.c.type == "array", sa.exists().select_from(item).where(test(item)).correlate_except(item)),
+        else_=test(member),
+    )
+    return sa.exists().select_from(member).where(member.c.key == field, passes).correlate(_documents)
+
+
+def _is_boolean(item: Any) -> Condition:
+    return (item.c.type == "true") | (item.c.type == "false")
+
+
+def _is_like(item: Any, value: str | float) -> Condition:
+    return (
+        item.c.type == "text"
+        if isinstance(value, str)
+        else (item.c.type == "integer") | (item.c.type == "real")
+    )
+
+
+def _operand(field: str, value: Any) -> Any:
+    if field == "_added":
+        return _moment(value)
+    value = _scalar(field, value)
+    if field not in _COLUMNS or value is None or isinstance(value, str):
+        return value
+    if type(value) is not int:
+        raise InputError(f"{field} is a string, and cannot be compared with {value!r}")
+    return str(value)
+
+
+def _moment(value: Any) -> int:
+    try:
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+        if isinstance(moment, datetime) and moment.utcoffset() is not None:
+            return microseconds(moment)
+    except ValueError:
+        pass
+    raise InputError(
+        f"_added takes a time with its zone, such as '2026-01-31T00:00Z', not {ascii(value)[:60]}"
+    )
+
+
+def _scalar(field: str, value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        fits = value.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in value)
+    elif isinstance(value, int):
+        fits = -(2**63) <= value < 2**63
+    else:
+        fits = value is None or (isinstance(value, float) and math.isfinite(value))
+    if not fits:
+        raise InputError(
+            f"the filter on {field!a} takes Unicode strings, finite 64-bit numbers, booleans or None,"
+            f" not this {type(value).__name__}" + ("; use $in for a list" if isinstance(value, list) else "")
+        )
+    return value
