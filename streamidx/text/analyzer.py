@@ -1,52 +1,166 @@
-"""Text to tokens."""
+"""The public face of the text layer."""
 
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from streamidx.arrays import Array
 from streamidx.errors import InputError
-from streamidx.text.characters import regex_kind, standard_kind
 from streamidx.text.counts import Counts
-from streamidx.text.folding import Casefold, Lowercase
-from streamidx.text.splitting import Splitter
+from streamidx.text.pipeline import Pipeline
+from streamidx.text.recipes import RECIPES
+from streamidx.text.settings import Settings, checked
 from streamidx.text.streams import count_stream, tokens_of
 
-_RECIPES: dict[str, Any] = {
-    "standard": (Casefold(False), Splitter(standard_kind)),
-    "sklearn": (Lowercase(False), Splitter(regex_kind)),
-}
 
-
-@dataclass(frozen=True)
 class Analyzer:
-    name: str = "standard"
+    """Turns text into tokens: `Analyzer("english")("Dogs ran")` is `["dog", "ran"]`.
 
-    def __post_init__(self) -> None:
-        if self.name not in _RECIPES:
-            raise InputError(f"unknown analyzer {self.name!r}")
+    The names are "standard", "sklearn", "english", "jieba" and "char". An option left at None takes the
+    name's default. An analyzer is immutable and may be shared by threads.
+    """
+
+    _settings: Settings
+    _pipeline: Pipeline
+
+    def __init__(
+        self,
+        name: str = "standard",
+        *,
+        ngram_range: tuple[int, int] | None = None,
+        stop_words: str | Iterable[str] | None = None,
+        stemmer: str | None = None,
+        synonyms: Mapping[str, str | Sequence[str]] | None = None,
+        strip_accents: bool = False,
+        min_length: int = 2,
+    ) -> None:
+        settings = checked(name, ngram_range, stop_words, stemmer, synonyms, strip_accents, min_length)
+        vars(self).update(_settings=settings, _pipeline=Pipeline(settings, RECIPES[name].splitter))
 
     @classmethod
     def of(cls, analyzer: "str | Analyzer") -> "Analyzer":
         return analyzer if isinstance(analyzer, Analyzer) else cls(analyzer)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name}
-
     @classmethod
-    def from_dict(cls, settings: dict[str, Any]) -> "Analyzer":
+    def from_dict(cls, settings: Mapping[str, Any]) -> "Analyzer":
+        if not isinstance(settings, Mapping) or not settings.keys() <= set(Settings._fields):
+            raise InputError(f"an analyzer's settings are {', '.join(Settings._fields)}; got {settings!r}")
         return cls(**settings)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as JSON data. Stop words are spelt out, so that no edit to a list can change them."""
+        lists = {"ngram_range": list(self.ngram_range), "stop_words": list(self.stop_words)}
+        return self._settings._asdict() | lists | {"synonyms": self.synonyms}
+
     def fingerprint(self) -> dict[str, str]:
-        return {"unicode": unicodedata.unidata_version}
+        """The versions of what the tokens depend on, besides the settings."""
+        versions = RECIPES[self.name].splitter.versions()
+        if self.stemmer:
+            import Stemmer
+
+            versions["stemmer"] = Stemmer.version()
+        return versions
+
+    @property
+    def name(self) -> str:
+        return self._settings.name
+
+    @property
+    def ngram_range(self) -> tuple[int, int]:
+        return self._settings.ngram_range
+
+    @property
+    def stop_words(self) -> tuple[str, ...]:
+        return self._settings.stop_words
+
+    @property
+    def stemmer(self) -> str | None:
+        return self._settings.stemmer
+
+    @property
+    def synonyms(self) -> dict[str, str]:
+        return dict(self._settings.synonyms)
+
+    @property
+    def strip_accents(self) -> bool:
+        return self._settings.strip_accents
+
+    @property
+    def min_length(self) -> int:
+        return self._settings.min_length
 
     def __call__(self, text: str) -> list[str]:
-        return tokens_of(self.stream([text]))
+        return tokens_of(self.stream([_text(text)]))
 
     def stream(self, texts: Sequence[str]) -> Array:
-        fold, split = _RECIPES[self.name]
-        return split(fold(texts), 2)
+        """Writable uint8: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
+        return self._pipeline.stream(texts)
 
     def count(self, texts: Sequence[str]) -> Counts:
-        return count_stream(self.stream(texts), len(texts))
+        return count_stream(self.stream(texts))
+
+    def spans(self, text: str) -> list[tuple[str, int, int]]:
+        """Each token, with the start and end in `text` of the word or words that it comes from."""
+        return self._pipeline.spans(_text(text))
+
+    def has_phrase(self, text: str, phrase: str) -> bool:
+        """Whether the phrase's words, stop words and short ones included, follow one another in the text."""
+        pipeline = self._pipeline_for(_text(phrase))
+        wanted = pipeline.sequence(phrase)
+        return len(wanted) > 1 and wanted in pipeline.sequence(_text(text))
+
+    def phrase_terms(self, phrase: str) -> list[str]:
+        """Terms that every text with the phrase has. There may be none."""
+        if self._pipeline_for(_text(phrase)) is not self._pipeline:
+            return []
+        return list(dict.fromkeys(self(phrase)))
+
+    def is_word(self, phrase: str) -> bool:
+        """Whether having the `phrase_terms` is the same as having the phrase."""
+        return self._pipeline.is_word(_text(phrase))
+
+    def _pipeline_for(self, phrase: str) -> Pipeline:
+        if phrase.isascii() or self._phrase_pipeline is self._pipeline or self.is_word(phrase):
+            return self._pipeline
+        return self._phrase_pipeline
+
+    @cached_property
+    def _phrase_pipeline(self) -> Pipeline:
+        splitter = RECIPES[self.name].phrase_splitter
+        return Pipeline(self._settings, splitter) if splitter else self._pipeline
+
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        raise AttributeError("an Analyzer cannot be changed: make a new one")
+
+    __delattr__ = __setattr__
+
+    def __eq__(self, other: object) -> bool:
+        return self._settings == other._settings if isinstance(other, Analyzer) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        defaults, settings = Analyzer(self.name).to_dict(), self.to_dict()
+        options = {key: value for key, value in settings.items() if value != defaults[key]}
+        if "ngram_range" in options:
+            options["ngram_range"] = self.ngram_range
+        shown = [f"{key}={_abridged(value)}" for key, value in options.items()]
+        return f"Analyzer({', '.join([repr(self.name), *shown])})"
+
+
+def _text(text: Any) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"a text must be a string, not {type(text).__name__}")
+    return text
+
+
+def _abridged(value: Any) -> str:
+    """A long list as its size and a digest, so that two different ones do not look alike."""
+    if isinstance(value, list | dict) and len(value) > 12:
+        return f"<{len(value)} words, {zlib.crc32(repr(value).encode()):08x}>"
+    return repr(value)

@@ -1,7 +1,7 @@
 """Reading UTF-8 in kernels, and what each character is to the tokeniser."""
 
-import re
 import unicodedata
+from bisect import bisect
 
 import numpy as np
 
@@ -19,7 +19,6 @@ WHOLE = 3  # A letter that makes its word long enough, whatever `min_length` is.
 MARK = 4  # Belongs to the character before it.
 UNSPACED = 5  # A token alone, and with its neighbour.
 
-HAN = "\u3005-\u3007\u3021-\u3029\u3038-\u303c\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
     (0x1000, 0x109F),  # Myanmar
@@ -38,24 +37,25 @@ _UNSPACED_BLOCKS = (
 )
 
 
+def is_within(character: str, ranges: tuple[tuple[int, int], ...]) -> bool:
+    """`ranges` are sorted pairs of a first and a last code point."""
+    code = ord(character)
+    before = bisect(ranges, (code, CODE_POINTS))
+    return before > 0 and code <= ranges[before - 1][1]
+
+
 def regex_kind(character: str) -> int:
     r"""Letters are what `\w` matches."""
     return LETTER if character.isalnum() or character == "_" else SEPARATOR
 
 
 def standard_kind(character: str) -> int:
-    category, code = unicodedata.category(character), ord(character)
+    category = unicodedata.category(character)
     if category[0] == "M":
         return MARK
-    if character.isalnum() and category != "Nd" and any(a <= code <= b for a, b in _UNSPACED_BLOCKS):
+    if character.isalnum() and category != "Nd" and is_within(character, _UNSPACED_BLOCKS):
         return UNSPACED
     return regex_kind(character)
-
-
-def segmented_kind(character: str) -> int:
-    """For text whose Chinese has been cut into words."""
-    kind = standard_kind(character)
-    return WHOLE if kind == UNSPACED and re.match(f"[{HAN}]", character) else kind
 
 
 def unknown_characters(text: bytes, table: Array) -> list[str]:

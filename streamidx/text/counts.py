@@ -34,7 +34,9 @@ class Terms(NamedTuple):
 
     def strings(self) -> list[str]:
         data = self.data.data
-        return [str(data[a:b], "utf-8") for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+        return [
+            str(data[a:b], "utf-8") for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        ]
 
 
 class Counts(NamedTuple):
@@ -62,4 +64,6 @@ class Counts(NamedTuple):
         kept = np.flatnonzero(used)
         renumbered = np.empty(self.terms.size, np.uint32)
         renumbered[kept] = np.arange(len(kept))
-        return Counts(self.terms.take(kept), offsets(ends - starts), renumbered[numbers], self.counts[entries])
+        return Counts(
+            self.terms.take(kept), offsets(ends - starts), renumbered[numbers], self.counts[entries]
+        )

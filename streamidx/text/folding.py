@@ -1,15 +1,16 @@
 """Making spellings alike before splitting: case, width, ligatures, accents."""
 
-import threading
+import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from itertools import groupby
 
 import numpy as np
 
-from streamidx.arrays import Array, with_room
+from streamidx.arrays import Array
 from streamidx.jit import Kernel
-from streamidx.text.characters import CODE_POINTS, copy_bytes, read_character, unknown_characters
+from streamidx.text.characters import CODE_POINTS, copy_bytes, is_within, read_character, unknown_characters
 from streamidx.text.counts import TEXT_END
 from streamidx.text.streams import TEXT_END_BYTE
 
@@ -21,53 +22,70 @@ _IGNORABLE = (
     (0x1D173, 0x1D17A), (0xE0000, 0xE0FFF),
 )  # fmt: skip
 
-# A table entry: where the replacement starts << 8 | its size << 2 | _JOINS | _KNOWN.
-_KNOWN = 1
+
+# The accents of Latin, Greek and Cyrillic, and the optional vowel points of Hebrew and Arabic.
+# The marks of other scripts are part of the spelling.
+_ACCENTS = (
+    (0x0300, 0x036F),
+    (0x0591, 0x05C7),
+    (0x064B, 0x065F),
+    (0x0670, 0x0670),
+    (0x1AB0, 0x1AFF),
+    (0x1DC0, 0x1DFF),
+)
+
+# A character's entry is 0 until it is first met; then its replacement's size << 2 | _JOINS | _CHANGES.
+_CHANGES = 1
 _JOINS = 2
+_KEPT = 0xFC
+_MAX_REPLACEMENT = 36
 _UNKNOWN_CHARACTER = -1
 _NO_ROOM = -2
-_MAX_REPLACEMENT = 63
 
 
-class Folding(Protocol):
+class Folding(ABC):
+    def __init__(self, strip_accents: bool) -> None:
+        self._strip_accents = strip_accents
+
+    @abstractmethod
     def __call__(self, texts: Sequence[str]) -> bytes:
         """The folded texts as UTF-8, each followed by TEXT_END."""
 
-    def character(self, character: str) -> str:
-        """What one character folds to, before its neighbours have their say."""
+    @abstractmethod
+    def origins(self, text: str) -> tuple[Array, Array]:
+        """For each character of the folded text, where its source in `text` starts and ends."""
+
+    def string(self, text: str) -> str:
+        return self([text])[:-1].decode(errors="surrogatepass")
 
 
-def _joined(texts: Sequence[str]) -> bytes:
-    if len(texts) == 1:
-        return texts[0].encode("utf-8", "surrogatepass") + TEXT_END_BYTE
-    return TEXT_END_BYTE.join([*[text.encode("utf-8", "surrogatepass") for text in texts], b""])
-
-
-class Lowercase:
+class Lowercase(Folding):
     """What scikit-learn does."""
 
-    def __init__(self, strip_accents: bool) -> None:
-        self._strip_accents = strip_accents
-
     def __call__(self, texts: Sequence[str]) -> bytes:
-        return _joined([self.character(text) for text in texts])
+        return _joined(list(map(self.string, texts)))
 
-    def character(self, character: str) -> str:
-        text = character.lower()
+    def origins(self, text: str) -> tuple[Array, Array]:
+        sizes = {character: len(self.string(character)) for character in set(text)}
+        starts = np.repeat(np.arange(len(text)), np.fromiter(map(sizes.get, text), np.int64, len(text)))
+        return starts, starts + 1
+
+    def string(self, text: str) -> str:
+        text = str.lower(text)
         if self._strip_accents and not text.isascii():
-            return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+            return text.translate({ord(c): _without_combining(c) for c in set(text)})
         return text
 
 
-class Casefold:
+class Casefold(Folding):
     """Unicode's NFKC_Casefold: replace each character, then compose."""
 
     def __init__(self, strip_accents: bool) -> None:
-        self._strip_accents = strip_accents
-        self._entries = np.zeros(CODE_POINTS, np.int32)
-        self._entries[:0x80] = _KNOWN
-        self._replacements = np.zeros(5 * CODE_POINTS, np.uint8)
-        self._size = 0
+        super().__init__(strip_accents)
+        # Each character has its own place, so threads that learn it at once write the same bytes.
+        self._entries = np.zeros(CODE_POINTS, np.uint8)
+        self._entries[:0x80] = _KEPT
+        self._replacements = np.empty(_MAX_REPLACEMENT * CODE_POINTS, np.uint8)
 
     def __call__(self, texts: Sequence[str]) -> bytes:
         text = _joined(texts).lower()
@@ -83,32 +101,92 @@ class Casefold:
             else:
                 break
         text = out[:size].tobytes()
-        return TEXT_END_BYTE.join(map(_composed, text.split(TEXT_END_BYTE))) if joins else text
+        return TEXT_END_BYTE.join(map(_composed_utf8, text.split(TEXT_END_BYTE))) if joins else text
 
-    def character(self, character: str) -> str:
-        if character == "İ":
-            return "i"
-        folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", character).casefold())
-        return "".join(c for c in folded if not any(a <= ord(c) <= b for a, b in _IGNORABLE))
+    def origins(self, text: str) -> tuple[Array, Array]:
+        folded = {character: self._character(character) for character in set(text)}
+        irregular = {c for c, piece in folded.items() if len(piece) != 1 or _joins(piece)}
+        starts = np.arange(len(text))
+        ends, sizes = starts + 1, np.ones(len(text), np.int64)
+        # A cluster is a character with those that may compose with it. Its head stands for all of it.
+        clusters: dict[int, list[str]] = {}
+        head, last = 0, -1
+        for at in [at for at, character in enumerate(text) if character in irregular] if irregular else ():
+            piece = folded[text[at]]
+            if at == 0 or (piece and not _joins(piece)):
+                head = at
+                clusters[head] = [piece]
+            else:
+                if last != at - 1:
+                    head = at - 1
+                    clusters[head] = [folded[text[head]]]
+                clusters[head].append(piece)
+                sizes[at] = 0
+                if not is_within(text[at], _IGNORABLE):
+                    ends[head] = at + 1
+            last = at
+        for head, pieces in clusters.items():
+            sizes[head] = len(_composed("".join(pieces)))
+        return np.repeat(starts, sizes), np.repeat(ends, sizes)
+
+    def _character(self, character: str) -> str:
+        if character.isascii():
+            return character.lower()
+        if is_within(character, _IGNORABLE):
+            return ""
+        folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", character).casefold())
+        if self._strip_accents:
+            folded = "".join(c for c in folded if not (unicodedata.combining(c) and is_within(c, _ACCENTS)))
+        return _composed(folded)
 
     def _learn(self, text: bytes) -> None:
         for character in unknown_characters(text, self._entries):
-            folded = self.character(character)
-            data = folded.encode(errors="surrogatepass")
-            joins = any(unicodedata.category(c)[0] == "M" or "\u1160" <= c <= "\u11ff" for c in folded[:1])
-            start, self._size = self._size, self._size + len(data)
-            self._replacements.data[start : self._size] = data
-            self._entries[ord(character)] = start << 8 | len(data) << 2 | _JOINS * joins | _KNOWN
+            folded, code = self._character(character), ord(character)
+            entry = _KEPT
+            if folded != character:
+                data, start = folded.encode(), _MAX_REPLACEMENT * code
+                self._replacements.data[start : start + len(data)] = data
+                entry = len(data) << 2 | _CHANGES
+            self._entries[code] = entry | _JOINS * _joins(folded)
 
 
-def _composed(text: bytes) -> bytes:
+def _joined(texts: Sequence[str]) -> bytes:
+    if len(texts) == 1:
+        return str.encode(texts[0], "utf-8", "surrogatepass") + TEXT_END_BYTE
+    return TEXT_END_BYTE.join([*[str.encode(text, "utf-8", "surrogatepass") for text in texts], b""])
+
+
+def _without_combining(character: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
+
+
+def _joins(folded: str) -> bool:
+    """Whether it may compose with what comes before: a mark, or a Hangul vowel or final consonant."""
+    return bool(folded) and (unicodedata.category(folded[0])[0] == "M" or "\u1160" <= folded[0] <= "\u11ff")
+
+
+def _composed(text: str) -> str:
+    text = text.replace("i\u0307", "i")  # İ folds to an i with a second dot.
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    # normalize() takes quadratic time to order a long run of marks.
+    return unicodedata.normalize("NFC", re.sub(r"[^\w\x00-\u02ff]{32,}", _marks_in_order, text))
+
+
+def _marks_in_order(run: re.Match[str]) -> str:
+    groups = groupby(run[0], lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+
+def _composed_utf8(text: bytes) -> bytes:
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", text.decode(errors="surrogatepass")).encode(errors="surrogatepass")
+    return _composed(text.decode(errors="surrogatepass")).encode(errors="surrogatepass")
 
 
 @Kernel
 def _replace(text: bytes, entries: Array, replacements: Array, out: Array) -> tuple[int, int]:
+    """The size written to `out`, or why it stopped; and whether any character may compose."""
     at = size = flags = 0
     while at < len(text):
         byte = text[at]
@@ -117,13 +195,17 @@ def _replace(text: bytes, entries: Array, replacements: Array, out: Array) -> tu
             size += 1
             at += 1
             continue
-        code, at = read_character(text, at)
+        code, end = read_character(text, at)
         entry = entries[code]
         if not entry:
             return _UNKNOWN_CHARACTER, 0
-        start, length = entry >> 8, entry >> 2 & _MAX_REPLACEMENT
-        if size + length + len(text) - at > len(out):
-            return _NO_ROOM, 0
-        size = copy_bytes(replacements, start, start + length, out, size)
+        if entry & _CHANGES:
+            start, length = _MAX_REPLACEMENT * code, entry >> 2
+            if size + length + len(text) - end > len(out):
+                return _NO_ROOM, 0
+            size = copy_bytes(replacements, start, start + length, out, size)
+        else:
+            size = copy_bytes(text, at, end, out, size)
         flags |= entry
+        at = end
     return size, flags & _JOINS

@@ -1,5 +1,6 @@
 """Where tokens begin and end: folded text in, a token stream out."""
 
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -36,6 +37,32 @@ class Splitter:
             for character in unknown_characters(text, self._kinds):
                 self._kinds[ord(character)] = self._kind_of(character)
         return out[:size]
+
+    def versions(self) -> dict[str, str]:
+        """What the splitting depends on."""
+        return {"unicode": unicodedata.unidata_version}
+
+    def kind(self, word: str) -> int:
+        """The kind of the first character of a word that this splitter gave."""
+        return self._kinds.data[ord(word[0])]
+
+    def is_short(self, word: str, min_length: int) -> bool:
+        """Whether splitting with this `min_length` leaves the word out."""
+        return len(word) < min_length and self.kind(word) == LETTER
+
+    def places(self, text: str, words: list[str]) -> list[tuple[int, int]]:
+        """Where in a folded text its words are, given all of them."""
+        places = []
+        start = end = 0
+        for word in words:
+            is_pair = 0 < end - start < len(word) and text.startswith(word, start)
+            if is_pair and self.kind(word) == UNSPACED:
+                places.append((start, start + len(word)))
+            else:
+                start = text.index(word, end)
+                end = start + len(word)
+                places.append((start, end))
+        return places
 
 
 @inlined

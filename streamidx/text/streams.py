@@ -6,7 +6,7 @@ import numpy as np
 
 from streamidx.arrays import Array
 from streamidx.errors import InputError
-from streamidx.jit import Kernel
+from streamidx.jit import Kernel, inlined
 from streamidx.text.counts import TEXT_END, TOKEN_END, Counts
 from streamidx.text.vocabulary import Table, Vocabulary, add_term, find_slot, term_key
 
@@ -30,54 +30,79 @@ def tokens_of(stream: Array) -> list[str]:
     return stream.tobytes()[:-1].replace(TOKEN_END_BYTE, b"\0").decode().split("\0")[:-1]
 
 
-def count_stream(stream: Array, texts: int) -> Counts:
-    """The term counts of a stream that holds this many texts."""
+def count_stream(stream: Array) -> Counts:
+    """The term counts of a stream's texts."""
     size = len(stream)
-    # Real text seldom has more terms than this. Room that is never written costs no memory.
+    # Real text seldom has more terms than this, and the table grows if it does.
     vocabulary = Vocabulary(min(size // 2, 8 * int(size**0.6), 1 << 20), size)
-    starts = np.zeros(texts + 1, np.int64)
-    numbers, counts, latest = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
-    at = row = entries = 0
-    while True:
-        at, row, entries, vocabulary.size = _count(
-            4 * (size - at), stream, vocabulary.table, starts, numbers, counts, latest,
-            at, row, entries, vocabulary.size,
-        )  # fmt: skip
-        if at == size:
-            return Counts(vocabulary.terms, starts, numbers[:entries], counts[:entries])
-        vocabulary.reserve(vocabulary.size + 1, 0)
+    ids, texts = number_tokens(stream, vocabulary)
+    starts, counts = np.zeros(texts + 1, np.int64), np.empty(len(ids), np.uint32)
+    entries = _tally(3 * len(ids), ids, np.zeros(len(vocabulary), np.int64), starts, counts)
+    return Counts(vocabulary.terms, starts, ids[:entries], counts[:entries])
+
+
+def number_tokens(stream: Array, vocabulary: Vocabulary) -> tuple[Array, int]:
+    """Each token's id + 1, with 0 at the end of each text; and how many texts. Adds the new terms."""
+    if len(stream) and stream[-1] != TEXT_END:
+        raise InputError("a token stream must finish with the end of a text")
+    ids = np.empty(len(stream), np.uint32)
+    at = size = texts = more_terms = 0
+    while at < len(stream):
+        vocabulary.reserve(more_terms, len(stream) - at)
+        at, size, texts, vocabulary.size = _number(
+            2 * (len(stream) - at), stream, vocabulary.table, ids, at, size, texts, vocabulary.size
+        )
+        more_terms = vocabulary.size + 1
+    return ids[:size], texts
+
+
+@inlined
+def token_end(stream: Array, at: int) -> int:
+    while stream[at] < TEXT_END:
+        at += 1
+    return at
 
 
 @Kernel
-def _count(
-    stream: Array, table: Table, starts: Array, numbers: Array, counts: Array, latest: Array,
-    at: int, row: int, entries: int, terms: int,
-) -> tuple[int, int, int, int]:  # fmt: skip
-    """Count from `at` until the stream ends or the table is full. `latest` holds each term's newest entry."""
+def _number(
+    stream: Array, table: Table, ids: Array, at: int, size: int, texts: int, terms: int
+) -> tuple[int, int, int, int]:
+    """Go on from `at` until the stream ends or the table is full."""
+    slots = table.slots
     while at < len(stream):
-        if stream[at] == TEXT_END:
-            at += 1
-            row += 1
-            starts[row] = entries
-            continue
-        end = at
-        while stream[end] != TOKEN_END:
-            end += 1
-        key = term_key(table.seed, stream, at, end)
-        slot = find_slot(table, key, stream, at, end)
-        term = table.slots[slot] - 1
-        if term >= 0 and latest[term] >= starts[row]:
-            counts[latest[term]] += 1
+        end = token_end(stream, at)
+        if stream[end] == TEXT_END:
+            ids[size] = 0
+            texts += 1
         else:
-            if term < 0:
+            key = term_key(table.seed, stream, at, end)
+            slot = find_slot(table, key, stream, at, end)
+            if not slots[slot]:
                 if terms + 1 == len(table.bounds):
                     break
                 add_term(table, slot, key, terms, stream, at, end)
-                term = terms
                 terms += 1
-            latest[term] = entries
-            numbers[entries] = term
-            counts[entries] = 1
-            entries += 1
+            ids[size] = slots[slot]
+        size += 1
         at = end + 1
-    return at, row, entries, terms
+    return at, size, texts, terms
+
+
+@Kernel
+def _tally(ids: Array, latest: Array, starts: Array, counts: Array) -> int:
+    """Overwrite `ids` with each text's distinct terms. `latest` holds each term's newest entry + 1."""
+    entries = row = row_start = 0
+    for number in ids:
+        if number:
+            term = number - 1
+            # Written ahead whether or not the term is new to the text, to spare a branch.
+            ids[entries] = term
+            counts[entries] = 0
+            is_new = latest[term] <= row_start
+            entries += is_new
+            latest[term] = max(latest[term], entries * is_new)
+            counts[latest[term] - 1] += 1
+        else:
+            row += 1
+            starts[row] = row_start = entries
+    return entries

@@ -1,0 +1,53 @@
+"""Chinese cut into dictionary words."""
+
+import re
+from functools import cache, cached_property
+from typing import Any
+
+from streamidx.arrays import Array
+from streamidx.errors import missing_extra
+from streamidx.text.characters import UNSPACED, WHOLE, standard_kind
+from streamidx.text.splitting import Splitter
+from streamidx.text.streams import TEXT_END_BYTE
+
+
+class JiebaSplitter(Splitter):
+    """Puts spaces around Chinese words, then splits as `standard` does."""
+
+    def __init__(self) -> None:
+        super().__init__(self._kind_once_cut)
+
+    def __call__(self, text: bytes, min_length: int) -> Array:
+        spaced = TEXT_END_BYTE.join(map(self._spaced, text.split(TEXT_END_BYTE)))
+        return super().__call__(spaced, min_length)
+
+    def versions(self) -> dict[str, str]:
+        from importlib import metadata
+
+        try:
+            return super().versions() | {"rjieba": metadata.version("rjieba")}
+        except metadata.PackageNotFoundError:
+            raise missing_extra("The jieba analyzer", "zh") from None
+
+    @cached_property
+    def _han(self) -> re.Pattern[str]:
+        return re.compile("([\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
+
+    def _kind_once_cut(self, character: str) -> int:
+        kind = standard_kind(character)
+        return WHOLE if kind == UNSPACED and self._han.match(character) else kind
+
+    def _spaced(self, text: bytes) -> bytes:
+        pieces = self._han.split(text.decode(errors="surrogatepass"))
+        pieces[1::2] = [" ".join(_dictionary().cut(run)) for run in pieces[1::2]]
+        return " ".join(pieces).encode(errors="surrogatepass")
+
+
+@cache
+def _dictionary() -> Any:
+    try:
+        import rjieba
+    except ImportError:
+        raise missing_extra("The jieba analyzer", "zh") from None
+    # Not rjieba's shared instance, to which any code in the process can add words.
+    return rjieba.Jieba()

@@ -1,0 +1,117 @@
+"""N-grams of a token stream, in scikit-learn's order."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.jit import Kernel, inlined
+from streamidx.text.characters import copy_bytes
+from streamidx.text.counts import TEXT_END, TOKEN_END
+from streamidx.text.streams import token_end
+
+_SPACE = ord(" ")
+
+
+class NGrams(NamedTuple):
+    """One way to make n-grams. Its functions take the least and the greatest n last."""
+
+    stream: Callable[[Array, int, int], Array]
+    # For each n-gram of these terms, the first and the last term that it comes from.
+    sources: Callable[[list[str], int, int], list[tuple[int, int]]]
+    # The n-gram that is one whole term, as a format string.
+    whole: str
+
+
+def _word_stream(stream: Array, low: int, high: int) -> Array:
+    if high == 1:
+        return stream
+    out = np.empty(len(stream) * sum(range(low, high + 1)), np.uint8)
+    return out[: _join_words(len(out), stream, low, high, out)]
+
+
+def _word_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
+    return [(first, first + n - 1) for n in range(low, high + 1) for first in range(len(terms) - n + 1)]
+
+
+def _character_stream(stream: Array, low: int, high: int) -> Array:
+    padded_size = len(stream) + int(np.count_nonzero(stream == TOKEN_END))
+    out = np.empty(padded_size * sum(range(low + 1, high + 2)), np.uint8)
+    return out[: _cut_words(len(out), stream, low, high, out)]
+
+
+def _character_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
+    sources = []
+    for number, term in enumerate(terms):
+        padded = len(term) + 2
+        sources += [(number, number)] * max(1, sum(max(0, padded - n + 1) for n in range(low, high + 1)))
+    return sources
+
+
+WORD_NGRAMS = NGrams(_word_stream, _word_sources, "{}")
+CHARACTER_NGRAMS = NGrams(_character_stream, _character_sources, " {} ")
+
+
+@Kernel
+def _join_words(stream: Array, low: int, high: int, out: Array) -> int:
+    size = text = 0
+    while text < len(stream):
+        end = text
+        for n in range(low, high + 1):
+            start = end = text
+            words = 0
+            while stream[end] != TEXT_END:
+                end = token_end(stream, end) + 1
+                words += 1
+                if words >= n:
+                    for byte in stream[start:end]:
+                        out[size] = _SPACE if byte == TOKEN_END else byte
+                        size += 1
+                    out[size - 1] = TOKEN_END
+                    start = token_end(stream, start) + 1
+        out[size] = TEXT_END
+        size += 1
+        text = end + 1
+    return size
+
+
+@inlined
+def _next_character(stream: Array, at: int) -> int:
+    at += 1
+    while at < len(stream) and stream[at] & 0xC0 == 0x80:
+        at += 1
+    return at
+
+
+@Kernel
+def _cut_words(stream: Array, low: int, high: int, out: Array) -> int:
+    """Each word is padded with spaces, which take the places `word - 1` and `word_end`."""
+    size = word = 0
+    while word < len(stream):
+        word_end = token_end(stream, word)
+        if stream[word_end] == TEXT_END:
+            out[size] = TEXT_END
+            size += 1
+        else:
+            for n in range(low, high + 1):
+                start = end = word - 1
+                for _ in range(n):
+                    end = min(_next_character(stream, end), word_end + 1)
+                while True:
+                    if start < word:
+                        out[size] = _SPACE
+                        size += 1
+                    size = copy_bytes(stream, max(start, word), min(end, word_end), out, size)
+                    if end > word_end:
+                        break
+                    out[size] = TOKEN_END
+                    size += 1
+                    start, end = _next_character(stream, start), _next_character(stream, end)
+                out[size] = _SPACE
+                out[size + 1] = TOKEN_END
+                size += 2
+                if start < word:
+                    break  # That was the whole word, which counts once.
+        word = word_end + 1
+    return size

@@ -1,0 +1,100 @@
+"""An analyzer's options: checked, with defaults filled in, and in one canonical form."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from streamidx.errors import InputError
+from streamidx.text.recipes import RECIPES, Recipe
+
+MAX_NGRAM = 16
+MAX_MIN_LENGTH = 1000
+
+
+class Settings(NamedTuple):
+    name: str
+    ngram_range: tuple[int, int]
+    stop_words: tuple[str, ...]  # sorted
+    stemmer: str | None
+    synonyms: tuple[tuple[str, str], ...]  # sorted pairs of a word and its concept
+    strip_accents: bool
+    min_length: int
+
+
+def checked(
+    name: Any,
+    ngram_range: Any,
+    stop_words: Any,
+    stemmer: Any,
+    synonyms: Any,
+    strip_accents: Any,
+    min_length: Any,
+) -> Settings:
+    if not isinstance(name, str) or name not in RECIPES:
+        raise InputError(f"unknown analyzer {name!r}: choose from {', '.join(RECIPES)}")
+    if not isinstance(strip_accents, bool):
+        raise InputError(f"strip_accents must be True or False, not {strip_accents!r}")
+    if not _is_count(min_length, MAX_MIN_LENGTH):
+        raise InputError(f"min_length must be a whole number from 1 to {MAX_MIN_LENGTH}, not {min_length!r}")
+    recipe = RECIPES[name]
+    return Settings(
+        name,
+        _ngram_range(recipe.ngram_range if ngram_range is None else ngram_range),
+        _stop_words(recipe.stop_words if stop_words is None else stop_words, recipe),
+        _stemmer(recipe.stemmer if stemmer is None else stemmer),
+        () if synonyms is None else tuple(sorted(set(_synonyms(synonyms)))),
+        strip_accents,
+        int(min_length),
+    )
+
+
+def _is_count(value: Any, most: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and 1 <= int(value) <= most
+
+
+def _ngram_range(pair: Any) -> tuple[int, int]:
+    match pair:
+        case (low, high) if _is_count(high, MAX_NGRAM) and _is_count(low, high):
+            return int(low), int(high)
+    raise InputError(f"ngram_range must be (low, high) with 1 <= low <= high <= {MAX_NGRAM}, not {pair!r}")
+
+
+def _stop_words(words: Any, recipe: Recipe) -> tuple[str, ...]:
+    if words is None:
+        return ()
+    if isinstance(words, str) and words == "english":
+        return tuple(sorted(recipe.english_stop_words()))
+    if isinstance(words, str | bytes) or not isinstance(words, Iterable):
+        raise InputError(f"stop_words must be 'english' or a list of words, not {words!r}")
+    return tuple(sorted({_word(word, "stop_words") for word in words} - {""}))
+
+
+def _stemmer(language: Any) -> str | None:
+    if language is None:
+        return None
+    import Stemmer
+
+    if not isinstance(language, str) or language not in Stemmer.algorithms():
+        raise InputError(f"unknown stemmer {language!r}: choose from {', '.join(Stemmer.algorithms())}")
+    return language
+
+
+def _synonyms(synonyms: Any) -> Iterator[tuple[str, str]]:
+    if not isinstance(synonyms, Mapping):
+        raise InputError(
+            f"synonyms must be {{word: concept}} or {{concept: [words]}}, not a {type(synonyms).__name__}"
+        )
+    for key, value in synonyms.items():
+        words, concept = (value, key) if isinstance(value, list | tuple | set | frozenset) else ([key], value)
+        if not _word(concept, "synonyms"):
+            raise InputError(f"synonyms: the concept of {words!r} is empty")
+        for word in words:
+            yield _word(word, "synonyms"), str(concept)
+
+
+def _word(word: Any, option: str) -> str:
+    if not isinstance(word, str):
+        raise InputError(f"{option} must hold strings, not {word!r}")
+    if "\0" in word or word.encode(errors="replace").decode() != word:
+        raise InputError(f"{option}: {word!r} holds a NUL or a lone surrogate")
+    return str(word)
