@@ -1,0 +1,6 @@
+"""`python -m streamidx`."""
+
+from streamidx.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="streamidx")

@@ -1,0 +1,86 @@
+"""How well an index ranks documents that people have judged."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Protocol
+
+from streamidx.engine.batch import checked_name
+from streamidx.errors import InputError
+from streamidx.query.search import whole_number
+from streamidx.records import Hit
+
+NDCG_RANKS = 10
+DEPTH = 100
+
+
+class Searchable(Protocol):
+    def search_many(self, queries: Iterable[str], k: int, **options: Any) -> list[list[Hit]]: ...
+
+
+@dataclass(frozen=True)
+class RetrievalQuality:
+    """Means over `queries` queries: nDCG of the best ten hits, and MAP and recall of the best `k`."""
+
+    ndcg: float
+    map: float
+    recall: float
+    queries: int
+    k: int
+
+
+def evaluate_retrieval(
+    index: Searchable,
+    queries: Mapping[Any, str],
+    judgements: Mapping[Any, Mapping[Any, float]],
+    *,
+    k: int = DEPTH,
+    **search_options: Any,
+) -> RetrievalQuality:
+    """Search for each query, and compare the hits with `judgements[query id][document id]`.
+
+    A grade above 0 means relevant, and is the gain in nDCG. A query with no relevant document is left out.
+    """
+    if not isinstance(queries, Mapping) or not isinstance(judgements, Mapping):
+        raise InputError("queries and judgements must be mappings from a query's id")
+    k = whole_number("k", k)
+    relevant = {checked_name("a query's id", id): _relevant(id, grades) for id, grades in judgements.items()}
+    judged = [
+        (text, grades)
+        for id, text in queries.items()
+        if (grades := relevant.get(checked_name("a query's id", id)))
+    ]
+    if not judged:
+        raise InputError(
+            f"no query has a relevant document: the queries' ids begin {list(queries)[:3]},"
+            f" and the judgements' {list(judgements)[:3]}"
+        )
+    options = search_options | {"include": ()}
+    rankings = index.search_many([text for text, _ in judged], max(k, NDCG_RANKS), **options)
+    measures = [_measures(hits, grades, k) for hits, (_, grades) in zip(rankings, judged, strict=True)]
+    ndcg, precision, recall = (math.fsum(column) / len(judged) for column in zip(*measures, strict=True))
+    return RetrievalQuality(ndcg, precision, recall, len(judged), k)
+
+
+def _relevant(query: Any, grades: Any) -> dict[str, float]:
+    if not isinstance(grades, Mapping) or not all(
+        isinstance(grade, Real) and math.isfinite(grade) for grade in grades.values()
+    ):
+        raise InputError(f"the judgements of query {query!r} must map document ids to numbers")
+    return {checked_name("id", id): float(grade) for id, grade in grades.items() if grade > 0}
+
+
+def _measures(hits: Sequence[Hit], grades: Mapping[str, float], k: int) -> tuple[float, float, float]:
+    """One query's nDCG, average precision and recall."""
+    gains = [grades.get(hit.id, 0.0) for hit in hits]
+    ranks = [rank for rank, gain in enumerate(gains[:k], 1) if gain]
+    return (
+        _dcg(gains) / _dcg(sorted(grades.values(), reverse=True)),
+        sum(found / rank for found, rank in enumerate(ranks, 1)) / len(grades),
+        len(ranks) / len(grades),
+    )
+
+
+def _dcg(gains: Sequence[float]) -> float:
+    return sum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains[:NDCG_RANKS], 1))
