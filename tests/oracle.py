@@ -78,3 +78,16 @@ def zipf_texts(rng, count, words=300, longest=30, prefix="w"):
     lengths = rng.integers(0, longest, count)
     drawn = iter(rng.choice(words, lengths.sum(), p=chances / chances.sum()).tolist())
     return [" ".join(f"{prefix}{next(drawn)}" for _ in range(length)) for length in lengths]
+
+
+def bm25_scores(documents, query):
+    """By id, from bm25s's Lucene method on words split at spaces."""
+    import bm25s
+
+    tokens = [text.split() for text in documents.values()]
+    known = [word for word in query.split() if any(word in row for row in tokens)]
+    if not known:
+        return dict.fromkeys(documents, 0.0)
+    model = bm25s.BM25(k1=1.2, b=0.75, method="lucene", dtype="float64")
+    model.index(tokens, show_progress=False)
+    return dict(zip(documents, model.get_scores(known).tolist(), strict=True))

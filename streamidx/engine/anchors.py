@@ -66,6 +66,7 @@ class Anchors:
     def raise_to_weights(self, terms: Array) -> None:
         """Tighten anchors before a block is filled. Raising one only lengthens rows, so no bound breaks."""
         weights = self._weights
+        self.by_term = with_room(self.by_term, len(self._replica.vocabulary))
         _raise(8 * len(terms), terms, weights.fewest, weights.most, weights.own, self.by_term, HEADROOM)
 
     def reset(self, block: int, scales: Array) -> None:

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: demo test bench
+
+demo: $(VENV)/has-core
+	@PATH="$(BIN):$$PATH" sh docs/demo.sh
+
+test: $(VENV)/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m bench $(ARGS)
+
+# uv installs several times faster than pip, and pip installs uv.
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".$(if $(filter core,$*),,[$*])"
+	@touch $@

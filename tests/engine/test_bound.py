@@ -1,0 +1,109 @@
+"""Streams that strain the norm bound, and proof that these tests notice when it is unsafe."""
+
+import numpy as np
+import pytest
+
+from streamidx import Index, Weighting, jit
+from streamidx.engine import anchors, reader, scorer, weights
+from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, zipf_texts
+
+
+def rare_term_turns_up_everywhere(rng):
+    yield zipf_texts(rng, 1500) + [f"rare rare rare {text}" for text in zipf_texts(rng, 150, longest=5)], 0
+    for count in (30, 100, 400, 1500):
+        yield [f"rare {text}" for text in zipf_texts(rng, count)], 0
+
+
+def most_of_the_corpus_is_deleted(rng):
+    yield zipf_texts(rng, 3000, prefix="x") + zipf_texts(rng, 300), 0
+    for count in (40, 1000, 1500, 460, 200):
+        yield [], count
+
+
+def topic_changes(rng):
+    yield zipf_texts(rng, 1500), 0
+    for _ in range(4):
+        reversed_ranks = [[f"w{299 - int(word[1:])}" for word in t.split()] for t in zipf_texts(rng, 400)]
+        yield list(map(" ".join, reversed_ranks)), 300
+
+
+def thousands_are_identical(rng):
+    yield zipf_texts(rng, 300), 0
+    yield ["w1 w7 w200"] * 1500 + ["w200 w7 w1"] * 1500, 0
+    yield zipf_texts(rng, 50), 400
+
+
+def counts_pass_65535(rng):
+    yield [*zipf_texts(rng, 600), "w5 " * 255 + "w9 " * 254], 0
+    yield ["w3 " * 70_000 + "w4 " * 300 + "w250", *zipf_texts(rng, 50)], 0
+
+
+STREAMS = [
+    rare_term_turns_up_everywhere,
+    most_of_the_corpus_is_deleted,
+    topic_changes,
+    thousands_are_identical,
+    counts_pass_65535,
+]
+
+
+@pytest.fixture(autouse=True)
+def blocks_are_built_once(monkeypatch):
+    """With no rebuild to fall back on, the anchors alone must keep the results right."""
+    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(scorer, "LONGEST_TAIL", 10)
+    monkeypatch.setattr(scorer, "REVIEW_EVERY", 10**9)
+    monkeypatch.setattr(reader, "FEWEST_DEAD", 10**9)
+    monkeypatch.setattr("streamidx.engine.blocks.ABSORB", 0)
+    monkeypatch.setattr("streamidx.engine.merges.MOST_DEAD", 0.9)
+
+
+def follow(stream, weighting, queries=25):
+    rng, live = np.random.default_rng(1), {}
+    with Index(":memory:", weighting=weighting) as index:
+        for step, (texts, expired) in enumerate(stream(rng)):
+            new = {f"{step}-{number}": text for number, text in enumerate(texts)}
+            index.add_many({"id": id, "text": text} for id, text in new.items())
+            live = dict(list((live | new).items())[expired:])
+            index.expire(keep_last=len(live))
+            asked = ["w1 w7 w200", "w3 w4", "rare w2", *zipf_texts(rng, queries, longest=6)]
+            if weighting is None:
+                for query in asked[:4]:
+                    assert_top(index.search(query, 5, scoring="bm25"), bm25_scores(live, query), 5)
+            else:
+                fit = Fit(live, weighting)
+                for query, hits in zip(asked, index.search_many(asked, 5, include=()), strict=True):
+                    assert_top(hits, fit.scores(query), 5)
+
+
+@pytest.mark.parametrize("weighting", [Weighting(), WEIGHTINGS[4], WEIGHTINGS[6], None], ids=repr)
+@pytest.mark.parametrize("stream", STREAMS)
+def test_results_stay_exact(stream, weighting):
+    follow(stream, weighting)
+
+
+def test_interpreted_kernels_give_the_same(monkeypatch):
+    monkeypatch.setattr(jit, "mode", "interpreted")
+    follow(rare_term_turns_up_everywhere, Weighting(), queries=3)
+    follow(counts_pass_65535, Weighting(tf="log"), queries=3)
+
+
+@pytest.mark.parametrize("stream", [rare_term_turns_up_everywhere, topic_changes])
+def test_it_fails_when_anchors_are_not_lowered(monkeypatch, stream):
+    lower = anchors.Anchors.lower
+    monkeypatch.setattr(anchors.Anchors, "lower", lambda self, terms: lower(self, terms[:0]))
+    with pytest.raises(AssertionError):
+        follow(stream, Weighting())
+
+
+def test_it_fails_when_a_change_of_n_is_ignored(monkeypatch):
+    refresh = weights.IdfWeights.refresh
+
+    def touched_terms_alone(self):
+        touched = self.replica.read(self.replica.deaths_since(self._mark)).terms
+        refresh(self)
+        return touched.astype(np.int64)
+
+    monkeypatch.setattr(weights.IdfWeights, "refresh", touched_terms_alone)
+    with pytest.raises(AssertionError):
+        follow(most_of_the_corpus_is_deleted, Weighting())
