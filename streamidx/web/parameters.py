@@ -1,0 +1,93 @@
+"""What each verb takes, whether from a query string or from a JSON body. Names and defaults are Python's."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from streamidx.errors import LimitError
+from streamidx.query.search import DEFAULT_FIELDS
+from streamidx.scoring import weighting
+
+MAX_DEPTH = 10_000
+
+Id = Annotated[str | int, Field(description="A document's id. An integer stands for its string.")]
+Count = Annotated[int, Field(ge=0, le=MAX_DEPTH)]
+Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
+Scoring = Literal["cosine", "bm25"]
+Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def keywords(self) -> dict[str, Any]:
+        """The fields that were given, as keyword arguments, so that the defaults stay those of Index."""
+        given = {name: value for name in self.model_fields_set if (value := getattr(self, name)) is not None}
+        if "q" in given:
+            given["query"] = given.pop("q")
+        if "weighting" in given:
+            given["weighting"] = weighting.Weighting(**dict(given["weighting"]))
+        return given
+
+
+class Weighting(Parameters):
+    """How counts become weights. The df limits are counts if written as 2, and shares if written as 0.5."""
+
+    tf: str = Field("count", examples=list(weighting.TF))
+    idf: str = Field("smooth", examples=list(weighting.IDF))
+    norm: Literal["l2", "l1"] | None = "l2"
+    min_df: int | float = 1
+    max_df: int | float = 1.0
+
+
+class Weighted(Parameters):
+    weighting: Weighting | None = Field(None, description="By default, the one saved in the index.")
+
+
+class Ranked(Weighted):
+    k: Count = Field(10, description=f"`k + offset` may be at most {MAX_DEPTH:,}.")
+    offset: Count = 0
+    where: dict[str, Any] | None = Field(
+        None, description="A filter on metadata, `_id`, `_label` or `_added`.", examples=[{"year": 2020}]
+    )
+    require: str | list[str] = Field([], description="Words or phrases that each hit must have.")
+    exclude: str | list[str] = Field([], description="Words or phrases that no hit may have.")
+    min_score: float = 0.0
+    scoring: Scoring = "cosine"
+    include: Included | list[Included] = Field(
+        json_schema_extra={"default": list(DEFAULT_FIELDS)},
+        default_factory=list,
+        description="The fields of each hit besides `id` and `score`.",
+    )
+
+    @model_validator(mode="after")
+    def _check_depth(self) -> Self:
+        if self.k + self.offset > MAX_DEPTH:
+            raise LimitError(f"k + offset is over the limit of {MAX_DEPTH:,}")
+        return self
+
+
+class Search(Ranked):
+    q: Query
+
+
+class Similar(Ranked):
+    id: Id
+
+
+class Explain(Weighted):
+    q: Query
+    id: Id
+    scoring: Scoring = "cosine"
+
+
+class Keywords(Weighted):
+    """Give either `id` or `text`."""
+
+    id: Id | None = None
+    text: str | None = None
+    k: Count = 10
+
+
+class Named(Parameters):
+    id: Id

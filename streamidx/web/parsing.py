@@ -1,0 +1,130 @@
+"""From the bytes of a request to parameters or documents, or to an error that names the place."""
+
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+import orjson
+from pydantic import ValidationError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+
+from streamidx.engine.batch import Batch
+from streamidx.errors import InputError
+from streamidx.web.parameters import Parameters
+
+Model = TypeVar("Model", bound=Parameters)
+
+JSON = "application/json"
+NDJSON = "application/x-ndjson"
+# In a query string the first are written as JSON, and the second are repeated.
+OBJECTS = ("where", "weighting")
+LISTS = ("require", "exclude", "include")
+
+_NDJSON_ALIASES = (
+    "application/ndjson",
+    "application/jsonl",
+    "application/jsonlines",
+    "application/x-jsonlines",
+)
+
+
+def media_type(headers: Headers, accepted: Collection[str]) -> str:
+    """The body's type. None that a browser would send to another site without asking is accepted."""
+    given = headers.get("content-type", "").partition(";")[0].strip().lower()
+    media = NDJSON if given in _NDJSON_ALIASES else given
+    if media not in accepted:
+        raise HTTPException(415, f"Content-Type must be {' or '.join(accepted)}, not {given or 'missing'}")
+    if headers.get("content-encoding", "identity").lower() != "identity":
+        raise HTTPException(415, "Content-Encoding is not supported: send the body uncompressed")
+    return media
+
+
+def path_id(raw_path: bytes) -> str:
+    """The id in /documents/ID. Bytes that are not UTF-8 must not be taken for another id."""
+    try:
+        return unquote(raw_path, errors="strict").split("/", 2)[2]
+    except UnicodeDecodeError:
+        raise InputError("the id is not percent-encoded UTF-8") from None
+
+
+def from_query(model: type[Model], query: bytes) -> Model:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise InputError("the query string is not percent-encoded UTF-8") from None
+    given: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in LISTS:
+            given.setdefault(name, []).extend(
+                filter(None, value.split(",") if name == "include" else [value])
+            )
+        elif name in given:
+            raise InputError(f"{name} is given more than once")
+        else:
+            given[name] = _json(value.encode(), name) if name in OBJECTS else value
+    return _validated(model, given, strict=False)
+
+
+def from_body(model: type[Model], body: bytes) -> Model:
+    given = _json(body, "the body")
+    if not isinstance(given, dict):
+        raise InputError("the body must be a JSON object")
+    return _validated(model, given, strict=True)
+
+
+def batch_from(body: bytes, media: str) -> Batch:
+    """All the documents of a body, or an error that names the first bad one."""
+    records: Iterable[tuple[int, Any]]
+    if media == NDJSON:
+        unit, records = "line", _json_lines(body)
+    else:
+        value = _json(body, "the body")
+        if not isinstance(value, dict | list):
+            raise InputError("the body must be a document or an array of them")
+        unit, records = "document", enumerate(value if isinstance(value, list) else [value], 1)
+    batch = Batch()
+    for number, record in records:
+        try:
+            batch.append_record(record)
+        except InputError as error:
+            id = record.get("id") if isinstance(record, dict) else None
+            name = f"{unit} {number}" + (f" (id {repr(id)[:80]})" if isinstance(id, str | int) else "")
+            raise type(error)(f"{name}: {error}; nothing was written") from None
+    return batch
+
+
+def _json_lines(body: bytes) -> Iterator[tuple[int, Any]]:
+    # Unlike text, bytes are split at CR and LF only.
+    for number, line in enumerate(body.splitlines(), 1):
+        try:
+            yield number, orjson.loads(line)
+        except orjson.JSONDecodeError:
+            if line.removeprefix(BOM_UTF8).strip():
+                yield number, _json(line, f"line {number}")
+
+
+def _json(data: bytes, what: str) -> Any:
+    try:
+        return orjson.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{what} is not UTF-8 (at byte {error.start + 1})") from None
+    except orjson.JSONDecodeError as error:
+        place = f"line {error.lineno}, " * (error.lineno > 1) + f"column {error.colno}"
+        hint = f"; send JSON Lines as {NDJSON}" * ("after document" in error.msg and error.lineno > 1)
+        raise InputError(f"{what} is not valid JSON: {error.msg} at {place}{hint}") from None
+
+
+def _validated(model: type[Model], given: dict[str, Any], strict: bool) -> Model:
+    if unknown := given.keys() - model.model_fields.keys():
+        known = ", ".join(sorted(model.model_fields))
+        raise InputError(f"unknown parameter {min(unknown)[:80]!r}: choose from {known}")
+    try:
+        return model.model_validate(given, strict=strict)
+    except ValidationError as error:
+        fault = error.errors(include_url=False, include_input=False)[0]
+        # Past the field's name come the names of a union's members, which would tell a user nothing.
+        name = ".".join(map(str, fault["loc"][: 2 if fault["loc"][:1] == ("weighting",) else 1]))
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"{name}: {cause}" if name else cause) from None

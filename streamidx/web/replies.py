@@ -1,0 +1,94 @@
+"""The shapes of documents and replies, for the OpenAPI description. The tests hold the server to them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from streamidx.records import TermShare
+
+
+class NewDocument(BaseModel):
+    """A known id is replaced; a missing one is generated."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str
+    id: str | int | None = None
+    metadata: dict[str, Any] | None = None
+    label: str | int | None = None
+    added: Any = Field(None, description="Ignored, so that a document can be posted as it was read.")
+
+
+class Document(BaseModel):
+    id: str
+    text: str | None
+    metadata: dict[str, Any]
+    label: str | None
+    added: datetime
+
+
+class Added(BaseModel):
+    ids: list[str]
+
+
+class Deleted(BaseModel):
+    deleted: int
+
+
+class Snippet(BaseModel):
+    """A passage that begins at `start` in the document. All offsets count Unicode code points."""
+
+    text: str
+    matches: list[tuple[int, int]] = Field(description="Where each match begins and ends in the passage.")
+    start: int
+
+
+class Hit(BaseModel):
+    """Fields left out of `include` are absent."""
+
+    id: str
+    score: float
+    text: str | None = None
+    metadata: dict[str, Any] | None = None
+    label: str | None = None
+    snippet: Snippet | None = None
+
+
+class Hits(BaseModel):
+    hits: list[Hit]
+
+
+class WeightedTerm(BaseModel):
+    term: str
+    weight: float
+
+
+class KeywordList(BaseModel):
+    keywords: list[WeightedTerm]
+
+
+class Explanation(BaseModel):
+    score: float
+    terms: list[TermShare]
+
+
+class Stats(BaseModel):
+    documents: int
+    terms: int
+    tokens: int
+    generation: int = Field(description="Grows with each commit that changes a document.")
+    arrivals: int = Field(description="Documents ever added or replaced.")
+    segments: int
+    bytes: int
+    analyzer: str
+    weighting: dict[str, Any]
+    store_text: bool
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Refusal(BaseModel):
+    detail: str = Field(description="The cause, and the place in the request if there is one.")
