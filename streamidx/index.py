@@ -169,6 +169,22 @@ class Index:
         """The documents most like this one, without it. Takes the options of `search`."""
         return search.similar(self.reader, id, Options(k, **options))
 
+    def duplicates(
+        self,
+        threshold: float = 0.8,
+        *,
+        ids: Iterable[Id] | None = None,
+        weighting: Weighting | None = None,
+        threads: int | None = None,
+    ) -> list[tuple[str, str, float]]:
+        """Every `(earlier id, later id, cosine)` at or above the threshold, best first, then by arrival.
+
+        `ids` keeps the pairs that touch those documents; for a few, that costs a search each.
+        """
+        from streamidx.query.duplicates import duplicates
+
+        return duplicates(self.reader, threshold, ids, weighting, threads)
+
     def explain(
         self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
     ) -> Explanation:
