@@ -64,12 +64,12 @@ class Reader:
         self.connection = connection = self.database.reader
         if sql:
             connection.execute("BEGIN")
-        if counts and segments.generation(connection) != self.replica.generation:
+        if counts and segments.generation(connection) != self.replica.commit:
             if not sql:
                 connection.execute("BEGIN")
             state, replica = segments.load_state(connection), self.replica
             dead = replica.size - state.documents
-            stale = state.rebuilt != self._rebuilt or state.generation < replica.generation
+            stale = state.rebuilt != self._rebuilt or state.generation < replica.commit
             if stale or dead > max(FEWEST_DEAD, MOST_DEAD * replica.size):
                 self._forget()
             self._rebuilt = state.rebuilt

@@ -20,6 +20,7 @@ class Mark(NamedTuple):
 
     rows: int = 0
     deaths: int = 0
+    shifts: int = 0
 
 
 class Entries(NamedTuple):
@@ -34,7 +35,8 @@ class Replica:
     """Rows are numbered in order of arrival, and terms by `vocabulary`. Neither number is stored."""
 
     def __init__(self) -> None:
-        self.generation = -1
+        self.commit = -1  # the file's generation
+        self.generation = -1  # the same, plus one for each `shift`: derived state follows this
         self.size = 0  # rows, the dead too
         self.documents = 0  # N
         self.tokens = 0  # in live documents
@@ -48,6 +50,8 @@ class Replica:
         self.rows = Rows(*(np.zeros(0, dtype) for dtype in types))
         self._deaths = np.zeros(1, np.int64)  # rows, in order of deletion
         self._dead = 0
+        self._shifted = np.zeros(1, np.int64)  # the terms of the latest shifts
+        self._shifts = self._forgotten_shifts = 0
         self._arrivals = 0
         self._ids = bytearray()
         self._id_starts = np.zeros(1, np.int64)
@@ -55,7 +59,7 @@ class Replica:
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.size, self._dead)
+        return Mark(self.size, self._dead, self._shifts)
 
     @property
     def entries(self) -> int:
@@ -63,7 +67,7 @@ class Replica:
 
     def catch_up(self, connection: sqlite3.Connection, state: segments.State) -> None:
         """Read what has changed since this generation. After an error the replica is unusable."""
-        changed = segments.listing(connection, self.generation)
+        changed = segments.listing(connection, self.commit)
         arriving = [entry for entry in changed if entry.last > self._arrivals]
         entries = sum(entry.entries for entry in arriving)
         jit.expect(12 * entries)
@@ -78,12 +82,27 @@ class Replica:
                 self._kill(low + np.flatnonzero(~np.isin(self.seqs[low:high], segment.seqs[:known])))
             if known < len(segment.seqs):
                 self._append(segment.take(np.arange(known, len(segment.seqs))) if known else segment)
-        buried = segments.buried_since(connection, self.generation)
+        buried = segments.buried_since(connection, self.commit)
         if len(buried):
             self._kill(self.rows_of(np.unique(buried)))
         if self.size - self._dead != state.documents:
             raise blobs.damaged(f"it has counts for {self.size - self._dead} of {state.documents} documents")
-        self.generation, self._arrivals = state.generation, state.arrivals
+        self.generation += state.generation - self.commit
+        self.commit, self._arrivals = state.generation, state.arrivals
+
+    def shift(self, terms: Array, df: Array, documents: int, tokens: int) -> None:
+        """Add to N, tokens and the df of some distinct terms, for documents that other shards hold."""
+        self.df = with_room(self.df, len(self.vocabulary))
+        self.df[terms] += df
+        self.documents += documents
+        self.tokens += tokens
+        self.generation += 1
+        if self._shifts - self._forgotten_shifts > len(self.vocabulary):
+            self._forgotten_shifts = self._shifts
+        kept = self._shifts - self._forgotten_shifts
+        self._shifted = with_room(self._shifted, kept + len(terms))
+        self._shifted[kept : kept + len(terms)] = terms
+        self._shifts += len(terms)
 
     def rows_of(self, seqs: Array) -> Array:
         rows = np.searchsorted(self.seqs[: self.size], seqs)
@@ -115,8 +134,12 @@ class Replica:
         """At least the terms whose df has changed since the mark, perhaps with repeats."""
         added = self.rows.terms[self.rows.starts[mark.rows] : self.entries]
         deaths = self.deaths_since(mark)
-        if len(added) + len(deaths) * self.entries // max(self.size, 1) >= len(self.vocabulary):
+        changes = len(added) + len(deaths) * self.entries // max(self.size, 1) + self._shifts - mark.shifts
+        if changes >= len(self.vocabulary) or mark.shifts < self._forgotten_shifts:
             return np.arange(len(self.vocabulary))
+        if mark.shifts < self._shifts:
+            shifted = self._shifted[: self._shifts - self._forgotten_shifts]
+            added = np.concatenate([added, shifted[mark.shifts - self._shifts :]])
         terms = np.concatenate([added, self.read(deaths).terms]) if len(deaths) else added
         return terms.astype(np.int64)
 
