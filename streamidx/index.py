@@ -230,6 +230,17 @@ class Index:
         """A term's weight; 0 if no document has it or the df limits leave it out."""
         return vectors.idf(self.reader, term, weighting)
 
+    def export(
+        self, path: str | os.PathLike[str], *, format: str | None = None, weighting: Weighting | None = None
+    ) -> int:
+        """Write one snapshot as "jsonl", "csv", "npz" or "sqlite", by default as the path's ending says.
+
+        Returns the number of documents. An older file is replaced only by a complete one.
+        """
+        from streamidx.query.export import export
+
+        return export(self.reader, path, format, weighting)
+
     # Upkeep
 
     def stats(self) -> stored.Stats:

@@ -68,9 +68,10 @@ class Commands(click.Group):
         except BrokenPipeError:
             ctx.exit(PIPE_CLOSED)
 
-    def main(self, *args: Any, **options: Any) -> NoReturn:  # type: ignore[override]
+    def main(self, *args: Any, **options: Any) -> NoReturn:
+        options["standalone_mode"] = False
         try:
-            status = super().main(*args, **options, standalone_mode=False) or 0
+            status = super().main(*args, **options) or 0
         except click.Abort:
             status = INTERRUPTED
         except (click.ClickException, StreamidxError, OSError, MemoryError) as error:

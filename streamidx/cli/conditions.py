@@ -6,13 +6,18 @@ either. `<` and `>` compare a number with numbers and anything else with text. Q
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
 
 Filter = dict[str, Any]
 
@@ -23,6 +28,7 @@ _CODE = re.compile(r"0\d|\+")
 _ORDERINGS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NAMES = ("_id", "_label")
+_SAMPLE = 1000
 
 
 def parse_conditions(conditions: Sequence[str]) -> Filter:
@@ -36,6 +42,29 @@ def moment(text: str) -> datetime:
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a time such as 2026-01-31 or 2026-01-31T09:00Z") from None
+
+
+def explain_no_match(index: "Index", where: Filter) -> None:
+    """Point out a misspelt field, or numbers that are stored as text, going by the first documents."""
+    sample = [document.metadata for document in islice(index.documents(), _SAMPLE)]
+    fields = sorted({field for metadata in sample for field in metadata})
+    whose = f"the first {_SAMPLE:,} documents" if len(sample) == _SAMPLE else "the documents"
+    for field, test in dict(_tests(where)).items():
+        if not sample or field in (*_NAMES, "_added") or f"_{field}" in _NAMES:
+            continue
+        values = [metadata[field] for metadata in sample if field in metadata]
+        bounds = [test.get(name) for name in _ORDERINGS.values()] if isinstance(test, dict) else []
+        if not values:
+            notice(
+                f"None of {whose} has a field {field!r}. Their fields: {', '.join(fields[:30]) or 'none'}."
+            )
+        elif any(isinstance(b, int | float) for b in bounds) and all(isinstance(v, str) for v in values):
+            notice(f"{field!r} holds text such as {values[0][:40]!r}: quote the value to compare as text.")
+
+
+def _tests(where: Filter) -> Iterator[tuple[str, Any]]:
+    for key, test in where.items():
+        yield from (pair for part in test for pair in _tests(part)) if key.startswith("$") else [(key, test)]
 
 
 def _parse(condition: str) -> Filter:

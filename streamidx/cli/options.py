@@ -1,18 +1,45 @@
 """Options that several commands share."""
 
+import re
+import sys
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from streamidx.errors import InputError
 
 if TYPE_CHECKING:
     from streamidx.scoring.weighting import Weighting
 
 Command = Callable[..., None]
 
-COUNT = click.IntRange(min=0)
+
+class _Count(click.ParamType):
+    name = "n"
+
+    def __init__(self, least: int) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(value) < self._least:
+            self.fail(f"{value!r} is not a whole number from {self._least}", param, ctx)
+        return int(value)
+
+
+COUNT = _Count(0)
+POSITIVE = _Count(1)
+SCORINGS = click.Choice(["cosine", "bm25"], case_sensitive=False)
+
+scoring_option = click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine).")
+encoding_option = click.option(
+    "--encoding", default="utf-8", metavar="NAME", help="Of the queries, such as gbk or utf-16 (utf-8)."
+)
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 _WEIGHTING = {
     "tf": ("NAME", "Term frequency: count, relative, log or binary."),
@@ -74,3 +101,29 @@ def where_option(command: Command) -> Command:
         callback=parse,
         help="Only documents that pass, such as 'year>=2020' (= != > >= < <=), or a JSON filter. Repeatable.",
     )(command)
+
+
+def duration(text: str) -> timedelta:
+    """A span of time such as 90m, 1.5h or "30 days"."""
+    parts = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) *([a-z]+)", text.strip().replace("M", "?").lower())
+    # A capital M could mean months.
+    if (
+        parts
+        and (unit := _UNITS.get(parts[2][0]))
+        and (unit.startswith(parts[2]) or parts[2] in ("mins", "secs"))
+    ):
+        return timedelta(**{unit: float(parts[1])})
+    raise InputError(f"{text!r} is not a span of time such as 45s, 90m, 12h, 30d or 2w")
+
+
+def text_or_stdin(text: str, encoding: str = "utf-8") -> str:
+    """The text itself, or all of standard input for "-"."""
+    if text != "-":
+        return text
+    from streamidx.ingest.decoding import whole_text
+    from streamidx.ingest.options import ReadOptions
+
+    try:
+        return whole_text(sys.stdin.buffer, ReadOptions(encoding=encoding))
+    except InputError as error:
+        raise type(error)(f"standard input: {error}") from None

@@ -1,0 +1,117 @@
+"""`get`, `delete` and `expire`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import orjson
+
+from streamidx.cli.conditions import explain_no_match, moment
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import COUNT, duration, text_or_stdin, where_option
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, notice, printable, table
+from streamidx.errors import NotFoundError
+from streamidx.records import Document
+
+_FIELDS = ("id", "text", "metadata", "label", "added")
+
+
+@click.command()
+@index_argument
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@output_options
+def get(db: str, ids: tuple[str, ...], output: Output) -> None:
+    """Print documents. - reads their ids from standard input, one to a line.
+
+    With --json, a single ID gives an object, and anything else an array.
+
+    \b
+    Example:
+      streamidx get news.db 1
+      streamidx get news.db 1 2 --nl
+    """
+    documents = []
+    with open_index(db) as index:
+        for id in _listed(ids):
+            if (document := index.get(id)) is None:
+                raise NotFoundError(f"no document has the id {id!r}")
+            documents.append(document)
+    records = [{field: getattr(document, field) for field in _FIELDS} for document in documents]
+    if len(ids) == 1 and ids != ("-",):
+        output.record(records[0], _lines(documents))
+    else:
+        output.rows(_FIELDS, records, _lines(documents))
+
+
+def _lines(documents: list[Document]) -> Iterator[str]:
+    for number, document in enumerate(documents):
+        head = {
+            "id": document.id,
+            "label": document.label,
+            "added": document.added and document.added.astimezone().isoformat(" ", "seconds"),
+            "metadata": document.metadata and orjson.dumps(document.metadata).decode(),
+        }
+        if number:
+            yield ""
+        yield from table((), [(name, value) for name, value in head.items() if value])
+        if document.text:
+            yield "\n" + printable(document.text.replace("\r\n", "\n").rstrip("\n"), "\n\t")
+
+
+def _listed(ids: tuple[str, ...]) -> list[str]:
+    if ids != ("-",):
+        return list(ids)
+    return [id for id in text_or_stdin("-").replace("\r\n", "\n").split("\n") if id]
+
+
+@click.command()
+@index_argument
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@where_option
+@output_options
+def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
+    """Delete the documents with these ids, or those that pass --where, in one commit.
+
+    - reads ids from standard input, one to a line. An unknown id is no error. Run `compact` afterwards
+    to erase the text from the file.
+
+    \b
+    Example:
+      streamidx delete news.db 3 4
+      streamidx delete news.db --where 'year<2020' --where label=spam
+    """
+    if bool(ids) == (where is not None):
+        raise click.UsageError("give either ids or --where", click.get_current_context())
+    listed = set(_listed(ids))
+    with open_index(db, "write") as index:
+        deleted = index.delete(*listed) if ids else index.delete_where(where)
+        _report(deleted, output)
+        if where and not deleted:
+            explain_no_match(index, where)
+        elif deleted < len(listed) and not output.format:
+            notice(f"{counted(len(listed) - deleted, 'id')} matched no document.")
+
+
+@click.command()
+@index_argument
+@click.option("--older-than", metavar="AGE", help="An age such as 90m, 12h, 30d or 2w, or a date or time.")
+@click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N newest.")
+@output_options
+def expire(db: str, older_than: str | None, keep_last: int | None, output: Output) -> None:
+    """Delete documents by when they were added or last replaced. Given both options, either one deletes.
+
+    \b
+    Example:
+      streamidx expire news.db --older-than 30d
+      streamidx expire news.db --older-than 2026-01-31 --keep-last 100000
+    """
+    if older_than is None and keep_last is None:
+        raise click.UsageError("give --older-than or --keep-last", click.get_current_context())
+    limit = None if older_than is None else (moment if "-" in older_than[1:] else duration)(older_than)
+    with open_index(db, "write") as index:
+        _report(index.expire(limit, keep_last), output)
+
+
+def _report(deleted: int, output: Output) -> None:
+    output.record({"deleted": deleted}, [f"Deleted {counted(deleted, 'document')}."])

@@ -1,0 +1,123 @@
+"""`search` and `similar`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamidx.cli.hits import FIELDS, HitPrinter
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import (
+    COUNT,
+    POSITIVE,
+    Command,
+    WeightingFlags,
+    encoding_option,
+    scoring_option,
+    text_or_stdin,
+    weighting_options,
+    where_option,
+)
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import notice
+from streamidx.records import Hit
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
+
+
+def _search_options(command: Command) -> Command:
+    options: list[Callable[[Command], Command]] = [
+        click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many hits (10)."),
+        click.option("--offset", type=COUNT, default=0, metavar="N", help="Skip this many of the best hits."),
+        where_option,
+        click.option(
+            "--require", multiple=True, metavar="WORDS", help="A word or phrase it must have. Repeatable."
+        ),
+        click.option(
+            "--exclude", multiple=True, metavar="WORDS", help="A word or phrase it must lack. Repeatable."
+        ),
+        click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores."),
+        scoring_option,
+        weighting_options,
+        click.option(
+            "--include",
+            multiple=True,
+            metavar="FIELDS",
+            help=f"What to print beside id and score, by commas: {', '.join(FIELDS)}; or none.",
+        ),
+        output_options,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@index_argument
+@click.argument("words", metavar="QUERY", nargs=-1)
+@_search_options
+@click.option(
+    "--queries", metavar="FILE", help="Run each query in a file: plain lines, JSON Lines, CSV or TSV."
+)
+@encoding_option
+@click.option("--threads", type=POSITIVE, metavar="N", help="For --queries (all cores).")
+def search(
+    db: str, words: tuple[str, ...], queries: str | None, encoding: str, threads: int | None, **flags: Any
+) -> None:
+    """Find the documents that best match QUERY, best first.
+
+    A query is plain text, with no syntax; - reads it from standard input.
+
+    \b
+    Example:
+      streamidx search news.db "dog homework" -k 5
+      streamidx search news.db dog --where 'year>=2020' --exclude "hot dog" --json
+      streamidx search news.db --queries queries.txt --scoring bm25 --csv
+    """
+    if bool(words) == (queries is not None):
+        raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
+    with open_index(db, once=queries is None) as index:
+        printer, options = _prepare(index, **flags)
+        if queries is None:
+            _print(index, index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)
+        else:
+            from streamidx.ingest.judgements import read_queries
+
+            texts = read_queries(queries, encoding, db)
+            results = index.search_many(texts.values(), threads=threads, **options)
+            printer.many(zip(texts, texts.values(), results, strict=True))
+
+
+@click.command()
+@index_argument
+@click.argument("id")
+@_search_options
+def similar(db: str, id: str, **flags: Any) -> None:
+    """Find the documents most like the one with this ID, which is itself left out.
+
+    \b
+    Example:
+      streamidx similar news.db 1 -k 3 --min-score 0.2
+    """
+    with open_index(db) as index:
+        printer, options = _prepare(index, **flags)
+        _print(index, index.similar(id, **options), printer, flags)
+
+
+def _prepare(
+    index: "Index", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
+) -> tuple[HitPrinter, dict[str, Any]]:
+    fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]
+    printer = HitPrinter(output, fields if include else None, index.store_text)
+    return printer, options | {"weighting": weighting.over(index.weighting), "include": printer.include}
+
+
+def _print(index: "Index", hits: list[Hit], printer: HitPrinter, flags: dict[str, Any]) -> None:
+    printer.one(hits)
+    if not hits and not flags["output"].format:
+        notice("No hits.")
+    if not hits and flags["where"]:
+        from streamidx.cli.conditions import explain_no_match
+
+        explain_no_match(index, flags["where"])

@@ -1,0 +1,97 @@
+"""`stats`, `verify`, `compact` and `backup`."""
+
+import os
+from typing import Any
+
+import click
+
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, one_line, table
+
+
+@click.command()
+@index_argument
+@output_options
+def stats(db: str, output: Output) -> None:
+    """Print how many documents and terms the index has, its size, and its saved settings.
+
+    \b
+    Example:
+      streamidx stats news.db --json
+    """
+    with open_index(db) as index:
+        figures = index.stats()
+    output.record(figures, table((), [(name, _readable(value)) for name, value in figures.items()]))
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={_readable(part)}" for name, part in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else "none" if value is None else str(value)
+
+
+@click.command()
+@index_argument
+@click.option("--repair", is_flag=True, help="First rebuild all counts from the stored documents.")
+@output_options
+def verify(db: str, repair: bool, output: Output) -> None:
+    """Recount everything, and fail with a description of any damage.
+
+    \b
+    Example:
+      streamidx verify news.db
+      streamidx verify news.db --repair
+    """
+    with open_index(db, "write" if repair else "read") as index:
+        if repair:
+            index.repair()
+        index.verify()
+        count = len(index)
+    verdict = f"{db} is {'rebuilt and ' * repair}sound: {counted(count, 'document')}."
+    output.record({"ok": True, "documents": count}, [one_line(verdict)])
+
+
+@click.command()
+@index_argument
+@output_options
+def compact(db: str, output: Output) -> None:
+    """Erase every trace of deleted documents, and shrink the file. Searches never need it.
+
+    \b
+    Example:
+      streamidx compact news.db
+    """
+    with open_index(db, "write") as index:
+        before = _bytes_on_disk(db)
+        index.compact()
+    after = _bytes_on_disk(db)
+    output.record(
+        {"bytes_before": before, "bytes": after},
+        [one_line(f"Compacted {db} from {before:,} to {after:,} bytes.")],
+    )
+
+
+def _bytes_on_disk(db: str) -> int:
+    return sum(os.path.getsize(path) for path in (db, f"{os.path.realpath(db)}-wal") if os.path.exists(path))
+
+
+@click.command()
+@index_argument
+@click.argument("file", type=click.Path(readable=False))
+@output_options
+def backup(db: str, file: str, output: Output) -> None:
+    """Copy one commit of the index to FILE, which is then an index like any other.
+
+    Writers can carry on meanwhile. A plain copy of a live index, as by cp, can lose data.
+
+    \b
+    Example:
+      streamidx backup news.db news-backup.db
+    """
+    with open_index(db) as index:
+        index.backup(file)
+    size = os.path.getsize(file)
+    output.record({"path": file, "bytes": size}, [one_line(f"Copied {db} to {file}: {size:,} bytes.")])

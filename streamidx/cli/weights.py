@@ -1,0 +1,67 @@
+"""`keywords` and `explain`."""
+
+from dataclasses import asdict, astuple, fields
+
+import click
+
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import COUNT, WeightingFlags, scoring_option, text_or_stdin, weighting_options
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import notice, table
+from streamidx.records import TermShare
+
+
+@click.command()
+@index_argument
+@click.argument("id", required=False)
+@click.option("--text", help="Weigh this text, without adding it; - is standard input.")
+@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms (10).")
+@weighting_options
+@output_options
+def keywords(
+    db: str, id: str | None, text: str | None, k: int, weighting: WeightingFlags, output: Output
+) -> None:
+    """List the heaviest terms of the document with this ID, or of a text.
+
+    \b
+    Example:
+      streamidx keywords news.db 1 -k 5
+      streamidx keywords news.db --text "The dog ate the sandwich" --tf log
+    """
+    if (id is None) == (text is None):
+        raise click.UsageError("give either an ID or --text", click.get_current_context())
+    with open_index(db) as index:
+        terms = index.keywords(
+            id, k, text=text and text_or_stdin(text), weighting=weighting.over(index.weighting)
+        )
+    output.rows(["term", "weight"], ({"term": term, "weight": weight} for term, weight in terms))
+    if not terms and not output.format:
+        notice("No term has a weight in this index.")
+
+
+@click.command()
+@index_argument
+@click.argument("query")
+@click.argument("id")
+@scoring_option
+@weighting_options
+@output_options
+def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlags, output: Output) -> None:
+    """Show what each term of QUERY adds to the score of the document with this ID.
+
+    tf is the term's count in the document, and df the number of documents that have it.
+
+    \b
+    Example:
+      streamidx explain news.db "dog homework" 1
+    """
+    with open_index(db) as index:
+        found = index.explain(
+            text_or_stdin(query), id, scoring=scoring, weighting=weighting.over(index.weighting)
+        )
+    if output.format == "json":
+        output.record(asdict(found))
+    else:
+        columns = [field.name for field in fields(TermShare)]
+        total = ("= score", None, None, None, found.score)
+        output.rows(columns, map(asdict, found.terms), table(columns, [*map(astuple, found.terms), total]))

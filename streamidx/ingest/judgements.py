@@ -1,0 +1,245 @@
+"""Files of queries, and of judgements of which documents answer them."""
+
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from streamidx.engine.batch import checked_name
+from streamidx.errors import InputError
+from streamidx.ingest import tables
+from streamidx.ingest.csv_records import _rows as split_rows
+from streamidx.ingest.csv_records import typed
+from streamidx.ingest.fields import Place, Records, folded, listing
+from streamidx.ingest.folders import Home
+from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.reading import find_inputs, read_rows, where
+
+# What people call each column, likeliest first, without letter case or punctuation.
+Names = dict[str, str]
+_QUERY = {"id": "queryid qid topicid id topic num number", "text": "text query question querytext title"}
+_JUDGEMENT = {
+    "query": "queryid qid query topicid topic q",
+    "document": "docid corpusid documentid docno document doc did pid passageid id",
+    "grade": "grade score relevance rel label rating judgement judgment relevant",
+}
+_SEPARATORS = "\t,;|"
+_SPACES = " "
+
+
+def read_queries(path: str, encoding: str = "utf-8", index_path: str | None = None) -> dict[str, str]:
+    """Texts by id, from JSON, a table, or a query to a line. Queries without ids count from 1."""
+    file = _File(path, encoding, index_path)
+    queries: dict[str, str] = {}
+    for place, record in file.json() if file.is_json else _query_rows(file):
+        with file.at(place):
+            for id, text in _queries_in(record):
+                id = _name("the query's id", len(queries) + 1 if id is None else id)
+                if not isinstance(text, str):
+                    raise InputError(f"a query must be a string, not {type(text).__name__}")
+                if queries.setdefault(id, text) != text:
+                    raise InputError(f"an earlier query has the id {id!r} too")
+    return queries
+
+
+def read_judgements(
+    path: str, encoding: str = "utf-8", index_path: str | None = None
+) -> dict[str, dict[str, float]]:
+    """Grades by query and document, from JSON, a table or TREC's qrels. With no grades, each pair has 1."""
+    file = _File(path, encoding, index_path)
+    judgements: dict[str, dict[str, float]] = {}
+    for place, record in file.json() if file.is_json else _judgement_rows(file):
+        with file.at(place):
+            for query, document, given in _judgements_in(record):
+                query, document = _name("the query's id", query), _name("the document's id", document)
+                if (grade := _grade(given)) is None:
+                    raise InputError(f"the grade {str(given)[:40]!r} is not a number")
+                if judgements.setdefault(query, {}).setdefault(document, grade) != grade:
+                    raise InputError(f"document {document!r} has another grade for query {query!r} above")
+    return judgements
+
+
+class _File:
+    """All lines of a file, which may be gzipped or standard input."""
+
+    def __init__(self, path: str, encoding: str, index_path: str | None) -> None:
+        self._options = ReadOptions(encoding=encoding, format="lines")
+        self.format = format_of_name(path)
+        inputs = find_inputs([path], Home(index_path), lambda name, error: None)
+        if len(inputs) != 1 or inputs[0].scanned or (self.format and FORMATS[self.format].binary):
+            raise InputError(f"{path}: expected one text file, such as JSON Lines, CSV or TSV")
+        self.name = inputs[0].name if path == "-" else path
+        self.lines: list[str] = []
+        for number, row in read_rows(inputs[0], self._options):
+            if isinstance(row, InputError):
+                raise type(row)(f"{where(self.name, number)}: {row}")
+            self.lines += ["\n"] * (int(number or 0) - 1 - len(self.lines)) + [row[0] + "\n"]
+        self.top = [line for line in self.lines if not line.isspace()][: tables.TOP_ROWS]
+        if self.format is None:
+            self.format = format_of_stream("".join(self.top))
+        self.is_json = self.format in ("json", "jsonl")
+
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise type(error)(f"{where(self.name, place)}: {error}") from None
+
+    def json(self) -> Records:
+        read = FORMATS[self.format or "json"].records
+        assert read is not None
+        with self.at(None):
+            yield from read(io.BytesIO("".join(self.lines).encode()), ReadOptions())
+
+    def rows(self, separator: str, lines: Sequence[str] | None = None) -> Iterator[tuple[int, Any]]:
+        """The rows that are not empty, each a list of cells or an error."""
+        lines = self.lines if lines is None else lines
+        rows: Iterable[tuple[int, Any]] = (
+            enumerate(map(str.split, lines), 1)
+            if separator == _SPACES
+            else split_rows(iter(lines), separator, 1)
+        )
+        for number, cells in rows:
+            if isinstance(cells, InputError):
+                yield number, cells
+            elif width := tables.width(cells):
+                yield number, [cell.strip() for cell in cells[:width]]
+
+    def top_rows(self, separator: str) -> list[list[str]]:
+        return [cells if isinstance(cells, list) else [] for _, cells in self.rows(separator, self.top)]
+
+    def under_header(self, names: Names, needed: set[str], separators: str) -> Records | None:
+        """Records, if some row has the needed names and only a narrower title stands above it."""
+        for separator in separators:
+            widest = 0
+            for cells in self.top_rows(separator):
+                if len(cells) > widest and needed <= _columns(cells, names).keys():
+                    return self._records(separator, cells)
+                widest = max(widest, len(cells))
+        return None
+
+    def _records(self, separator: str, header: list[str]) -> Records:
+        started = False
+        for number, cells in self.rows(separator):
+            if cells == header:
+                started = True
+            elif started and isinstance(cells, InputError):
+                yield number, cells
+            elif started and len(cells) > len(header):
+                yield number, InputError(f"the row has {len(cells)} cells and the header {len(header)}")
+            elif started:
+                yield number, dict(zip(header, cells + [""] * len(header), strict=False))
+
+
+def _columns(given: Iterable[str], names: Names) -> dict[str, str]:
+    """For each role, the field that has it."""
+    spelt = {re.sub(r"[\W_]", "", folded(field[:100])): field for field in given}
+    return {
+        role: spelt[name]
+        for role, choices in names.items()
+        for name in choices.split()[::-1]
+        if name in spelt
+    }
+
+
+def _query_rows(file: _File) -> Records:
+    is_table = file.format in ("csv", "tsv")
+    if records := file.under_header(_QUERY, {"id", "text"}, _SEPARATORS):
+        return records
+    # One word alone is a query, unless the file is named as a table.
+    widest_first = sorted(_SEPARATORS, key=lambda s: -len((file.top_rows(s) or [[]])[0]))
+    if is_table and (records := file.under_header(_QUERY, {"text"}, "".join(widest_first))):
+        return records
+    for separator in _SEPARATORS if is_table else "\t":
+        rows = file.top_rows(separator)
+        if 2 * sum(len(cells) > 1 and " " not in cells[0] for cells in rows) > len(rows):
+            return _pairs(file.rows(separator), separator)
+    return ((number, line.strip()) for number, line in enumerate(file.lines, 1) if not line.isspace())
+
+
+def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
+    for number, cells in rows:
+        if isinstance(cells, InputError) or len(cells) == 2:
+            yield number, cells if isinstance(cells, InputError) else {"id": cells[0], "text": cells[1]}
+        else:
+            yield (
+                number,
+                InputError(f"expected an id, {separator!r} and a query; other columns need a header"),
+            )
+
+
+def _queries_in(record: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(record, InputError):
+        raise record
+    if not isinstance(record, dict):
+        return [(None, record)]
+    fields = _columns(record, _QUERY)
+    if "text" in fields:
+        return [(record[fields["id"]] if "id" in fields else None, record[fields["text"]])]
+    if fields:
+        raise InputError(f"no field 'text' or 'query' (found: {listing(record)})")
+    return record.items()
+
+
+def _judgement_rows(file: _File) -> Records:
+    separators = _SEPARATORS + _SPACES
+    if records := file.under_header(_JUDGEMENT, {"query", "document"}, separators):
+        return records
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = file.top_rows(separator)
+        graded = sum(len(cells) in (3, 4) and _grade(cells[-1]) is not None for cells in rows)
+        return graded, sum(len(cells) == 2 for cells in rows)
+
+    return _by_position(file.rows(max(separators, key=fit)))
+
+
+def _by_position(rows: Iterable[tuple[int, Any]]) -> Records:
+    width = 0
+    for number, cells in rows:
+        if isinstance(cells, InputError):
+            yield number, cells
+        elif not width and len(cells) == 3 and not any(map(_has_digit, cells)):
+            width = 3  # a header in other words
+        elif len(cells) != (width := width or len(cells)) or not 2 <= width <= 4:
+            wanted = f"{width} cells as above" if len(cells) != width else "a query, a document and a grade"
+            yield number, InputError(f"expected {wanted}, not {listing(cells[:6])}")
+        else:
+            # TREC's second column is unused.
+            query, document, grade = (cells[0], *cells[2:]) if width == 4 else (*cells, 1)[:3]
+            yield number, {"query": query, "document": document, "grade": grade}
+
+
+def _judgements_in(record: Any) -> Iterable[tuple[Any, Any, Any]]:
+    if isinstance(record, InputError):
+        raise record
+    if not isinstance(record, dict):
+        raise InputError(f"expected a JSON object, not {type(record).__name__}")
+    if all(isinstance(grades, dict) for grades in record.values()):
+        return [(query, id, grade) for query, grades in record.items() for id, grade in grades.items()]
+    fields = _columns(record, _JUDGEMENT)
+    spare = record.keys() - fields.values()
+    if not {"query", "document"} <= fields.keys() or (spare and "grade" not in fields):
+        raise InputError(f"expected the fields query_id, doc_id and grade (found: {listing(record)})")
+    return [(record[fields["query"]], record[fields["document"]], record.get(fields.get("grade"), 1))]
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _name(what: str, value: Any) -> str:
+    return checked_name(what, int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _grade(value: Any) -> float | None:
+    if isinstance(value, str):
+        value = typed(value, decimal_comma=True)
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(grade := float(value)):
+            return grade
+    return None

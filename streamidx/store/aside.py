@@ -1,0 +1,67 @@
+"""Writing a file next to its place and then moving it there, so that no one ever finds half of it."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from streamidx.errors import InputError, StorageError
+from streamidx.store.database import Database
+
+_COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
+
+
+@contextmanager
+def written_aside(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
+    """A new path to write, which replaces `path` durably if the body ends well. Never the index's own."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise InputError(f"expected the path of a file to write, not {path!r}")
+    name, target = os.fspath(path), os.path.realpath(path)
+    try:
+        _check_replaceable(name, target, database)
+        with tempfile.TemporaryDirectory(prefix=".streamidx-", dir=os.path.dirname(target)) as folder:
+            scratch = os.path.join(folder, os.path.basename(target))
+            yield scratch
+            _sync(scratch, os.O_RDWR)
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, scratch)
+            os.replace(scratch, target)
+        if os.name == "posix":
+            _sync(os.path.dirname(target), os.O_RDONLY)
+    except (OSError, sqlite3.Error) as error:
+        raise StorageError(f"cannot write {name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def application_id(path: str | os.PathLike[str]) -> int | None:
+    """Whose SQLite database a file is, 0 if it does not say; None for any other file, or none."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return None
+    # Through SQLite, since closing a plain open() would drop this process's locks on the file.
+    uri = f"{Path(path).resolve().as_uri()}?immutable=1"
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as connection:
+        return connection.execute("PRAGMA application_id").fetchone()[0]
+    return None
+
+
+def _check_replaceable(name: str, target: str, database: Database) -> None:
+    exists = os.path.exists(name)
+    for own in (database.path + suffix for suffix in _COMPANIONS):
+        if target == own or (exists and os.path.exists(own) and os.path.samefile(own, name)):
+            raise InputError(f"{name} is the index itself, or one of its files: choose another name")
+    if (exists and not os.path.isfile(name)) or name.endswith(("/", os.sep)):
+        raise InputError(f"{name} is a folder, a pipe or a device: name a file")
+    # SQLite would play an old log into the new file.
+    for log in (f"{target}-wal", f"{target}-journal"):
+        if os.path.exists(log) and os.path.getsize(log):
+            raise InputError(f"{name} is a database in use: close it first, or choose another name")
+
+
+def _sync(path: str, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
