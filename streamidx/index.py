@@ -13,6 +13,8 @@ from streamidx.engine.settings import Asked
 from streamidx.engine.verify import verify
 from streamidx.engine.writer import Writer
 from streamidx.query import search, stored, vectors
+from streamidx.query.classify import classes, methods
+from streamidx.query.classify.results import Classification
 from streamidx.query.search import DEFAULT_FIELDS, Options
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
@@ -240,6 +242,31 @@ class Index:
         from streamidx.query.export import export
 
         return export(self.reader, path, format, weighting)
+
+    # Classes
+
+    def classify(
+        self, text: str, *, method: str = "blend", weighting: Weighting | None = None
+    ) -> Classification:
+        """The label that suits a text, going by the documents that have one now.
+
+        `method` is "blend", "naive_bayes", "complement", "knn" or "centroid".
+        """
+        return methods.classify(self.reader, text, method, weighting)
+
+    def classify_many(
+        self, texts: Iterable[str], *, method: str = "blend", weighting: Weighting | None = None
+    ) -> list[Classification]:
+        """`classify` for each text, on one snapshot."""
+        return methods.classify_many(self.reader, texts, method, weighting)
+
+    def class_terms(self, label: Id, k: int = 10, *, scheme: str = "di") -> list[tuple[str, float]]:
+        """The k terms that best mark a class, by "di", "tfidf" or "ctfidf", without those that weigh 0."""
+        return classes.class_terms(self.reader, label, k, scheme)
+
+    def labels(self) -> dict[str, int]:
+        """How many documents have each label, in the labels' sorted order."""
+        return classes.labels(self.reader)
 
     # Upkeep
 

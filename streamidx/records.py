@@ -9,6 +9,10 @@ MAX_METADATA_BYTES = 1 << 20
 MAX_METADATA_DEPTH = 32
 MAX_ID_BYTES = 4096
 
+# The ways to classify, and to weigh a class's terms. The first of each is the default.
+METHODS = ("blend", "naive_bayes", "complement", "knn", "centroid")
+SCHEMES = ("di", "tfidf", "ctfidf")
+
 
 @dataclass(slots=True)
 class Document:

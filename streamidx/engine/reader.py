@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streamidx.engine.batch import checked_name
+from streamidx.engine.class_weights import ClassWeights
+from streamidx.engine.classes import ClassSums
 from streamidx.engine.replica import Replica
 from streamidx.engine.scorer import Scorer, Workspace
 from streamidx.engine.weights import IdfWeights, TermWeights
 from streamidx.errors import InputError, NotFoundError
-from streamidx.scoring.weighting import BM25_IDF, IDF, Weighting
+from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting
 from streamidx.store import documents, segments
 from streamidx.store.database import Database
 from streamidx.text.analyzer import Analyzer
@@ -100,9 +102,17 @@ class Reader:
     def weights(self, weighting: Weighting) -> TermWeights:
         return self.scorer(weighting).weights
 
+    def class_sums(self) -> ClassSums:
+        """The sums over the labelled documents, up to date."""
+        sums = self.derived("classes", None, lambda: ClassSums(self.replica))
+        sums.refresh()
+        return sums
+
     def _new_scorer(self, weighting: Weighting | None) -> Scorer:
         if weighting is None:
             return Scorer(self.replica, IdfWeights(self.replica, BM25_IDF, Weighting().df_range), None)
+        if weighting.idf in CLASS_AWARE:
+            return Scorer(self.replica, ClassWeights(self.class_sums(), weighting), weighting.tf)
         weights = IdfWeights(self.replica, IDF[weighting.idf], weighting.df_range)
         return Scorer(self.replica, weights, weighting.tf)
 

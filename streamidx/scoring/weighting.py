@@ -31,6 +31,9 @@ class Idf(NamedTuple):
     constant: float
     slope: float = 1.0
 
+    def of(self, documents: int, df: Array) -> Array:
+        return self.slope * np.log((documents + self.add_to_n) / (df + self.add_to_df)) + self.constant
+
 
 IDF = {
     "smooth": Idf(1, 1, 1),
@@ -39,6 +42,9 @@ IDF = {
     "textbook": Idf(0, 1, 0),
     "none": Idf(0, 0, 1, slope=0.0),
 }
+# The plain parts of the class-aware weights; `class_aware.FACTORS` has the rest.
+CLASS_AWARE = {"di": IDF["smooth"], "igm": IDF["none"]}
+IDF |= CLASS_AWARE
 
 # The power p of the p-norm.
 NORMS = {"l2": 2, "l1": 1, None: None}
@@ -99,11 +105,11 @@ def weigh(weighting: Weighting, starts: Array, counts: Array, idf: Array) -> Arr
     """The vector entries of sparse rows, given each entry's count and idf."""
     values = TF[weighting.tf](counts.astype(np.float64)) * idf
     if power := NORMS[weighting.norm]:
-        return _over_row_norms(values, starts, np.abs(values), power)
-    return _over_row_norms(values, starts, counts, 1) if weighting.tf == "relative" else values
+        return over_row_norms(values, starts, np.abs(values), power)
+    return over_row_norms(values, starts, counts, 1) if weighting.tf == "relative" else values
 
 
-def _over_row_norms(values: Array, starts: Array, sizes: Array, power: int) -> Array:
+def over_row_norms(values: Array, starts: Array, sizes: Array, power: int) -> Array:
     widths = starts[1:] - starts[:-1]
     norms = np.add.reduceat(sizes**power, starts[:-1][widths > 0], dtype=np.float64) ** (1 / power)
     return values / np.repeat(np.where(norms > 0, norms, 1), widths[widths > 0])

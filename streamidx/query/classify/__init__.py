@@ -1,0 +1,1 @@
+"""Classification. The labelled live documents are the model: nothing is trained or stored."""

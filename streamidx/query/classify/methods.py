@@ -1,0 +1,103 @@
+"""From texts to labels, by the method asked for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.engine.reader import Reader
+from streamidx.errors import InputError
+from streamidx.query.classify import features, linear, neighbours
+from streamidx.query.classify.results import Classification, Opinion, Verdicts
+from streamidx.query.search import checked_text, checked_texts
+from streamidx.records import METHODS
+from streamidx.scoring.weighting import Weighting
+from streamidx.text.counts import Counts
+
+# Chosen by cross-validation, in bench/classify_selection.py.
+BLEND_WEIGHTING = Weighting(tf="log", idf="di")
+BLEND_ALPHA = 0.1
+
+# Texts are taken in groups, so that what is held besides the results stays small.
+_MOST_TEXTS = 1 << 13
+_MOST_SCORES = 1 << 21
+
+
+def classify(reader: Reader, text: str, method: str, weighting: Weighting | None) -> Classification:
+    return classify_many(reader, [checked_text("the text", text)], method, weighting)[0]
+
+
+def classify_many(
+    reader: Reader, texts: Iterable[str], method: str, weighting: Weighting | None
+) -> list[Classification]:
+    if method not in METHODS:
+        raise InputError(f"unknown method {method!r}: choose from {', '.join(map(repr, METHODS))}")
+    reader.chosen(weighting)
+    strings = checked_texts("texts", texts)
+    with reader.snapshot(sql=False):
+        labels = reader.class_sums().labels
+        if not labels:
+            return [Classification(None, True) for _ in strings]
+        results: list[Classification] = []
+        size = max(1, min(_MOST_TEXTS, _MOST_SCORES // len(labels)))
+        for start in range(0, len(strings), size):
+            group = _Group(reader, strings[start : start + size], weighting)
+            opinion: Opinion = getattr(group, method)()
+            winners = map(labels.__getitem__, opinion.scores.argmax(axis=1).tolist())
+            guessed, verdicts = (~opinion.informed).tolist(), Verdicts(opinion, labels, group.texts)
+            results += map(Classification, winners, guessed, repeat(verdicts), range(len(guessed)))
+        return results
+
+
+class _Group:
+    """Some texts on the open snapshot, with a function for each of METHODS."""
+
+    def __init__(self, reader: Reader, strings: Sequence[str], weighting: Weighting | None) -> None:
+        self._reader, self._strings, self._weighting = reader, strings, weighting
+        self._sums = reader.class_sums()
+        self.texts = reader.analyzer.count(strings)
+        self._terms = reader.replica.vocabulary.find(self.texts.terms)
+
+    def naive_bayes(self) -> Opinion:
+        return self._bayes(linear.naive_bayes)
+
+    def complement(self) -> Opinion:
+        return self._bayes(linear.complement)
+
+    def knn(self) -> Opinion:
+        return self._or_class_shares(self._vote(self._reader.chosen(self._weighting)))
+
+    def centroid(self) -> Opinion:
+        vectors = features.weighted(self._reader, self._reader.chosen(self._weighting))
+        return self._or_class_shares(linear.centroid(vectors, self.texts, self._terms))
+
+    def blend(self) -> Opinion:
+        """The mean of the neighbours' vote and naive Bayes, or the latter alone for a text without any."""
+        vote = self._vote(self._weighting or BLEND_WEIGHTING)
+        bayes = linear.tempered_bayes(features.Features(self._sums), self.texts, self._terms, BLEND_ALPHA)
+        voices = 1 + vote.informed
+
+        def shares(text: int, winner: int, rival: int) -> Array:
+            return (vote.shares(text, winner, rival) + bayes.shares(text, winner, rival)) / voices[text]
+
+        scores = (vote.scores + bayes.scores) / voices[:, np.newaxis]
+        return self._or_class_shares(Opinion(scores, bayes.informed, shares))
+
+    def _bayes(self, method: Callable[[features.Features, Counts, Array], Opinion]) -> Opinion:
+        if self._weighting is None:
+            return method(features.Features(self._sums), self.texts, self._terms)
+        vectors = features.weighted(self._reader, self._weighting)
+        if vectors.has_negatives:
+            raise InputError(
+                f"naive Bayes cannot use negative weights, and idf={self._weighting.idf!r} gives one to a "
+                "term that is in every labelled document: choose another idf"
+            )
+        return method(vectors, self.texts, self._terms)
+
+    def _vote(self, weighting: Weighting) -> Opinion:
+        return neighbours.vote(self._reader, weighting, self._strings, self.texts, self._terms)
+
+    def _or_class_shares(self, opinion: Opinion) -> Opinion:
+        opinion.scores[~opinion.informed] = self._sums.sizes / self._sums.documents
+        return opinion

@@ -1,0 +1,167 @@
+"""Weights that see how a term spreads between classes and within one. docs/classify.md has the formulas.
+
+DI follows an idea of Xu Fengya and Luo Zhensheng (2005); IGM is the inverse gravity moment of
+Chen, Zhang, Long and Zhang (2016).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import Array
+from streamidx.jit import Kernel, inlined
+
+IGM_STRENGTH = 7.0
+_TOP_CLASS = -1
+
+
+class Cells(NamedTuple):
+    """A sparse table of terms by classes. Term t has `sizes[t]` cells from `starts[t]`, sorted by class.
+
+    A cell exists only while some document of the class has the term.
+    """
+
+    starts: Array  # int64, by term
+    sizes: Array  # int32, by term
+    classes: Array  # int32
+    documents: Array  # int32: how many have the term
+    sums: Array  # int64: of the term's counts
+    squares: Array  # int64: the sum of the counts' squares
+
+
+class Classes(NamedTuple):
+    total: int  # m: the classes that have documents
+    sizes: Array  # int64, by class: its documents
+    ranks: Array  # int64, by class: its label's place in sorted order
+
+
+def distribution(cells: Cells, classes: Classes, terms: Array, of_class: int = _TOP_CLASS) -> Array:
+    """between * (1 - within), within the given class or else the one that uses each term most."""
+    out = np.zeros(len(terms))
+    _fill_distribution(20 * len(terms), cells, classes, terms, of_class, out)
+    return out
+
+
+def gravity(cells: Cells, classes: Classes, terms: Array) -> Array:
+    """The IGM weights."""
+    out = np.ones(len(terms))
+    _fill_gravity(20 * len(terms), cells, classes, terms, np.empty(classes.total), out)
+    return out
+
+
+def class_tfidf(in_class: Array, in_all: Array, class_tokens: Array) -> Array:
+    """BERTopic's c-TF-IDF from the counts of one class's terms, and each class's number of tokens."""
+    # BERTopic rounds the mean down.
+    return in_class / in_class.sum() * np.log1p(int(class_tokens.mean()) / in_all)
+
+
+# The factor that each class-aware `idf` puts on its plain part, which is in `weighting.IDF`.
+FACTORS = {"di": distribution, "igm": gravity}
+
+
+@inlined
+def _rate(cells: Cells, classes: Classes, cell: int) -> float:
+    # One correctly rounded division, so equal fractions give equal floats.
+    return cells.sums[cell] / classes.sizes[cells.classes[cell]]
+
+
+@inlined
+def _between(cells: Cells, classes: Classes, start: int, end: int) -> float:
+    if end - start == 1:
+        return 1.0
+    m = classes.total
+    total, least, most = 0.0, math.inf, 0.0
+    for cell in range(start, end):
+        rate = _rate(cells, classes, cell)
+        total, least, most = total + rate, min(least, rate), max(most, rate)
+    if end - start == m and least == most:
+        return 0.0
+    mean = total / m
+    squares = (m - (end - start)) * mean * mean
+    for cell in range(start, end):
+        squares += (_rate(cells, classes, cell) - mean) ** 2
+    return math.sqrt(m * squares / (m - 1)) / total
+
+
+@inlined
+def _within(cells: Cells, classes: Classes, cell: int) -> float:
+    n = float(classes.sizes[cells.classes[cell]])
+    if cells.documents[cell] == 1:
+        return 1.0 if n > 1 else 0.0
+    # Subtracting before dividing keeps an even spread at exactly 0.
+    sum_squared = float(cells.sums[cell]) ** 2
+    return math.sqrt(max(n * cells.squares[cell] - sum_squared, 0.0) / (sum_squared * (n - 1)))
+
+
+@inlined
+def _top_cell(cells: Cells, classes: Classes, start: int, end: int) -> int:
+    top, most = start, _rate(cells, classes, start)
+    for cell in range(start + 1, end):
+        rate = _rate(cells, classes, cell)
+        if rate > most or (
+            rate == most and classes.ranks[cells.classes[cell]] < classes.ranks[cells.classes[top]]
+        ):
+            top, most = cell, rate
+    return top
+
+
+@inlined
+def cell_place(cells: Cells, term: int, of_class: int) -> int:
+    """Where a term's cell for a class is, or would go."""
+    low = cells.starts[term]
+    high = low + cells.sizes[term]
+    while low < high:
+        middle = (low + high) >> 1
+        if cells.classes[middle] < of_class:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@Kernel
+def _fill_distribution(cells: Cells, classes: Classes, terms: Array, of_class: int, out: Array) -> None:
+    for i in range(len(terms)):
+        start = cells.starts[terms[i]]
+        end = start + cells.sizes[terms[i]]
+        if start == end:
+            continue
+        if of_class == _TOP_CLASS:
+            cell = _top_cell(cells, classes, start, end)
+        else:
+            cell = cell_place(cells, terms[i], of_class)
+        evenness = 1 - _within(cells, classes, cell)
+        if evenness:
+            out[i] = _between(cells, classes, start, end) * evenness
+
+
+@Kernel
+def _fill_gravity(cells: Cells, classes: Classes, terms: Array, shares: Array, out: Array) -> None:
+    for i in range(len(terms)):
+        start, size = cells.starts[terms[i]], cells.sizes[terms[i]]
+        if not size:
+            continue
+        for j in range(size):
+            shares[j] = cells.documents[start + j] / classes.sizes[cells.classes[start + j]]
+        _sort_descending(shares, size)
+        moment = 0.0
+        for j in range(size):
+            moment += (j + 1) * shares[j]
+        out[i] = 1 + IGM_STRENGTH * (shares[0] / moment)
+
+
+@inlined
+def _sort_descending(values: Array, size: int) -> None:
+    """Shell's sort: kernels cannot allocate, and a term may be in thousands of classes."""
+    gap = 1
+    while gap < size // 3:
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(gap, size):
+            value, at = values[i], i
+            while at >= gap and values[at - gap] < value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value
+        gap //= 3
