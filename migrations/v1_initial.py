@@ -53,8 +53,33 @@ STATEMENTS = [
         UNION ALL
         SELECT key, -value FROM tombstones, json_each(tombstones.df)
     ) GROUP BY term HAVING sum(change) > 0""",
-    "CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, state TEXT) STRICT",
-    "CREATE TABLE rejects (id INTEGER PRIMARY KEY, source TEXT, reason TEXT NOT NULL, record TEXT) STRICT",
+    """CREATE TABLE sources (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,    -- a path from the index's folder, an absolute one, or a query
+        stamp TEXT,                   -- for a watched file: its size and times when it was read
+        volume TEXT,                  -- ... the device and watched folder that held it
+        trouble TEXT                  -- ... and why it may need reading again
+    ) STRICT""",
+    """CREATE TABLE positions (
+        id TEXT PRIMARY KEY,          -- one for each tailed file, whatever it is renamed to
+        source TEXT NOT NULL,
+        inode TEXT NOT NULL,
+        bytes INTEGER NOT NULL,       -- how far it has been read
+        line INTEGER NOT NULL,
+        skipping INTEGER NOT NULL,    -- 1 in the middle of a line that is too long
+        format TEXT,
+        fingerprint TEXT NOT NULL,    -- hashes of its start and of the last bytes read
+        retired INTEGER               -- when another file took its name, in seconds since 1970
+    ) STRICT""",
+    """CREATE TABLE rejects (
+        id INTEGER PRIMARY KEY,
+        added INTEGER NOT NULL,       -- microseconds since 1970, UTC
+        source TEXT NOT NULL,
+        place TEXT,
+        reason TEXT NOT NULL,
+        record BLOB                   -- NULL if it can be read from its file again
+    ) STRICT""",
+    "CREATE INDEX rejects_by_source ON rejects (source) WHERE record IS NULL",
 ]
 
 

@@ -14,7 +14,7 @@ from streamidx.errors import StreamidxError
 COMMANDS = {
     "add": ("add", "Add or replace documents from files, folders or standard input."),
     "daemon": ("daemon", "Keep an index up to date, and serve it over HTTP."),
-    "rejects": ("daemon", "List the input that the daemon could not index."),
+    "rejects": ("daemon", "List the records that were set aside as bad."),
     "search": ("search", "Find the documents that best match a query."),
     "similar": ("search", "Find the documents most like a given one."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),

@@ -4,12 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
+from streamidx.engine.batch import Batch
+from streamidx.engine.writer import Transaction
 from streamidx.errors import BusyError, StorageError
-
-if TYPE_CHECKING:
-    from streamidx.index import Batch, Index
+from streamidx.index import Index
 
 Result = TypeVar("Result")
 
@@ -18,7 +18,7 @@ MAX_WAITING_BYTES = 64 << 20
 
 
 class _Job(NamedTuple):
-    write: Callable[[], Any]
+    write: Callable[[Transaction], Any]
     documents: int
     size: int
     future: Future[Any]
@@ -31,7 +31,7 @@ class Funnel:
     When the queue is full a caller waits: for ever by default, or for `timeout` seconds before a BusyError.
     """
 
-    def __init__(self, index: "Index") -> None:
+    def __init__(self, index: Index) -> None:
         self._index = index
         self._waiting: deque[_Job] = deque()
         self._documents = self._bytes = 0
@@ -46,21 +46,23 @@ class Funnel:
         """How many documents are queued."""
         return self._documents
 
-    def submit(self, batch: "Batch", *, timeout: float | None = None) -> Future[list[str]]:
+    def submit(self, batch: Batch, *, timeout: float | None = None) -> Future[list[str]]:
         """Add or replace documents, all or none. The result is their ids."""
-
-        def write() -> list[str]:
-            self._index.write(batch)
-            return list(batch.ids)
-
-        return self.run(write, len(batch), batch.size, timeout=timeout)
+        return self.run(
+            lambda transaction: transaction.put(batch).ids, len(batch), batch.bytes, timeout=timeout
+        )
 
     def delete(self, ids: Sequence[str], *, timeout: float | None = None) -> Future[int]:
         """Delete documents. The result is how many there were."""
-        return self.run(lambda: self._index.delete(*ids), len(ids), timeout=timeout)
+        return self.run(lambda _: self._index.delete(*ids), len(ids), timeout=timeout)
 
     def run(
-        self, write: Callable[[], Result], documents: int = 1, size: int = 0, *, timeout: float | None = None
+        self,
+        write: Callable[[Transaction], Result],
+        documents: int = 1,
+        size: int = 0,
+        *,
+        timeout: float | None = None,
     ) -> Future[Result]:
         """Call `write` inside a shared transaction. It is called again if another's fault rolls that back."""
         job = _Job(write, max(documents, 1), size, Future())
@@ -108,8 +110,8 @@ class Funnel:
 
     def _commit(self, jobs: list[_Job]) -> None:
         try:
-            with self._index.transaction():
-                results = [job.write() for job in jobs]
+            with self._index.writer.transaction() as transaction, transaction.changing():
+                results = [job.write(transaction) for job in jobs]
         except Exception as error:
             # A storage fault would meet each job again; any other belongs to one job, which must fail alone.
             for job in jobs:

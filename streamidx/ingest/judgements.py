@@ -10,8 +10,7 @@ from typing import Any
 from streamidx.engine.batch import checked_name
 from streamidx.errors import InputError
 from streamidx.ingest import tables
-from streamidx.ingest.csv_records import _rows as split_rows
-from streamidx.ingest.csv_records import typed
+from streamidx.ingest.csv_records import split_rows, typed
 from streamidx.ingest.fields import Place, Records, folded, listing
 from streamidx.ingest.folders import Home
 from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream

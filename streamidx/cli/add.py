@@ -1,0 +1,224 @@
+"""The `add` command, and the options that say how files are read and how a new index is made."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+import orjson
+
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import Command, WeightingFlags, weighting_options
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, notice
+from streamidx.errors import InputError, StreamidxError
+from streamidx.ingest import loading, reading
+from streamidx.ingest.fields import Skipped
+from streamidx.ingest.folders import Home
+from streamidx.ingest.formats import FORMATS
+from streamidx.ingest.options import ReadOptions
+from streamidx.scoring.weighting import Weighting
+from streamidx.store.sources import Reject
+from streamidx.text.analyzer import Analyzer
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
+
+_BAD_ROWS_SHOWN = 20
+_NAMES_SHOWN = 5
+
+_READING = [
+    click.option(
+        "--text", metavar="FIELD", multiple=True, help="The field with the text (text). Repeatable."
+    ),
+    click.option("--id", metavar="FIELD", help="The field with the id (id, if there is one)."),
+    click.option("--label", metavar="FIELD", help="The field with the label (label, if there is one)."),
+    click.option("--label-from-folder", is_flag=True, help="Label each document with its folder's name."),
+    click.option("--id-prefix", metavar="TEXT", help="Put this before every id read."),
+    click.option("--encoding", metavar="NAME", help="Of the files, such as gbk, utf-16 or cp1252 (utf-8)."),
+    click.option(
+        "--format",
+        type=click.Choice(list(FORMATS), case_sensitive=False),
+        metavar="NAME",
+        help=f"Read as this, whatever the name: {', '.join(FORMATS)}.",
+    ),
+]
+
+replace_option = click.option("--replace", is_flag=True, help="Let a row overwrite one from another file.")
+
+
+def reading_options(command: Command) -> Command:
+    """Gives a command --text, --id, --label, --encoding and the rest as one `options` argument."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        given = {field.name: value for field in fields(ReadOptions) if (value := arguments.pop(field.name))}
+        command(options=ReadOptions(**given), **arguments)
+
+    for option in reversed(_READING):
+        option(with_options)
+    return with_options
+
+
+def creation_options(command: Command) -> Command:
+    """Gives a command the flags that shape a new index as `settings`, which go to Index."""
+
+    @click.option(
+        "--analyzer",
+        metavar="NAME",
+        help='For a new index: standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
+    )
+    @click.option("--no-text", is_flag=True, help="For a new index: store term counts but not the text.")
+    @weighting_options
+    @wraps(command)
+    def with_settings(
+        analyzer: str | None, no_text: bool, weighting: WeightingFlags, **arguments: Any
+    ) -> None:
+        settings = {
+            "analyzer": analyzer and _analyzer(analyzer),
+            "weighting": weighting.over(Weighting()),
+            "store_text": False if no_text else None,
+        }
+        command(settings=settings, **arguments)
+
+    return with_settings
+
+
+def _analyzer(text: str) -> Analyzer:
+    if not text.lstrip().startswith("{"):
+        return Analyzer(text.lower())
+    try:
+        return Analyzer(**orjson.loads(text))
+    except (orjson.JSONDecodeError, TypeError) as error:
+        raise InputError(f"--analyzer: {error}") from None
+
+
+@click.command()
+@index_argument
+@click.argument("inputs", nargs=-1, required=True)
+@reading_options
+@click.option("--query", metavar="SQL", help="The rows to read from a database URL.")
+@replace_option
+@click.option("--prune", is_flag=True, help="Delete a file's earlier rows that it no longer has.")
+@creation_options
+@output_options
+def add(
+    db: str,
+    inputs: tuple[str, ...],
+    options: ReadOptions,
+    query: str | None,
+    replace: bool,
+    prune: bool,
+    settings: dict[str, Any],
+    output: Output,
+) -> None:
+    """Add or replace documents, creating DB if need be.
+
+    INPUTS are files, folders, SQLAlchemy URLs, or - for standard input. A table (JSON Lines, JSON, CSV, TSV,
+    Excel, Parquet) gives a document per row; a text, HTML, PDF, Word or e-mail file is one document. Adding a
+    file again changes only what differs. Bad rows are left out and named, and the exit status is then 1.
+
+    \b
+    Example:
+      streamidx add news.db articles.jsonl notes/
+      streamidx add mail.db mail.csv --text subject --text body --id key
+    """
+    report = loading.Report()
+    unreadable: list[str] = []
+
+    def on_problem(name: str, problem: InputError) -> None:
+        if isinstance(problem, Skipped):
+            report.skip(name, problem)
+        else:
+            unreadable.append(name)
+            notice(f"{name}: {problem}")
+
+    found = reading.find_inputs(inputs, Home(db), on_problem, query)
+    bad = _BadRows()
+    with open_index(db, "create", **settings) as index:
+        try:
+            with _progress(found) as on_bytes:
+                loading.load(
+                    index,
+                    found,
+                    options,
+                    report,
+                    replace=replace,
+                    prune=prune,
+                    on_reject=bad,
+                    on_bytes=on_bytes,
+                )
+        except StreamidxError as error:
+            raise type(error)(f"{error}; committed before that: {_summary(report)}") from error
+        except KeyboardInterrupt:
+            notice(f"Interrupted; committed before that: {_summary(report)}")
+            raise
+        _remarks(index, report, prune)
+    counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
+    extra = {"removed": sum(report.stale.values()) * prune, "rejected": report.counts["rejected"]}
+    output.record(counts | extra, [_summary(report)])
+    if failure := bad.verdict(db, len(unreadable), any(counts.values())):
+        raise InputError(failure)
+
+
+class _BadRows:
+    """Names what was left out, as it happens. The first line waits: if no other follows, it is the error."""
+
+    def __init__(self) -> None:
+        self._rows = self._files = 0
+        self._held: str | None = None
+
+    def __call__(self, reject: Reject) -> None:
+        self._files += reject.place is None
+        self._rows += reject.place is not None
+        if reject.place is None or self._rows <= _BAD_ROWS_SHOWN:
+            self._release()
+            self._held = f"{reading.where(reject.source, reject.place)}: {reject.reason}"
+            if self._rows + self._files > 1:
+                self._release()
+
+    def _release(self) -> None:
+        if self._held:
+            notice(self._held)
+        self._held = None
+
+    def verdict(self, db: str, unreadable: int, any_committed: bool) -> str | None:
+        files = self._files + unreadable
+        if self._held and self._rows + files == 1:
+            return self._held + "; the rest is committed" * any_committed
+        self._release()
+        parts = [counted(self._rows, "bad row")] * bool(self._rows)
+        parts += [f"all or part of {counted(files, 'file')}"] * bool(files)
+        more = f"; 'streamidx rejects {db}' lists them all" * (self._rows > _BAD_ROWS_SHOWN)
+        return f"left out {' and '.join(parts)}{more}" if parts else None
+
+
+@contextmanager
+def _progress(inputs: list[reading.Input]) -> Iterator[Callable[[int], object] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    total = sum(input.size for input in inputs) or None
+    with tqdm(total=total, unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
+        yield bar.update
+
+
+def _summary(report: loading.Report) -> str:
+    return ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
+
+
+def _remarks(index: "Index", report: loading.Report, pruned: bool) -> None:
+    for reason, names in report.skipped.items():
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+        notice(f"Skipped ({reason}): {', '.join(names[:_NAMES_SHOWN])}{more}")
+    for name, count in report.stale.items():
+        fate = "deleted" if pruned else "kept; --prune deletes such rows"
+        notice(f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
+    if report.labels - {None}:
+        for group in loading.labels_alike(index):
+            notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")

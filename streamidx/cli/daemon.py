@@ -1,0 +1,165 @@
+"""The `daemon` command, and `rejects`, which lists what was set aside."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from streamidx.cli.add import creation_options, reading_options, replace_option
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import POSITIVE, duration
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, notice, one_line
+from streamidx.ingest import loading
+from streamidx.ingest.daemon import Daemon, Plan
+from streamidx.ingest.funnel import Funnel
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.outlet import log
+from streamidx.ingest.reading import where
+from streamidx.ingest.watch import SETTLE_SECONDS
+from streamidx.store import sources
+from streamidx.web import serve
+
+
+@click.command()
+@index_argument
+@click.option("--watch", metavar="DIR", multiple=True, help="Keep the index equal to a folder. Repeatable.")
+@click.option("--tail", metavar="GLOB", multiple=True, help="Follow growing files; quote it. Repeatable.")
+@click.option("--stdin", is_flag=True, help="Read JSON Lines or plain lines from standard input.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen (127.0.0.1).")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, metavar="N", help="0 for any (8750).")
+@click.option(
+    "--token",
+    envvar="STREAMIDX_TOKEN",
+    help="Needed beyond loopback. Safer in the variable STREAMIDX_TOKEN, which other users cannot see.",
+)
+@click.option("--no-http", is_flag=True, help="Serve nothing.")
+@click.option("--max-age", metavar="SPAN", help="Delete documents older than this, such as 30d.")
+@click.option("--keep-last", type=POSITIVE, help="Delete all but the newest N documents.")
+@click.option(
+    "--settle",
+    metavar="SPAN",
+    default=f"{SETTLE_SECONDS:g}s",
+    help=f"How long a watched file must lie still before it is read ({SETTLE_SECONDS:g}s).",
+)
+@reading_options
+@replace_option
+@creation_options
+def daemon(
+    db: str,
+    watch: tuple[str, ...],
+    tail: tuple[str, ...],
+    stdin: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    no_http: bool,
+    max_age: str | None,
+    keep_last: int | None,
+    settle: str,
+    options: ReadOptions,
+    replace: bool,
+    settings: dict[str, Any],
+) -> None:
+    """Keep DB up to date from folders, growing files and standard input, and serve it over HTTP.
+
+    It runs until SIGTERM or Ctrl-C, and then commits what it has read. Bad records are set aside for
+    'streamidx rejects'.
+
+    \b
+    Example:
+      streamidx daemon news.db --watch inbox/ --tail 'logs/*.jsonl'
+    """
+    plan = Plan(
+        watch=watch,
+        tail=tail,
+        stdin=stdin,
+        serving=not no_http,
+        options=options,
+        replace=replace,
+        settle=duration(settle).total_seconds(),
+        max_age=None if max_age is None else duration(max_age),
+        keep_last=keep_last,
+    )
+    with ExitStack() as stack:
+        stop = stack.enter_context(_stop_on_signals())
+        stack.enter_context(_logging())
+        index = stack.enter_context(open_index(db, "create", once=False, **settings))
+        funnel = stack.enter_context(Funnel(index))
+        if plan.serving:
+            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token))
+            log.info("serving %s at %s", db, url)
+        Daemon(index, funnel, plan, stop).run()
+        log.info("stopping")
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+
+    def on_signal(number: int, frame: object) -> None:
+        # A second signal ends the process at once, which loses nothing that was committed.
+        signal.signal(number, signal.SIG_DFL)
+        if not stop.is_set():
+            stop.set()
+
+    before = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # File names and bad records come from outside, and must not forge lines of the log.
+        return one_line(super().formatMessage(record))
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    handler, logger = logging.StreamHandler(), logging.getLogger("streamidx")
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@click.command()
+@index_argument
+@click.option("--clear", is_flag=True, help="Forget them all instead.")
+@output_options
+def rejects(db: str, clear: bool, output: Output) -> None:
+    """List the records that `add` or the daemon could not index, each with its source and the reason.
+
+    A line from a tailed file or from standard input is kept, and is in the --json, --nl and --csv output.
+
+    \b
+    Example:
+      streamidx rejects news.db
+    """
+    with open_index(db, "write" if clear else "read") as index:
+        if clear:
+            notice(f"Forgot {counted(loading.clear_rejects(index), 'record')}")
+            return
+        with index.database.own_reader() as connection:
+            records = (_record(*row) for row in sources.rejects(connection))
+            lines = (
+                one_line(f"{r['added']} {where(r['source'], r['place'])}: {r['reason']}") for r in records
+            )
+            output.rows(["added", "source", "place", "reason", "record"], records, lines)
+
+
+def _record(added: int, reject: sources.Reject) -> dict[str, Any]:
+    moment = datetime.fromtimestamp(added // 1_000_000, UTC).isoformat()
+    text = None if reject.record is None else reject.record.decode(errors="backslashreplace")
+    return {"added": moment, **reject._asdict(), "record": text}

@@ -1,0 +1,131 @@
+"""Records from CSV and TSV."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any
+
+from streamidx.errors import InputError
+from streamidx.ingest import decoding, tables
+from streamidx.ingest.fields import Records, layout_of
+from streamidx.ingest.options import ReadOptions
+
+# No leading zero or plus sign and at most 15 digits: anything else is a code, which stays as typed.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+# 1,234 is left as text: it may be one and a bit, or over a thousand.
+_DECIMAL_COMMA = re.compile(r"-?(?:0,[0-9]+|[1-9][0-9]*,(?:[0-9]{1,2}|[0-9]{4,}))")
+_TRUTHS = {"true": True, "false": False}
+_LONGEST_HEADER = 1 << 16
+
+
+def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
+    """`separators` are tried on the header; the earlier wins a tie."""
+    csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD))
+    lines = _physical_lines(decoding.text_stream(file, options, newline=""), options)
+    top = _top(lines)
+    if not any(line.strip() for line in top):
+        return
+    separator, start = _dialect(top, separators, options)
+    rows = split_rows(chain(top[start:], lines), separator, start + 1)
+    _, header = next(rows)
+    if isinstance(header, InputError):
+        raise InputError(f"the header at line {start + 1}: {header}")
+    table = tables.Table(header, options, partial(typed, decimal_comma=separator != ","))
+    for number, cells in rows:
+        record = cells if isinstance(cells, InputError) else table.record(cells)
+        if record is not None:
+            yield number, record
+
+
+def typed(cell: str | None, decimal_comma: bool = False) -> Any:
+    """A number or a truth value if the cell plainly spells one, so that filters can compare it."""
+    if not cell or not (value := cell.strip()):
+        return None
+    if len(value) > 17:
+        return value
+    digits = value.replace(",", ".") if decimal_comma and _DECIMAL_COMMA.fullmatch(value) else value
+    if _NUMBER.fullmatch(digits):
+        return float(digits) if "." in digits else int(digits) if len(digits) <= 15 else value
+    return _TRUTHS.get(value.lower(), value)
+
+
+def _physical_lines(stream: IO[str], options: ReadOptions) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(stream.readline, decoding.MAX_RECORD), ""), 1):
+        if len(line) == decoding.MAX_RECORD:
+            raise decoding.too_long(f"line {number}")
+        if decoding.is_misdecoded(line):
+            raise decoding.wrong_encoding(options, number)
+        yield line
+
+
+def _top(lines: Iterator[str]) -> list[str]:
+    top: list[str] = []
+    size = 0
+    for line in islice(lines, tables.TOP_ROWS):
+        top.append(line)
+        if (size := size + len(line)) > decoding.BLOCK:
+            break
+    return top
+
+
+def _dialect(top: list[str], separators: str, options: ReadOptions) -> tuple[str, int]:
+    """The separator that cuts out a header with the text column in it, and that header's line."""
+    cut = {
+        separator: [_loose_cells(line[:_LONGEST_HEADER], separator) for line in top]
+        for separator in separators
+    }
+    found = [
+        (-tables.width(rows[start]), start, separators.index(separator))
+        for separator, rows in cut.items()
+        if (start := tables.find_header(rows, options)) is not None
+    ]
+    if not found:
+        # The separator is probably the one that gives the most lines more than one cell.
+        rows = max(cut.values(), key=lambda rows: sum(len(cells) > 1 for cells in rows))
+        layout_of([cell.strip() for cell in tables.likely_header(rows)], options, table=True)
+        raise InputError("cannot tell the header from the rows above it: remove those")
+    _, start, choice = min(found)
+    return separators[choice], start
+
+
+def _loose_cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def split_rows(
+    lines: Iterator[str], separator: str, number: int
+) -> Iterator[tuple[int, list[str] | InputError]]:
+    """Rows, each with the number of its first line."""
+    taken: list[str] = []
+    again: deque[str] = deque()
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while line := again.popleft() if again else next(lines, ""):
+            size = size + len(line) if taken else len(line)
+            if size > decoding.MAX_RECORD:
+                raise decoding.too_long(f"the row at line {number}")
+            taken.append(line)
+            yield line
+
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True):
+                yield number, cells
+                number += len(taken)
+                taken.clear()
+            return
+        except csv.Error:
+            if separator == "\t":
+                # Many programs write tab-separated text with no quoting, where a quote is a character.
+                again.extendleft(reversed(taken[1:]))
+                del taken[1:]
+                yield number, taken[0].rstrip("\r\n").split("\t")
+            else:
+                lost = f", which spoils the row up to line {number + len(taken) - 1}" * (len(taken) > 1)
+                yield number, InputError(f"a quoted cell is not closed properly{lost}")
+            number += len(taken)
+            taken.clear()

@@ -1,0 +1,151 @@
+"""The daemon: a thread for each source, all writing through one funnel."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from filelock import FileLock, Timeout
+
+from streamidx.engine.writer import Transaction
+from streamidx.errors import BusyError, InputError
+from streamidx.index import Index
+from streamidx.ingest import events, rotations, streams
+from streamidx.ingest.funnel import Funnel
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.outlet import Outlet, log
+from streamidx.ingest.tail import Tailer
+from streamidx.ingest.watch import SETTLE_SECONDS, Watcher
+from streamidx.store import documents, sources
+
+_EXPIRY_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a daemon reads and keeps. One that has nothing to do but read standard input ends with it."""
+
+    watch: Sequence[str] = ()
+    tail: Sequence[str] = ()
+    stdin: bool = False
+    serving: bool = False
+    options: ReadOptions = field(default_factory=ReadOptions)
+    replace: bool = False
+    settle: float = SETTLE_SECONDS
+    max_age: timedelta | None = None
+    keep_last: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.watch or self.tail or self.stdin or self.serving):
+            raise InputError("nothing to do: give --watch, --tail or --stdin, or leave out --no-http")
+        if self.tail or self.stdin:
+            streams.check_options(self.options)
+
+
+class Daemon:
+    """`run` returns once `stop` is set and the batches in hand are committed. A fault sets `stop` too."""
+
+    def __init__(self, index: Index, funnel: Funnel, plan: Plan, stop: threading.Event) -> None:
+        self._plan = plan
+        self._stop = stop
+        self._outlet = Outlet(index, funnel, stop, replace=plan.replace)
+        self._faults: list[Exception] = []
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            if self._plan.watch or self._plan.tail:
+                stack.enter_context(self._sole_follower())
+            threads = [threading.Thread(target=self._guarded, args=(task,)) for task in self._tasks()]
+            for thread in threads:
+                thread.start()
+                stack.callback(thread.join)
+            stack.callback(self._stop.set)
+            # Polled: a signal handler sets it in this thread, and could deadlock inside its `wait`.
+            while not self._stop.is_set():
+                time.sleep(0.2)
+                self._outlet.summarise()
+        if not self._faults:
+            self._expire()
+        self._outlet.summarise(now=True)
+        if self._faults:
+            raise self._faults[0]
+
+    def _sole_follower(self) -> ExitStack:
+        """Two daemons that followed one file would each add its lines."""
+        database, stack = self._outlet.index.database, ExitStack()
+        try:
+            stack.enter_context(FileLock(f"{database.path}-daemon", timeout=2))
+        except Timeout:
+            raise BusyError(f"another daemon is already watching or tailing for {database.name}") from None
+        return stack
+
+    def _tasks(self) -> list[Callable[[], None]]:
+        plan, outlet = self._plan, self._outlet
+        patterns = rotations.Patterns(plan.tail)
+        tasks: list[Callable[[], None]] = []
+        for root in _outermost(plan.watch):
+            watcher = Watcher(outlet, root, plan.options, plan.settle, patterns)
+            tasks.append(partial(events.keep_watching, watcher, self._stop))
+            log.info("watching %s", watcher.root)
+        if plan.tail:
+            tasks.append(Tailer(outlet, patterns, plan.options).run)
+            log.info(
+                "tailing %s%s",
+                ", ".join(plan.tail),
+                "" if patterns.survey((), ()) else " (no file matches yet)",
+            )
+        if plan.stdin:
+            tasks.append(self._read_stdin)
+        if plan.max_age is not None or plan.keep_last is not None:
+            tasks.append(self._keep_expiring)
+        return tasks
+
+    def _guarded(self, task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as fault:
+            self._faults.append(fault)
+            self._stop.set()
+
+    def _read_stdin(self) -> None:
+        plan = self._plan
+        streams.follow_pipe(sys.stdin.fileno(), self._outlet, plan.options)
+        if not self._stop.is_set():
+            log.info("standard input has ended")
+        if not (plan.watch or plan.tail or plan.serving):
+            self._stop.set()
+
+    def _keep_expiring(self) -> None:
+        while not self._stop.wait(_EXPIRY_SECONDS):
+            self._expire()
+
+    def _expire(self) -> None:
+        age, keep_last = self._plan.max_age, self._plan.keep_last
+        if age is None and keep_last is None:
+            return
+
+        def write(transaction: Transaction) -> int:
+            before = (
+                None
+                if age is None
+                else documents.microseconds(datetime.now(UTC)) - age // timedelta(microseconds=1)
+            )
+            sources.expire_rejects(transaction.connection, before, keep_last)
+            return transaction.expire(before, keep_last)
+
+        self._outlet.count(expired=self._outlet.commit(write))
+
+
+def _outermost(roots: Sequence[str]) -> list[str]:
+    """A folder inside another is watched already."""
+    real = {os.path.join(os.path.realpath(root), ""): root for root in roots}
+    return [
+        root
+        for path, root in real.items()
+        if not any(path != other and path.startswith(other) for other in real)
+    ]

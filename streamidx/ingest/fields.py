@@ -1,0 +1,155 @@
+"""From a record's fields to a document's text, id, metadata and label."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from streamidx.errors import InputError
+from streamidx.ingest.options import ReadOptions
+
+# A line or row number, words such as "sheet Notes, row 4", or None for a file as a whole.
+Place = int | str | None
+# The arguments of Batch.append: text, id, metadata, label.
+Row = tuple[Any, Any, dict[str, Any] | None, Any]
+# What a reader yields. An error in place of a record spoils that record only.
+Records = Iterator[tuple[Place, Any]]
+Rows = Iterator[tuple[Place, Row | InputError]]
+
+_MOST_LAYOUTS = 1000
+
+
+class Skipped(InputError):
+    """Something that holds no documents was passed over. It is reported, and is no failure."""
+
+
+class Layout(NamedTuple):
+    """The fields that hold the text, the id and the label, spelt as in the file."""
+
+    text: list[str]
+    id: str | None
+    label: str | None
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listing(names: Iterable[Any]) -> str:
+    shown = [repr(str(name)[:40]) for name in names]
+    return ", ".join(shown[:30]) + ", ..." * (len(shown) > 30) if shown else "none"
+
+
+def layout_of(names: Iterable[str], options: ReadOptions, *, table: bool = False) -> Layout:
+    """Find the fields in any letter case. A table must have each one named; a JSON record may lack some."""
+    names = list(names)
+    noun = "column" if table else "field"
+
+    def find(wanted: str, option: str, required: bool) -> str | None:
+        found = [name for name in names if name == wanted] or [
+            n for n in names if folded(n) == folded(wanted)
+        ]
+        if len(found) > 1:
+            raise InputError(f"more than one {noun} is named {wanted!r}: {listing(found)}")
+        if required and not found:
+            raise InputError(
+                f"no {noun} {wanted!r} (found: {listing(names)}); name the right one with {option}"
+            )
+        return found[0] if found else None
+
+    text = [name for wanted in options.text if (name := find(wanted, "--text", table)) is not None]
+    if not text:
+        find(options.text[0], "--text", True)
+    id = find(options.id or "id", "--id", options.id is not None)
+    label = find(options.label or "label", "--label", table and options.label is not None)
+    return Layout(text, id, label)
+
+
+def clean_label(label: Any) -> Any:
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", label.strip()) or None
+    return str(label).lower() if isinstance(label, bool) else _whole(label)
+
+
+class Fields:
+    """Turns records into rows. The search for fields is done once for each set of names."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._saw_label = False
+
+    @property
+    def lacks_label(self) -> bool:
+        """Whether there were records, and none had the label's field."""
+        return bool(self._layouts) and not self._saw_label
+
+    def rows(self, records: Records) -> Rows:
+        layouts, prefix = self._layouts, self._options.id_prefix
+        for place, record in records:
+            if type(record) is not dict:
+                yield place, _other(record)
+                continue
+            try:
+                texts, id_field, label_field = layouts.get(tuple(record)) or self._learn(record)
+                id = None if id_field is None else record[id_field]
+                label = None if label_field is None else record[label_field]
+                text = record.pop(texts[0]) if len(texts) == 1 else _joined(record, texts)
+                if text is None:
+                    raise InputError(f"{texts[0]!r} is null")
+            except InputError as error:
+                yield place, error
+                continue
+            if id_field is not None:
+                record.pop(id_field, None)
+                if type(id) is not str:
+                    id = _whole(id)
+                if id == "":
+                    id = None
+                elif prefix and type(id) in (str, int):
+                    id = f"{prefix}{id}"
+            if label_field is not None:
+                record.pop(label_field, None)
+                label = clean_label(label)
+            if "metadata" in record:
+                record = _unwrapped(record)
+            yield place, (text, id, record or None, label)
+
+    def _learn(self, record: dict[str, Any]) -> Layout:
+        if len(self._layouts) >= _MOST_LAYOUTS:
+            self._layouts.clear()
+        layout = self._layouts[tuple(record)] = layout_of(record, self._options)
+        self._saw_label |= layout.label is not None
+        return layout
+
+
+def _other(record: Any) -> Row | InputError:
+    if isinstance(record, InputError):
+        return record
+    if isinstance(record, str):
+        return record, None, None, None
+    return InputError(
+        f"expected a JSON object or string, not {'null' if record is None else type(record).__name__}"
+    )
+
+
+def _joined(record: dict[str, Any], names: list[str]) -> str | None:
+    parts = {name: part for name in names if (part := record.pop(name, None)) is not None}
+    for name, part in parts.items():
+        if not isinstance(part, str):
+            raise InputError(f"{name!r} must be a string, not {type(part).__name__}")
+    return "\n\n".join(filter(None, parts.values())) if parts else None
+
+
+def _whole(value: Any) -> Any:
+    # Data frames write the integers of a column with gaps as 1.0, 2.0, ...
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
+    """An object named `metadata` is the metadata itself, as in an export. The index sets `added` anew."""
+    inner = record["metadata"]
+    if inner is not None and type(inner) is not dict:
+        return record
+    del record["metadata"]
+    record.pop("added", None)
+    return record | (inner or {})

@@ -1,0 +1,119 @@
+"""Whole files into an index: the work of `streamidx add`, and of a watched folder."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
+from streamidx.index import Index
+from streamidx.ingest.fields import Skipped
+from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
+from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
+from streamidx.query import stored
+from streamidx.store import sources
+from streamidx.store.sources import Reject
+
+Found = TypeVar("Found")
+
+
+def consult(index: Index, query: Callable[[sqlite3.Connection], Found]) -> Found:
+    """Read the last commit without holding up searches."""
+    return stored.on_long_snapshot(index.reader, query)
+
+
+def parcels_of(
+    index: Index,
+    input: Input,
+    options: ReadOptions,
+    *,
+    seen_before: bool,
+    most: int = BULK_DOCUMENTS,
+    on_bytes: Callable[[int], object] | None = None,
+) -> Iterator[Parcel]:
+    """An input's rows, in one parcel or more. Only for one `seen_before` are its ids gathered."""
+    rows = read_rows(input, options, on_bytes)
+    earlier = None
+    present: set[str] = set()
+    any_bad = False
+    parcel = Parcel(input.name, opens=True)
+    while True:
+        parcel.closes = not parcel.fill(rows, most, BULK_BYTES)
+        any_bad |= bool(parcel.bad)
+        if input.name != STDIN_NAME and None in parcel.batch.ids:
+            earlier = earlier or consult(index, partial(Earlier, source=input.name, marks=NUMBERED + TAILED))
+            earlier.name_rows(parcel.batch)
+        if seen_before:
+            present.update(parcel.batch.ids)
+        # A file that cannot be read says nothing about which documents it has.
+        if parcel.closes and seen_before and not parcel.failed and (present or not any_bad):
+            parcel.present = present
+        yield parcel
+        if parcel.closes:
+            return
+        parcel = Parcel(input.name)
+
+
+@dataclass
+class Report:
+    """What a load has committed so far. `skipped` maps a reason to the names it applies to."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    stale: dict[str, int] = field(default_factory=dict)
+    labels: set[str | None] = field(default_factory=set)
+
+    def skip(self, name: str, why: Skipped | str) -> None:
+        self.skipped.setdefault(str(why), []).append(name)
+
+    def count(self, parcel: Parcel, receipt: Receipt) -> None:
+        self.counts.update(asdict(receipt.tally), rejected=len(receipt.rejects))
+        self.labels.update(parcel.batch.labels)
+        if receipt.stale:
+            self.stale[parcel.source] = receipt.stale
+        for place, why in parcel.skipped:
+            self.skip(where(parcel.source, place), why)
+
+
+def load(
+    index: Index,
+    inputs: list[Input],
+    options: ReadOptions,
+    report: Report,
+    *,
+    replace: bool = False,
+    prune: bool = False,
+    on_reject: Callable[[Reject], object],
+    on_bytes: Callable[[int], object] | None = None,
+) -> None:
+    """Add every input. `report` is filled as commits return, so it is right after an error too."""
+    known = consult(index, sources.names)
+    parcels = (
+        parcel
+        for input in inputs
+        for parcel in parcels_of(index, input, options, seen_before=input.name in known, on_bytes=on_bytes)
+    )
+    for group in grouped(parcels, BULK_DOCUMENTS, BULK_BYTES):
+        with index.writer.transaction() as transaction, transaction.changing():
+            receipts = [deliver(transaction, parcel, replace=replace, prune=prune) for parcel in group]
+        for parcel, receipt in zip(group, receipts, strict=True):
+            report.count(parcel, receipt)
+            for reject in receipt.rejects:
+                on_reject(reject)
+
+
+def labels_alike(index: Index) -> list[list[str]]:
+    """Groups of the index's labels that differ only in letter case."""
+    groups: dict[str, list[str]] = {}
+    for label in sorted(consult(index, sources.labels)):
+        groups.setdefault(label.casefold(), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def clear_rejects(index: Index) -> int:
+    with index.writer.transaction() as transaction, transaction.changing():
+        return sources.clear_rejects(transaction.connection)

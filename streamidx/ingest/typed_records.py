@@ -1,0 +1,132 @@
+"""Records from tables whose cells have types: Excel, Parquet and other databases."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from datetime import datetime, time
+from itertools import chain, islice
+from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from streamidx.errors import InputError
+from streamidx.ingest import tables
+from streamidx.ingest.csv_records import typed
+from streamidx.ingest.documents import check_unzipped_size
+from streamidx.ingest.fields import Records, Skipped, layout_of
+from streamidx.ingest.options import ReadOptions
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+_FETCH_ROWS = 1000
+_URL = re.compile(r"[a-zA-Z][\w+]+://")
+
+
+def read_excel(file: IO[bytes], options: ReadOptions) -> Records:
+    """Every sheet that has the text column."""
+    import openpyxl
+
+    check_unzipped_size(file)
+    # It warns of styles and extensions that it would not write back.
+    warnings.filterwarnings("ignore", module="openpyxl")
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    headless: dict[str, tables.Cells] = {}
+    found = False
+    for sheet in book.worksheets:
+        # Some programs state a sheet's size wrongly, which would cut its rows off.
+        sheet.reset_dimensions()
+        rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+        top = list(islice(rows, tables.TOP_ROWS))
+        start = tables.find_header(top, options)
+        if start is None:
+            if tables.width(header := tables.likely_header(top)):
+                headless[sheet.title] = header
+            continue
+        found = True
+        table = tables.Table(top[start], options, _sheet_value)
+        for number, cells in enumerate(chain(top[start + 1 :], rows), start + 2):
+            # A sheet does not store the empty cells at the end of a row.
+            cells += [None] * (len(top[start]) - len(cells))
+            if (record := table.record(cells)) is not None:
+                yield f"sheet {sheet.title}, row {number}", record
+    if headless and not found:
+        names = [str(cell) for header in headless.values() for cell in header if cell is not None]
+        layout_of(names, options, table=True)
+        raise InputError("cannot tell the header from the rows above it: remove those")
+    for title in headless:
+        yield f"sheet {title}", Skipped(f"it has no column {options.text[0]!r}")
+
+
+def _shown(cell: Any) -> Any:
+    value = cell.value
+    if type(value) is int and len(cell.number_format) > 1 and not cell.number_format.strip("0"):
+        return str(value).zfill(len(cell.number_format))
+    # Excel has no type for a day.
+    return value.date() if isinstance(value, datetime) and value.time() == time() else value
+
+
+def _sheet_value(cell: Any) -> Any:
+    return typed(cell) if isinstance(cell, str) else tables.json_value(cell)
+
+
+def read_parquet(file: IO[bytes], options: ReadOptions) -> Records:
+    from pyarrow.parquet import ParquetFile
+
+    parquet = ParquetFile(file, buffer_size=1 << 20)
+    batches = parquet.iter_batches(_FETCH_ROWS)
+    rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch), strict=True))
+    yield from _records(parquet.schema_arrow.names, rows, options)
+
+
+def is_url(argument: str) -> bool:
+    return _URL.match(argument) is not None
+
+
+def public_url(url: str) -> str:
+    """The URL without its user, password and parameters, which may hold a password too."""
+    parsed = _parsed(url)
+    port = f":{parsed.port}" if parsed.port else ""
+    return f"{parsed.get_backend_name()}://{parsed.host or ''}{port}/{parsed.database or ''}"
+
+
+def _parsed(url: str) -> "URL":
+    from sqlalchemy import exc, make_url
+
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        parsed = None
+    # With a bare @ in the password, the rest of the password would pass for the host.
+    if parsed is None or (parsed.host and "@" in f"{parsed.host}{parsed.database}"):
+        raise InputError("a database URL looks like postgresql://user:password@host/name, with %40 for an @")
+    return parsed
+
+
+def read_query(url: str, query: str, options: ReadOptions) -> Records:
+    import sqlalchemy
+
+    parsed = _parsed(url)
+    if parsed.get_backend_name() == "sqlite" and parsed.database and "uri" not in parsed.query:
+        # Otherwise a mistyped path would leave an empty database behind.
+        location = f"file:{quote(parsed.database)}"
+        parsed = parsed.set(database=location).update_query_dict({"mode": "ro", "uri": "true"})
+    try:
+        engine = sqlalchemy.create_engine(parsed, poolclass=sqlalchemy.NullPool)
+        with engine.connect() as connection:
+            streaming = connection.execution_options(yield_per=_FETCH_ROWS, no_parameters=True)
+            result = streaming.exec_driver_sql(query)
+            yield from _records(list(result.keys()), result, options)
+    except ImportError as error:
+        raise InputError(f"its database driver is not installed: pip install {error.name}") from None
+    except sqlalchemy.exc.SQLAlchemyError as error:
+        message = str(getattr(error, "orig", None) or error.args[0]).strip().partition("\n")[0]
+        raise InputError(message.replace(parsed.password, "***") if parsed.password else message) from None
+
+
+def _records(
+    names: list[str], rows: Iterable[tables.Cells], options: ReadOptions
+) -> Iterator[tuple[str, Any]]:
+    table = tables.Table(names, options, tables.json_value)
+    for number, cells in enumerate(rows, 1):
+        if (record := table.record(cells)) is not None:
+            yield f"row {number}", record

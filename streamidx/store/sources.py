@@ -1,0 +1,165 @@
+"""The tables of ingestion: where documents came from, how far tailed files are read, and bad records."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from streamidx.store.documents import json_list
+
+
+class Watched(NamedTuple):
+    """A watched file as it was last read."""
+
+    stamp: str
+    volume: str
+    trouble: str | None = None
+
+
+class Position(NamedTuple):
+    """How far one tailed file has been read. `line` counts the whole lines before that point."""
+
+    id: str
+    source: str
+    inode: str
+    bytes: int = 0
+    line: int = 0
+    skipping: bool = False
+    format: str | None = None
+    fingerprint: str = ""
+    retired: int | None = None
+
+
+class Reject(NamedTuple):
+    """A record that was set aside. `record` is kept only if its source cannot be read again."""
+
+    source: str
+    place: str | None
+    reason: str
+    record: bytes | None = None
+
+
+def number(connection: sqlite3.Connection, name: str) -> int:
+    """A source's value for `documents.source`; a new name gets one."""
+    if rows := connection.execute("SELECT id FROM sources WHERE name = ?", (name,)).fetchall():
+        return rows[0][0]
+    return connection.execute("INSERT INTO sources (name) VALUES (?) RETURNING id", (name,)).fetchall()[0][0]
+
+
+def names(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sources")}
+
+
+def forget(connection: sqlite3.Connection, name: str) -> None:
+    """Drop a source that has no documents left."""
+    connection.execute("DELETE FROM sources WHERE name = ?", (name,))
+    clear_rereadable_rejects(connection, name)
+
+
+def other_owners(
+    connection: sqlite3.Connection, ids: Sequence[str | None], source: int | None
+) -> dict[str, str]:
+    """For those of the ids that came from another source, its name."""
+    anyone_else = connection.execute(
+        "SELECT EXISTS (SELECT 1 FROM documents WHERE source < ?1)"
+        " OR EXISTS (SELECT 1 FROM documents WHERE source > ?1)",
+        (source or 0,),
+    ).fetchall()[0][0]
+    if not anyone_else:
+        return {}
+    rows = connection.execute(
+        "SELECT documents.id, name FROM json_each(?) CROSS JOIN documents ON documents.id = value"
+        " CROSS JOIN sources ON sources.id = source WHERE source != ?",
+        (json_list(ids), source or 0),
+    )
+    return dict(rows)
+
+
+def take_over(connection: sqlite3.Connection, ids: Sequence[str], source: int | None) -> None:
+    connection.execute(
+        "UPDATE documents SET source = ? WHERE id IN (SELECT value FROM json_each(?))",
+        (source, json_list(ids)),
+    )
+
+
+def documents_from(connection: sqlite3.Connection, source: int) -> Iterator[tuple[int, str]]:
+    """(seq, id)"""
+    return connection.execute("SELECT seq, id FROM documents WHERE source = ?", (source,))
+
+
+def documents_starting(
+    connection: sqlite3.Connection, prefix: str
+) -> Iterator[tuple[str, str | bytes, str, str]]:
+    """(id, text or its digest, metadata, label) for the ids that begin with `prefix`, newest first."""
+    return connection.execute(
+        "SELECT id, coalesce(text, digest), metadata, label FROM documents WHERE seq IN"
+        " (SELECT seq FROM documents WHERE id > ?1 AND id < ?1 || char(1114111)) ORDER BY seq DESC",
+        (prefix,),
+    )
+
+
+def labels(connection: sqlite3.Connection) -> set[str]:
+    return {
+        label for (label,) in connection.execute("SELECT DISTINCT label FROM documents WHERE label NOT NULL")
+    }
+
+
+def watched(connection: sqlite3.Connection) -> dict[str, Watched]:
+    rows = connection.execute("SELECT name, stamp, volume, trouble FROM sources WHERE stamp NOT NULL")
+    return {row[0]: Watched(*row[1:]) for row in rows}
+
+
+def save_watched(connection: sqlite3.Connection, files: dict[str, Watched]) -> None:
+    connection.executemany(
+        "UPDATE sources SET stamp = ?, volume = ?, trouble = ? WHERE name = ?",
+        [(*file, name) for name, file in files.items()],
+    )
+
+
+def positions(connection: sqlite3.Connection) -> list[Position]:
+    return [Position(*row) for row in connection.execute("SELECT * FROM positions")]
+
+
+def save_positions(connection: sqlite3.Connection, changed: Iterable[Position]) -> None:
+    connection.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", changed)
+
+
+def drop_positions(connection: sqlite3.Connection, ids: Iterable[str]) -> None:
+    connection.executemany("DELETE FROM positions WHERE id = ?", [(id,) for id in ids])
+
+
+def add_rejects(connection: sqlite3.Connection, rejects: Iterable[Reject]) -> None:
+    now = time.time_ns() // 1000
+    connection.executemany(
+        "INSERT INTO rejects (added, source, place, reason, record) VALUES (?, ?, ?, ?, ?)",
+        [(now, *reject) for reject in rejects],
+    )
+
+
+def rejects(connection: sqlite3.Connection) -> Iterator[tuple[int, Reject]]:
+    """Oldest first, each with its time in microseconds."""
+    for row in connection.execute("SELECT added, source, place, reason, record FROM rejects ORDER BY id"):
+        yield row[0], Reject(*row[1:])
+
+
+def clear_rereadable_rejects(connection: sqlite3.Connection, source: str) -> None:
+    connection.execute("DELETE FROM rejects WHERE source = ? AND record IS NULL", (source,))
+
+
+def clear_rejects(connection: sqlite3.Connection) -> int:
+    return connection.execute("DELETE FROM rejects").rowcount
+
+
+def expire_rejects(connection: sqlite3.Connection, before: int | None, keep_last: int | None) -> None:
+    # Both walk the table from one end and stop early, as ids follow the order of arrival.
+    if before is not None:
+        connection.execute(
+            "DELETE FROM rejects WHERE id <"
+            " coalesce((SELECT id FROM rejects WHERE added >= ? ORDER BY id), 1 << 62)",
+            (before,),
+        )
+    if keep_last is not None:
+        connection.execute(
+            "DELETE FROM rejects WHERE id <= (SELECT id FROM rejects ORDER BY id DESC LIMIT 1 OFFSET ?)",
+            (keep_last,),
+        )
