@@ -38,7 +38,8 @@ class Heads(NamedTuple):
     ends: Array  # int64, by row
     norms: Array  # float64, by row
     cuts: Array  # int64, by row: the rank of the head's last term, or 0 if it has none
-    sketches: Array  # uint8, BUCKETS by row: of the tail
+    sketches: Array  # uint8, BUCKETS by row: of head and tail
+    tail_sketches: Array  # uint8, BUCKETS by row
     ranks: Array  # int64, by entry: df << 32 | term
     values: Array  # float32, by entry: in the unit vector
     rests: Array  # float32, by entry: the norm of all that follows
@@ -61,8 +62,6 @@ class Space(NamedTuple):
     sums: Array  # float64, by place
     candidates: Array  # uint32, one more than there are places
     pull: Array  # float64, by term
-    squares: Array  # float64, BUCKETS
-    sketch: Array  # uint8, BUCKETS
     pairs: Array  # int64: earlier row << 32 | later row
     scores: Array  # float64, by pair
 
@@ -86,10 +85,10 @@ def _sift_down(ranks: Array, values: Array, size: int, at: int) -> None:
 
 
 @inlined
-def _drain_sketch(squares: Array, sketch: Array) -> None:
-    for bucket in range(BUCKETS):
-        sketch[bucket] = math.ceil(math.sqrt(squares[bucket]) * _SKETCH_UNIT)
-        squares[bucket] = 0.0
+def _write_sketch(squares: Array, total: float, sketches: Array, row: int) -> None:
+    sketch, scale = sketches[row * BUCKETS : (row + 1) * BUCKETS], _SKETCH_UNIT**2 / total
+    for bucket in range(len(sketch)):
+        sketch[bucket] = int(math.sqrt(squares[bucket] * scale)) + 1
 
 
 @Kernel
@@ -126,9 +125,14 @@ def cut_heads(
         if at == heads.starts[row]:
             continue
         heads.ends[row], heads.norms[row], heads.cuts[row] = at, norm, heads.ranks[at - 1]
+        for bucket in range(BUCKETS):
+            squares[bucket] = 0.0
         for i in range(size):
-            squares[ranks[i] % BUCKETS] += values[i] * values[i] / total
-        _drain_sketch(squares, heads.sketches[row * BUCKETS : (row + 1) * BUCKETS])
+            squares[ranks[i] & BUCKETS - 1] += values[i] * values[i]
+        _write_sketch(squares, total, heads.tail_sketches, row)
+        for i in range(heads.starts[row], at):
+            squares[heads.ranks[i] & BUCKETS - 1] += heads.values[i] * total * heads.values[i]
+        _write_sketch(squares, total, heads.sketches, row)
 
 
 @Kernel
@@ -170,20 +174,19 @@ def _gather(heads: Heads, lists: Lists, space: Space, place: int) -> int:
 
 
 @subroutine
-def _spread(vectors: Vectors, space: Space, row: int, norm: float) -> None:
-    """Set `pull` and `sketch` to the whole row's."""
+def _set_pull(vectors: Vectors, pull: Array, row: int, scale: float) -> None:
     for entry in range(vectors.rows.starts[row], vectors.rows.starts[row + 1]):
-        term, value = vectors.rows.terms[entry], _value(vectors, entry) / norm
-        space.pull[term] = value * vectors.weights[term]
-        space.squares[term % BUCKETS] += (vectors.df[term] > 1) * value * value
-    _drain_sketch(space.squares, space.sketch)
+        term = vectors.rows.terms[entry]
+        pull[term] = scale * _value(vectors, entry) * vectors.weights[term]
 
 
 @inlined
-def _sketch_bound(sketch: Array, sketches: Array, row: int) -> float:
-    other, total = sketches[row * BUCKETS : (row + 1) * BUCKETS], 0
+def _sketch_bound(heads: Heads, row: int, mate: int) -> float:
+    """At least the product of a row and its mate's tail."""
+    whole = heads.sketches[row * BUCKETS : (row + 1) * BUCKETS]
+    tail, total = heads.tail_sketches[mate * BUCKETS : (mate + 1) * BUCKETS], 0
     for bucket in range(BUCKETS):
-        total += (sketch[bucket] & 0xFF) * (other[bucket] & 0xFF)  # Signed, or numba would sum floats.
+        total += (whole[bucket] & 0xFF) * (tail[bucket] & 0xFF)  # Signed, or numba would sum floats.
     return total / _SKETCH_UNIT**2
 
 
@@ -215,18 +218,19 @@ def join(
             sums[other] *= is_kept
             candidates[kept] = other
             kept += is_kept
-        place += 1
-        if not kept:
-            continue
-        _spread(vectors, space, row, heads.norms[row])
+        close = 0
         for other in candidates[:kept]:
             mate = lists.rows[other]
-            bound = sums[other] + _sketch_bound(space.sketch, heads.sketches, mate)
+            candidates[close] = mate
+            close += sums[other] + _sketch_bound(heads, row, mate) >= loose
             sums[other] = 0.0
-            if bound >= loose and (wanted[row] or wanted[mate]):
-                score = rounded(_dot(vectors, space.pull, mate) / heads.norms[mate])
-                space.pairs[found], space.scores[found] = min(row, mate) << 32 | max(row, mate), score
-                found += score >= floor
-        for term in vectors.rows.terms[vectors.rows.starts[row] : vectors.rows.starts[row + 1]]:
-            space.pull[term] = 0.0
+        if close:
+            _set_pull(vectors, space.pull, row, 1 / heads.norms[row])
+            for mate in candidates[:close]:
+                if wanted[row] or wanted[mate]:
+                    score = rounded(_dot(vectors, space.pull, mate) / heads.norms[mate])
+                    space.pairs[found], space.scores[found] = min(row, mate) << 32 | max(row, mate), score
+                    found += score >= floor
+            _set_pull(vectors, space.pull, row, 0.0)
+        place += 1
     return place, found

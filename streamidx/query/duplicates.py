@@ -135,9 +135,15 @@ def _heads(vectors: Vectors, live: Array, size: int, floor: float, workers: int)
     jit.expect(20 * entries)
     # A job packs its heads from where its rows' entries start. Room that is never written costs no memory.
     heads = Heads(
-        *(np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.float64, np.int64)),
-        np.empty(size * BUCKETS, np.uint8),
-        *(np.empty(entries, dtype) for dtype in (np.int64, np.float32, np.float32)),
+        starts=np.zeros(size, np.int64),
+        ends=np.zeros(size, np.int64),
+        norms=np.empty(size),
+        cuts=np.zeros(size, np.int64),
+        sketches=np.empty(size * BUCKETS, np.uint8),
+        tail_sketches=np.empty(size * BUCKETS, np.uint8),
+        ranks=np.empty(entries, np.int64),
+        values=np.empty(entries, np.float32),
+        rests=np.empty(entries, np.float32),
     )
     jobs = min(len(live), workers * _JOBS_PER_THREAD, 1 + entries // _ENTRIES_PER_JOB)
 
@@ -155,8 +161,6 @@ def _space(size: int, terms: int) -> Space:
         sums=np.zeros(size),
         candidates=np.empty(size + 1, np.uint32),
         pull=np.zeros(terms),
-        squares=np.zeros(BUCKETS),
-        sketch=np.empty(BUCKETS, np.uint8),
         pairs=np.empty(size + _SPARE_PAIRS, np.int64),
         scores=np.empty(size + _SPARE_PAIRS),
     )
