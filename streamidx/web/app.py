@@ -168,7 +168,7 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics) -> No
 def _add_description(app: FastAPI, has_token: bool) -> str:
     @app.get("/openapi.json", name="openapi", include_in_schema=False)
     def description() -> Response:
-        models = [replies.NewDocument, *(verb.takes for verb in verbs.VERBS)]
+        models: list[Any] = [replies.NewDocument, *(verb.takes for verb in verbs.VERBS)]
         return _reply(openapi.describe(app, models, has_token))
 
     return "/openapi.json"

@@ -19,6 +19,7 @@ from streamidx.web.backend import Backend
 
 # How long a client that has stalled in mid-request may hold up the shutdown.
 GRACE_SECONDS = 30
+MAX_HEAD_BYTES = 64 << 10
 
 
 @contextmanager
@@ -32,6 +33,10 @@ def running(index: Index, funnel: Funnel, host: str, port: int, token: str | Non
     ):
         config = uvicorn.Config(
             application(backend, token),
+            # Left to choose, uvicorn takes httptools where installed, which puts no limit on headers.
+            http="h11",
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+            loop="asyncio",
             ws="none",
             lifespan="off",
             log_config=None,
