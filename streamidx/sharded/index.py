@@ -1,0 +1,242 @@
+"""The public face of a sharded index. It only passes calls on."""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+from distributed import Client
+
+from streamidx.engine.batch import Batch, checked_name, is_name
+from streamidx.engine.settings import Asked
+from streamidx.errors import InputError
+from streamidx.index import Id, Where
+from streamidx.query.search import Options, checked_text, checked_texts
+from streamidx.query.stored import Stats
+from streamidx.records import Document, Explanation, Hit
+from streamidx.scoring.weighting import CLASS_AWARE, Weighting
+from streamidx.sharded import ranking, writes
+from streamidx.sharded.cluster import Cluster
+from streamidx.sharded.routing import shard_of
+from streamidx.sharded.shard import Shard
+from streamidx.sharded.transport import Transport
+from streamidx.store.shards import page
+from streamidx.text.analyzer import Analyzer
+
+MOST_SHARDS = 10_000
+# From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,
+# and the batch need not run during a turn, when writers wait.
+_LONG_BATCH = 64
+_PAGE = 500
+
+
+class ShardedIndex:
+    """An Index spread over the workers of a Dask cluster, with the scores of a single one.
+
+    `directory` is a path on each worker's own disk. With `shards`, the index is created if no worker has
+    any of it; without, it must exist. `client` is a Dask Client or a scheduler's address, by default the
+    current client. A call waits up to `timeout` seconds for other clients. Methods mean what Index's do.
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        shards: int | None = None,
+        *,
+        client: Client | str | None = None,
+        analyzer: Analyzer | str | None = None,
+        weighting: Weighting | None = None,
+        store_text: bool | None = None,
+        timeout: float = 120,
+    ) -> None:
+        if not isinstance(directory, str | os.PathLike) or not (path := os.fspath(directory)) or "\0" in path:
+            raise InputError(f"directory must name a folder, not {directory!r}")
+        if shards is not None:
+            if isinstance(shards, bool) or not isinstance(shards, Integral) or not 1 <= shards <= MOST_SHARDS:
+                raise InputError(f"shards must be a whole number from 1 to {MOST_SHARDS:,}, not {shards!r}")
+            shards = int(shards)
+        if not isinstance(timeout, int | float) or not timeout >= 0:
+            raise InputError(f"timeout must be a number of seconds, not {timeout!r}")
+        asked = Asked(analyzer, weighting and _plain(weighting), store_text)
+        self.directory = os.path.abspath(path)
+        transport = Transport(client, self.directory, timeout)
+        try:
+            self.cluster = Cluster(transport, asked, shards)
+        except BaseException:
+            transport.close()
+            raise
+        self.analyzer, self.weighting, self.store_text = self.cluster.settings
+        self.shards = len(self.cluster.numbers)
+
+    def close(self) -> None:
+        """Close this handle. The workers keep the shards in memory for the next one; see `unload`."""
+        self.cluster.transport.close()
+
+    def unload(self) -> None:
+        """Have the workers close the shards' files and free their memory."""
+        self.cluster.unload()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"ShardedIndex({self.directory!r}, shards={self.shards})"
+
+    # Writing
+
+    def add(
+        self,
+        text: str,
+        *,
+        id: Id | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        label: Id | None = None,
+    ) -> str:
+        batch = Batch()
+        batch.append(text, id, metadata, label)
+        writes.put(self.cluster, batch)
+        return batch.ids[0]
+
+    def add_many(
+        self, documents: Iterable[Any], *, batch_size: int | None = None, progress: bool = False
+    ) -> int:
+        """Also takes a Dask bag of documents, or a Dask dataframe with a column `text`."""
+        return writes.add_many(self.cluster, documents, batch_size, progress)
+
+    def delete(self, *ids: Id) -> int:
+        return writes.delete(self.cluster, [checked_name("id", id) for id in filter(is_name, ids)])
+
+    def delete_where(self, where: Where) -> int:
+        return sum(writes.on_each(self.cluster, "delete_where", where))
+
+    def expire(self, older_than: timedelta | datetime | None = None, keep_last: int | None = None) -> int:
+        return writes.expire(self.cluster, older_than, keep_last)
+
+    # Documents
+
+    def get(self, id: Id) -> Document | None:
+        return self._look_up("get", id) if is_name(id) else None
+
+    def __contains__(self, id: Id) -> bool:
+        return is_name(id) and self._look_up("__contains__", id)
+
+    def __len__(self) -> int:
+        with self.cluster.located() as shards, shards.transport.turn():
+            return sum(shards.each(partial(Shard.call, method="__len__")))
+
+    def documents(self) -> Iterator[Document]:
+        """Every document, in order of arrival. It is read in pages, so writes made meanwhile may show."""
+        return (document for _, _, document in heapq.merge(*map(self._pages, range(self.shards))))
+
+    # Searching
+
+    def search(self, query: str, k: int = 10, **options: Any) -> list[Hit]:
+        return self.search_many([checked_text("the query", query)], k, **options)[0]
+
+    def search_many(
+        self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        """`threads` are each worker's; by default as many as Dask gave it."""
+        texts, checked = checked_texts("queries", queries), self._options(k, **options)
+        if len(texts) >= _LONG_BATCH:
+            self.cluster.read(lambda reading: reading.ask_one(0, None))
+        job = partial(ranking.search, queries=texts, options=checked, threads=threads)
+        return self.cluster.read(job) if texts else []
+
+    def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
+        name, checked = checked_name("id", id), self._options(k, **options)
+        return self.cluster.read(partial(ranking.similar, holder=self._holder(id), id=name, options=checked))
+
+    def explain(
+        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
+    ) -> Explanation:
+        weighting = self._options(scoring=scoring, weighting=weighting).weighting
+        query = checked_text("the query", query)
+        return self._weigh(self._holder(id), "explain", query, id, scoring=scoring, weighting=weighting)
+
+    # Weights
+
+    def keywords(
+        self,
+        id: Id | None = None,
+        k: int = 10,
+        *,
+        text: str | None = None,
+        weighting: Weighting | None = None,
+    ) -> list[tuple[str, float]]:
+        holder = 0 if id is None else self._holder(id)
+        return self._weigh(holder, "keywords", id, k, text=text, weighting=self._chosen(weighting))
+
+    def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
+        return self._weigh(self._holder(id), "vector", id, weighting=self._chosen(weighting))
+
+    def counts(self, id: Id) -> dict[str, int]:
+        return self._look_up("counts", id)
+
+    def df(self, term: str) -> int:
+        return self._weigh(0, "df", checked_text("the term", term))
+
+    def idf(self, term: str, *, weighting: Weighting | None = None) -> float:
+        return self._weigh(0, "idf", checked_text("the term", term), weighting=self._chosen(weighting))
+
+    # Upkeep
+
+    def stats(self) -> Stats:
+        """The figures of Index.stats over all shards, and the number of `shards`."""
+        parts = self.cluster.read(lambda reading: reading.ask_all(partial(Shard.call, method="stats")))
+        sums = {
+            name: sum(part[name] for part in parts)
+            for name in ("generation", "arrivals", "segments", "bytes")
+        }
+        return Stats(parts[0] | sums, weighting=self.weighting.to_dict(), shards=self.shards)
+
+    def compact(self) -> None:
+        writes.on_each(self.cluster, "compact")
+
+    def _holder(self, id: Id) -> int:
+        return shard_of(checked_name("id", id), self.shards)
+
+    def _look_up(self, method: str, id: Id) -> Any:
+        return self.cluster.on_one(self._holder(id), partial(Shard.call, method=method, arguments=[id]))
+
+    def _pages(self, number: int) -> Iterator[Any]:
+        seq = 0
+        while rows := self.cluster.on_one(
+            number, partial(Shard.consult, query=partial(page, after_seq=seq, size=_PAGE))
+        ):
+            yield from rows
+            seq = rows[-1][1]
+
+    def _weigh(self, holder: int, method: str, *arguments: Any, **options: Any) -> Any:
+        """A call on one shard, with the counts of all."""
+        job = partial(Shard.call, method=method, arguments=arguments, **options)
+        return self.cluster.read(lambda reading: reading.ask_one(holder, job))
+
+    def _chosen(self, weighting: Weighting | None) -> Weighting:
+        # Handles share the workers' shards, so each call names its weighting.
+        return _plain(self.weighting if weighting is None else weighting)
+
+    def _options(self, k: int = 10, **given: Any) -> Options:
+        options = Options(k, **given)
+        return (
+            options
+            if options.scoring == "bm25"
+            else replace(options, weighting=self._chosen(options.weighting))
+        )
+
+
+def _plain(weighting: Weighting) -> Weighting:
+    if not isinstance(weighting, Weighting):
+        raise InputError(f"weighting must be a Weighting, not {type(weighting).__name__}")
+    if weighting.idf in CLASS_AWARE:
+        raise InputError(
+            f"a sharded index has no idf={weighting.idf!r}: shards do not exchange counts by class"
+        )
+    return weighting

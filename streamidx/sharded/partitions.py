@@ -1,0 +1,135 @@
+"""Adding a Dask bag or dataframe. Its text moves from worker to worker, never through the client."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask
+from distributed import Future, get_worker
+
+from streamidx.engine.batch import Batch, batches
+from streamidx.errors import InputError
+from streamidx.ingest import tables
+from streamidx.ingest.fields import Fields
+from streamidx.ingest.options import ReadOptions
+from streamidx.sharded.cluster import Cluster, Shards
+from streamidx.sharded.host import Host, perform
+from streamidx.sharded.routing import Piece, fresh_name, route
+from streamidx.sharded.shard import Job, Shard
+from streamidx.sharded.transport import unwrap
+
+# Ahead of reading more partitions, so that few wait in memory.
+_URGENT = 100
+
+_Pieces = dict[int, Piece]
+
+
+def add_partitions(cluster: Cluster, collection: Any) -> Generator[int, None, None]:
+    """Commit the partitions in order, as many at a time as there are workers. Yields each commit's size."""
+    if not hasattr(collection, "npartitions") or hasattr(collection, "chunks"):
+        raise InputError(f"add_many takes a Dask bag or dataframe, not {type(collection).__name__}")
+    client, prefix = cluster.transport.client, fresh_name()
+    split = dask.delayed(_split, pure=False, nout=2)
+    parts = [
+        split(partition, number, len(cluster.numbers), f"{prefix}-{number}")
+        for number, partition in enumerate(collection.to_delayed())
+    ]
+    # One computation, so that work which the partitions share, such as a shuffle, is done once.
+    with cluster.located() as shards, cluster.transport.errors():
+        futures = client.compute([half for part in parts for half in part])
+    wave = 2 * len(shards.by_worker(cluster.numbers))
+    try:
+        while futures:
+            with cluster.located() as shards:
+                sizes = _sizes(shards, futures[:wave:2])
+            with cluster.writing(sum(sizes)) as (shards, first):
+                _write(shards, futures[1:wave:2], list(accumulate(sizes[:-1], initial=first)))
+            del futures[:wave]
+            yield sum(sizes)
+    finally:
+        # A traceback would keep them, and with them the text, in the workers' memory.
+        futures.clear()
+
+
+def _sizes(shards: Shards, futures: list[Future]) -> list[int]:
+    """Wait for some partitions to be read. What their own tasks raise is passed on as it is."""
+
+    async def outcome(future: Future) -> tuple[BaseException | None, Any]:
+        error = await future.exception()
+        return error, None if error else await future
+
+    needed = set(shards.placement.workers)
+    outcomes = shards.transport.watch(lambda: [(needed, outcome(future)) for future in futures])
+    for error, _ in outcomes:
+        if error:
+            raise error
+    return [unwrap(size) for _, size in outcomes]
+
+
+def _write(shards: Shards, partitions: list[Future], firsts: list[int]) -> None:
+    submit = partial(shards.transport.client.submit, pure=False, priority=_URGENT)
+    write = partial(_put, shards.transport.directory, shards.placement.index_id, fresh_name(), firsts)
+    with shards.transport.errors():
+        tasks = {
+            worker: submit(write, [submit(_select, part, numbers) for part in partitions], workers=[worker])
+            for worker, numbers in shards.by_worker(shards.numbers).items()
+        }
+    try:
+        replies = shards.transport.watch(lambda: [([worker], task) for worker, task in tasks.items()])
+    finally:
+        for task in tasks.values():
+            task.release()
+    shards.results(shards.numbers, dict(zip(tasks, map(unwrap, replies), strict=True)))
+
+
+# On the workers. Dask may run any of these twice.
+
+
+def _split(partition: Any, number: int, shards: int, prefix: str) -> tuple[int | InputError, _Pieces]:
+    whole = Batch()
+    try:
+        for batch in batches(_records(partition), None):
+            whole.extend(batch)
+    except InputError as error:
+        return type(error)(f"partition {number}, {error}"), {}
+    return len(whole), route(whole, shards, prefix)
+
+
+def _records(partition: Any) -> Iterable[Any]:
+    return _frame_records(partition) if hasattr(partition, "columns") else partition
+
+
+def _frame_records(frame: Any) -> Iterator[dict[str, Any]]:
+    """Columns mean what they do in a file: text, id and label in any letter case, and the rest metadata."""
+    if str(frame.index.name).lower() == "id" and "id" not in map(str.lower, map(str, frame.columns)):
+        frame = frame.reset_index()
+    options = ReadOptions()
+    table = tables.Table(list(frame.columns), options, tables.json_value)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    records = ((place, table.record([*map(_plain, row)])) for place, row in enumerate(cells, 1))
+    for place, row in Fields(options).rows(pair for pair in records if pair[1] is not None):
+        if isinstance(row, InputError):
+            raise type(row)(f"row {place}: {row}")
+        yield dict(zip(("text", "id", "metadata", "label"), row, strict=True))
+
+
+def _plain(cell: Any) -> Any:
+    # Parquet's lists come as numpy arrays.
+    return cell.tolist() if hasattr(cell, "tolist") else cell
+
+
+def _select(pieces: _Pieces, numbers: list[int]) -> dict[int, Piece | None]:
+    return {number: pieces.get(number) for number in numbers}
+
+
+def _put(
+    directory: str, index_id: str, name: str, firsts: list[int], partitions: Sequence[dict[int, Piece | None]]
+) -> Any:
+    jobs: dict[int, Job] = {}
+    for number in partitions[0]:
+        pieces = [
+            (first, piece) for first, part in zip(firsts, partitions, strict=True) if (piece := part[number])
+        ]
+        jobs[number] = partial(Shard.put, name=name, pieces=pieces)
+    return perform(get_worker(), directory, partial(Host.run, index_id=index_id, jobs=jobs, together=True))

@@ -1,0 +1,109 @@
+"""One shard, open on its worker: an ordinary Index, and what it knows of the others."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from streamidx.engine.writer import Transaction
+from streamidx.errors import BusyError
+from streamidx.index import Index
+from streamidx.ingest.numbering import row_key
+from streamidx.query import stored
+from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
+from streamidx.sharded.routing import Piece
+from streamidx.store import shards
+
+# A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
+Job = Callable[["Shard"], Any]
+Write = Callable[[Transaction], Any]
+
+
+class Answer(NamedTuple):
+    """`view` is None if the shard has commits that the others have not heard of."""
+
+    view: View | None
+    value: Any = None
+
+
+class Shard:
+    def __init__(self, path: str, record: shards.Record, threads: int) -> None:
+        self.index = Index(path)
+        self.index_id, self.number = record.index_id, record.number
+        self.threads = threads
+        self._status = os.stat(path)
+        self._ledger = Ledger(record.number)
+
+    @property
+    def is_on_disk(self) -> bool:
+        """False once the file has been deleted or replaced: writes to it would be lost."""
+        try:
+            return os.path.samestat(self._status, os.stat(self.index.database.name))
+        except FileNotFoundError:
+            return False
+
+    def call(self, method: str, arguments: Sequence[Any] = (), **options: Any) -> Any:
+        return getattr(self.index, method)(*arguments, **options)
+
+    def offer(self, from_nothing: bool = False) -> Offer:
+        with self.index.reader.snapshot() as reader:
+            self._ledger.follow(reader.replica)
+            return self._ledger.offer(from_nothing)
+
+    def answer(self, job: Job | None, agreement: Agreement | None) -> Answer:
+        """Run a job on the newest commit, with global counts."""
+        with self.index.reader.snapshot() as reader:
+            self._ledger.follow(reader.replica)
+            if agreement:
+                self._ledger.accept(agreement)
+            if not self._ledger.is_current:
+                return Answer(None)
+            return Answer(self._ledger.view, job and job(self))
+
+    def put(self, name: str, pieces: Sequence[tuple[int, Piece]], writes: Sequence[Write] = ()) -> list[Any]:
+        """Commit pieces, each given with the arrival of its batch's first document.
+
+        `writes` take the place of a plain put, one for each piece, and their results are returned.
+        A call with the same name as the last one is a retry, and changes nothing.
+        """
+        if not pieces:
+            return []
+        with self.index.writer.transaction() as transaction, transaction.changing():
+            connection = transaction.connection
+            record = shards.load(connection)
+            assert record
+            if record.last_write == name:
+                return []
+            if pieces[0][0] < record.next_arrival:
+                raise BusyError("a later write has overtaken this one; is another cluster using the index?")
+            results, end = [], record.next_arrival
+            for number, (first, piece) in enumerate(pieces):
+                before = transaction.state.arrivals
+                if writes:
+                    results.append(writes[number](transaction))
+                else:
+                    transaction.put(piece.batch)
+                arrivals = _arrivals(first, piece)
+                shards.number_arrivals(connection, before, arrivals)
+                end = max(arrivals.values(), default=end - 1) + 1
+            shards.note_write(connection, name, end)
+            return results
+
+    def consult(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
+        return stored.on_long_snapshot(self.index.reader, query)
+
+    def delete_up_to(self, arrival: int) -> int:
+        with self.index.writer.transaction() as transaction, transaction.changing():
+            return transaction.remove(shards.seqs_up_to(transaction.connection, arrival))
+
+
+def _arrivals(first: int, piece: Piece) -> dict[str, int]:
+    """By id. Of rows with one id, the last that changes anything is the one stored."""
+    batch = piece.batch
+    rows = {id: row for row, id in enumerate(batch.ids)}
+    if len(rows) < len(batch):
+        rows = {}
+        for row, id in enumerate(batch.ids):
+            if id not in rows or row_key(batch, rows[id]) != row_key(batch, row):
+                rows[id] = row
+    return {id: first + piece.places[row] for id, row in rows.items()}

@@ -1,0 +1,135 @@
+"""Rounds of messages through Dask. A round ends with every worker's reply, or with an error."""
+
+import asyncio
+import pickle
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from distributed import Client
+
+from streamidx.errors import BusyError, InputError, StreamidxError
+from streamidx.sharded import turns
+from streamidx.sharded.host import Host, ShardError, serve
+from streamidx.sharded.routing import fresh_name
+
+# The addresses of some workers, and what each is to do.
+Message = tuple[Collection[str], Callable[[Host], Any]]
+
+# Dask keeps dialling a dead worker, and keeps its tasks waiting for ever. So a slow round asks who is left.
+_ROLL_CALL = 0.25
+
+
+class Transport:
+    def __init__(self, client: Client | str | None, directory: str, timeout: float) -> None:
+        self.directory = directory
+        self._timeout = timeout
+        self._owns_client = isinstance(client, str)
+        self._closed = False
+        try:
+            if isinstance(client, str):
+                client = Client(client, timeout=min(timeout, 10) or 10, set_as_default=False)
+            self.client = Client.current() if client is None else client
+        except (OSError, ValueError) as error:
+            place = f"at {client}: {error}" if client else "is in use: pass client="
+            raise ShardError(f"no Dask scheduler {place}") from None
+        if not isinstance(self.client, Client) or self.client.asynchronous:
+            raise InputError("client must be a synchronous Dask Client, or a scheduler's address")
+
+    def close(self) -> None:
+        self._closed = True
+        if self._owns_client:
+            self.client.close()
+
+    def workers(self) -> list[str]:
+        with self.errors():
+            return sorted(self.client.nthreads())
+
+    def send(self, messages: Sequence[Message]) -> dict[str, Any]:
+        """One round. Returns the replies by address."""
+        try:
+            requests = [(list(workers), pickle.dumps((self.directory, work))) for workers, work in messages]
+        except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
+            raise InputError(f"an argument cannot be sent to the workers: {error}") from None
+
+        def start() -> list[tuple[Collection[str], Awaitable[Any]]]:
+            return [
+                (workers, self.client.run(serve, request, workers=workers)) for workers, request in requests
+            ]
+
+        replies = {worker: reply for part in self.watch(start) for worker, reply in part.items()}
+        return {worker: unwrap(pickle.loads(reply)) for worker, reply in replies.items()}
+
+    def watch(self, start: Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]) -> list[Any]:
+        """The results of what `start` begins on the client's loop, each given with the workers it needs."""
+        with self.errors():
+            return self.client.sync(self._watch, start)
+
+    async def _watch(
+        self, start: Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]
+    ) -> list[Any]:
+        needs = {asyncio.ensure_future(call): workers for workers, call in start()}
+        waiting, lost = set(needs), set[str]()
+        try:
+            # The living are waited for even after a loss, so that no write goes on once its turn has ended.
+            while waiting := (await asyncio.wait(waiting, timeout=_ROLL_CALL))[1]:
+                alive = await self.client.nthreads()
+                lost |= {worker for call in waiting for worker in needs[call] if worker not in alive}
+                if not (waiting := {call for call in waiting if lost.isdisjoint(needs[call])}):
+                    break
+        finally:
+            for call in needs:
+                call.cancel()
+        results = await asyncio.gather(*needs, return_exceptions=True)
+        if lost:
+            raise ShardError(f"{self.directory}: lost the worker {', '.join(sorted(lost))}")
+        for workers, result in zip(needs.values(), results, strict=True):
+            if isinstance(result, OSError):
+                raise ShardError(f"{self.directory}: lost the worker {' or '.join(workers)} ({result})")
+            if isinstance(result, BaseException):
+                raise result
+        return results
+
+    @contextmanager
+    def turn(self, documents: int = 0, least_arrival: int = 0) -> Iterator[int]:
+        """Keep other clients' writes and exchanges out. Gives the first of the arrivals reserved."""
+        ticket, run = fresh_name(), self.client.run_on_scheduler
+        try:
+            with self.errors():
+                first = run(
+                    turns.take,
+                    self.directory,
+                    ticket,
+                    self.client.id,
+                    documents,
+                    least_arrival,
+                    self._timeout,
+                )
+            if first is None:
+                raise BusyError(
+                    f"{self.directory} is busy: others have held it for {self._timeout:g} seconds"
+                )
+            yield first
+        finally:
+            # Without a connection the turn is over anyway.
+            with suppress(StreamidxError), self.errors():
+                run(turns.leave, self.directory, ticket)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        if self._closed:
+            raise StreamidxError(f"{self.directory} is closed")
+        if self.client.status != "running":
+            raise ShardError(f"{self.directory}: the Dask client is {self.client.status}")
+        try:
+            yield
+        except StreamidxError:
+            raise
+        except Exception as error:
+            raise ShardError(f"{self.directory}: Dask reports {type(error).__name__}: {error}") from error
+
+
+def unwrap(reply: Any) -> Any:
+    if isinstance(reply, StreamidxError):
+        raise reply
+    return reply

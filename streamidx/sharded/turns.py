@@ -1,0 +1,52 @@
+"""On the scheduler: clients take turns at an index, and their documents are numbered in that order.
+
+Dask's own Lock outlives a killed client by half a minute or more. A turn ends with its client's connection.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+# How often a waiter checks that the client ahead of it is still there.
+_PATIENCE = 0.2
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.clients: dict[str, str] = {}  # by ticket, first come first
+        self.moved = asyncio.Event()
+        self.next_arrival = 0
+
+
+_queues: dict[tuple[str, str], _Queue] = {}
+
+
+async def take(
+    directory: str, ticket: str, client: str, documents: int, least: int, timeout: float, dask_scheduler: Any
+) -> int | None:
+    """Wait for a turn, and reserve arrivals from `least` on. Returns the first, or None at the timeout."""
+    queue = _queues.setdefault((dask_scheduler.id, directory), _Queue())
+    queue.clients[ticket] = client
+    deadline = time.monotonic() + timeout
+    while ticket in queue.clients:
+        first, holder = next(iter(queue.clients.items()))
+        if first == ticket:
+            start = max(queue.next_arrival, least)
+            queue.next_arrival = start + documents
+            return start
+        if holder not in dask_scheduler.clients:
+            leave(directory, first, dask_scheduler)
+        elif time.monotonic() >= deadline:
+            break
+        else:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(queue.moved.wait(), _PATIENCE)
+    return None
+
+
+def leave(directory: str, ticket: str, dask_scheduler: Any) -> None:
+    if queue := _queues.get((dask_scheduler.id, directory)):
+        queue.clients.pop(ticket, None)
+        queue.moved.set()
+        queue.moved = asyncio.Event()

@@ -1,0 +1,87 @@
+"""Adding and deleting. A client writes during its turn, so no search sees half of a batch."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import dask
+from tqdm import tqdm
+
+from streamidx.engine.batch import Batch, batches
+from streamidx.errors import InputError, StreamidxError
+from streamidx.query.search import whole_number
+from streamidx.sharded.cluster import Cluster
+from streamidx.sharded.partitions import add_partitions
+from streamidx.sharded.routing import fresh_name, route, shard_of
+from streamidx.sharded.shard import Shard
+from streamidx.store import shards as tables
+
+
+def put(cluster: Cluster, batch: Batch) -> int:
+    """Commit a batch, filling in its missing ids."""
+    name = fresh_name()
+    pieces = route(batch, len(cluster.numbers), name)
+    with cluster.writing(len(batch)) as (shards, first):
+        shards.scatter({n: partial(Shard.put, name=name, pieces=[(first, pieces[n])]) for n in pieces})
+    return len(batch)
+
+
+def add_many(cluster: Cluster, documents: Iterable[Any], batch_size: int | None, progress: bool) -> int:
+    if batch_size is not None and not whole_number("batch_size", batch_size):
+        raise InputError("batch_size must be a whole number from 1, not 0")
+    if not dask.is_dask_collection(documents):
+        commits = (put(cluster, batch) for batch in batches(documents, batch_size))
+    elif batch_size is None:
+        commits = add_partitions(cluster, documents)
+    else:
+        raise InputError(
+            "a bag or dataframe is committed by partition: repartition it, and give no batch_size"
+        )
+
+    count = 0
+    with closing(commits), tqdm(unit=" documents", disable=not progress) as bar:
+        try:
+            for size in commits:
+                count += size
+                bar.update(size)
+        except BaseException as error:
+            outcome = f"the first {count} documents were committed"
+            if not isinstance(error, InputError):
+                outcome += ", and some of the next batch may be"
+            if not isinstance(error, StreamidxError):
+                error.add_note(f"streamidx: {outcome}")
+                raise
+            raise type(error)(f"{error}; {outcome}") from error.__cause__
+    return count
+
+
+def delete(cluster: Cluster, ids: list[str]) -> int:
+    held = defaultdict(list)
+    for id in ids:
+        held[shard_of(id, len(cluster.numbers))].append(id)
+    with cluster.writing() as (shards, _):
+        return sum(shards.scatter({n: partial(Shard.call, method="delete", arguments=held[n]) for n in held}))
+
+
+def on_each(cluster: Cluster, method: str, *arguments: Any) -> list[Any]:
+    """Call a method of Index that writes, on every shard."""
+    with cluster.writing() as (shards, _):
+        return shards.each(partial(Shard.call, method=method, arguments=arguments))
+
+
+def expire(cluster: Cluster, older_than: timedelta | datetime | None, keep_last: int | None) -> int:
+    if keep_last is None:
+        return sum(on_each(cluster, "expire", older_than))
+    keep = min(whole_number("keep_last", keep_last), 2**62)
+    with cluster.writing() as (shards, _):
+        removed = []
+        if older_than is not None:
+            removed += shards.each(partial(Shard.call, method="expire", arguments=[older_than]))
+        newest = shards.each(partial(Shard.consult, query=partial(tables.newest_arrivals, count=keep + 1)))
+        if too_old := sorted(chain.from_iterable(newest), reverse=True)[keep : keep + 1]:
+            removed += shards.each(partial(Shard.delete_up_to, arrival=too_old[0]))
+    return sum(removed)
