@@ -143,6 +143,10 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics) -> No
     async def stats() -> Response:
         return _reply(await backend.read(backend.index.stats))
 
+    @app.get("/labels", summary="Documents by label", operation_id="labels", response_model=replies.Labels)
+    async def labels() -> Response:
+        return _reply({"labels": await backend.read(backend.index.labels)})
+
     @app.get(
         "/health",
         summary="Whether the server answers",

@@ -1,20 +1,28 @@
 """What each verb takes, whether from a query string or from a JSON body. Names and defaults are Python's."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from streamidx.errors import LimitError
 from streamidx.query.search import DEFAULT_FIELDS
+from streamidx.records import METHODS, SCHEMES
 from streamidx.scoring import weighting
 
 MAX_DEPTH = 10_000
 
 Id = Annotated[str | int, Field(description="A document's id. An integer stands for its string.")]
 Count = Annotated[int, Field(ge=0, le=MAX_DEPTH)]
+DfLimit = Annotated[int, Field(ge=1)] | Annotated[float, Field(ge=0, le=1)]
 Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
 Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
+
+
+def _one_of(choices: Iterable[str], default: str) -> Any:
+    """Index checks the value, and its error lists the choices."""
+    return Field(default, json_schema_extra={"enum": [*choices]})
 
 
 class Parameters(BaseModel):
@@ -33,11 +41,11 @@ class Parameters(BaseModel):
 class Weighting(Parameters):
     """How counts become weights. The df limits are counts if written as 2, and shares if written as 0.5."""
 
-    tf: str = Field("count", examples=list(weighting.TF))
-    idf: str = Field("smooth", examples=list(weighting.IDF))
+    tf: str = _one_of(weighting.TF, "count")
+    idf: str = _one_of(weighting.IDF, "smooth")
     norm: Literal["l2", "l1"] | None = "l2"
-    min_df: int | float = 1
-    max_df: int | float = 1.0
+    min_df: DfLimit = 1
+    max_df: DfLimit = 1.0
 
 
 class Weighted(Parameters):
@@ -87,6 +95,17 @@ class Keywords(Weighted):
     id: Id | None = None
     text: str | None = None
     k: Count = 10
+
+
+class Classify(Weighted):
+    text: str
+    method: str = _one_of(METHODS, METHODS[0])
+
+
+class ClassTerms(Parameters):
+    label: str | int
+    k: Count = 10
+    scheme: str = _one_of(SCHEMES, SCHEMES[0])
 
 
 class Named(Parameters):

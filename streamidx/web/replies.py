@@ -73,6 +73,21 @@ class Explanation(BaseModel):
     terms: list[TermShare]
 
 
+class Classification(BaseModel):
+    label: str | None = Field(description="Null if no document has a label.")
+    guessed: bool = Field(description="True if none of the text's terms had a say.")
+    scores: dict[str, float] = Field(description="By label, best first.")
+    terms: list[WeightedTerm] = Field(description="Each term's part in the lead over the runner-up.")
+
+
+class TermList(BaseModel):
+    terms: list[WeightedTerm]
+
+
+class Labels(BaseModel):
+    labels: dict[str, int]
+
+
 class Stats(BaseModel):
     documents: int
     terms: int

@@ -37,6 +37,11 @@ def _terms(pairs: Iterable[tuple[str, float]]) -> list[dict[str, Any]]:
     return [{"term": term, "weight": weight} for term, weight in pairs]
 
 
+def _classify(index: Index, given: dict[str, Any]) -> dict[str, Any]:
+    result = index.classify(**given)
+    return result.to_dict() | {"terms": _terms(result.terms)}
+
+
 VERBS = [
     Verb(
         "/search",
@@ -65,5 +70,13 @@ VERBS = [
         parameters.Explain,
         replies.Explanation,
         lambda index, given: index.explain(**given),
+    ),
+    Verb("/classify", "The label that suits a text", parameters.Classify, replies.Classification, _classify),
+    Verb(
+        "/class-terms",
+        "The terms that best mark a class",
+        parameters.ClassTerms,
+        replies.TermList,
+        lambda index, given: {"terms": _terms(index.class_terms(**given))},
     ),
 ]

@@ -79,6 +79,22 @@ def test_keywords_explain_and_stats_are_pythons(served):
     assert client.get("/stats").json() == index.stats()
 
 
+def test_classes_follow_each_write(served):
+    client, index = served.client, served.index
+    for given in [{}, {"method": "complement", "weighting": {"tf": "log"}}]:
+        reply = ask(client, "/classify", text="a dolphin", **given)
+        expected = index.classify("a dolphin", **for_python(given))
+        assert (reply["label"], reply["guessed"], reply["scores"]) == ("sea", False, expected.scores)
+        assert reply["terms"][0]["term"] == "dolphin"
+    client.post("/documents", json={"text": "owl owl nest", "label": "air"})
+    assert ask(client, "/classify", text="owl")["label"] == "air"
+    assert client.get("/labels").json() == {"labels": {"air": 1, "land": 2, "sea": 1}}
+    terms = ask(client, "/class-terms", label="air", k=1, scheme="tfidf")["terms"]
+    assert terms == [{"term": "owl", "weight": index.class_terms("air", scheme="tfidf")[0][1]}]
+    index.expire(keep_last=0)
+    assert ask(client, "/classify", text="owl") == {"label": None, "guessed": True, "scores": {}, "terms": []}
+
+
 def test_no_query_is_an_error(client):
     for query in ["", '"', "(read AND", "don't", "\0", "%", "北京"]:
         assert ask(client, "/search", q=query) == {"hits": []}
@@ -106,6 +122,8 @@ def test_a_bad_request_names_its_cause(client):
         ("/similar?id=none", 404, "'none'"),
         ("/explain?q=a&id=none", 404, "'none'"),
         ("/keywords?id=none", 404, "'none'"),
+        ("/class-terms?label=none", 404, "'none'"),
+        ("/classify?text=a&method=svm", 400, "naive_bayes"),
         ("/nowhere", 404, "/openapi.json"),
     ]:
         reply = client.get(path)

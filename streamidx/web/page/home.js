@@ -55,10 +55,11 @@ export async function showHome(stats) {
 }
 
 async function card(label, documents, signal) {
-  const terms = await call("class-terms", { label, k: 8 }, signal).then(
-    ({ terms }) => (terms.length ? chips(terms) : el("p.note", {}, "No term sets it apart yet.")),
-    problem,
-  );
+  const by = async (scheme) => (await call("class-terms", { label, scheme, k: 8 }, signal)).terms;
+  // DI gives no weight to a term in one document alone, which in a tiny class is every term.
+  const terms = await by("di")
+    .then((found) => (found.length ? found : by("tfidf")))
+    .then((found) => (found.length ? chips(found) : el("p.note", {}, "Its documents have no terms.")), problem);
   const size = el("span.score", {}, `${whole(documents)} ${noun(documents, "document")}`);
   return el("li", {}, el("div.heading", {}, el("h3", { dir: "auto", title: label }, label), size), terms);
 }
