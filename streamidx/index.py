@@ -13,8 +13,6 @@ from streamidx.engine.settings import Asked
 from streamidx.engine.verify import verify
 from streamidx.engine.writer import Writer
 from streamidx.query import search, stored, vectors
-from streamidx.query.classify import classes, methods
-from streamidx.query.classify.results import Classification
 from streamidx.query.search import DEFAULT_FIELDS, Options
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
@@ -24,6 +22,8 @@ from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
+
+    from streamidx.query.classify.results import Classification
 
 Id = str | int
 Where = Mapping[str, Any]
@@ -247,25 +247,33 @@ class Index:
 
     def classify(
         self, text: str, *, method: str = "blend", weighting: Weighting | None = None
-    ) -> Classification:
+    ) -> "Classification":
         """The label that suits a text, going by the documents that have one now.
 
         `method` is "blend", "naive_bayes", "complement", "knn" or "centroid".
         """
+        from streamidx.query.classify import methods
+
         return methods.classify(self.reader, text, method, weighting)
 
     def classify_many(
         self, texts: Iterable[str], *, method: str = "blend", weighting: Weighting | None = None
-    ) -> list[Classification]:
+    ) -> list["Classification"]:
         """`classify` for each text, on one snapshot."""
+        from streamidx.query.classify import methods
+
         return methods.classify_many(self.reader, texts, method, weighting)
 
     def class_terms(self, label: Id, k: int = 10, *, scheme: str = "di") -> list[tuple[str, float]]:
         """The k terms that best mark a class, by "di", "tfidf" or "ctfidf", without those that weigh 0."""
+        from streamidx.query.classify import classes
+
         return classes.class_terms(self.reader, label, k, scheme)
 
     def labels(self) -> dict[str, int]:
         """How many documents have each label, in the labels' sorted order."""
+        from streamidx.query.classify import classes
+
         return classes.labels(self.reader)
 
     # Upkeep

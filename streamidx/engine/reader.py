@@ -5,13 +5,11 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from streamidx.engine.batch import checked_name
-from streamidx.engine.class_weights import ClassWeights
-from streamidx.engine.classes import ClassSums
 from streamidx.engine.replica import Replica
 from streamidx.engine.scorer import Scorer, Workspace
 from streamidx.engine.weights import IdfWeights, TermWeights
@@ -20,6 +18,9 @@ from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting
 from streamidx.store import documents, segments
 from streamidx.store.database import Database
 from streamidx.text.analyzer import Analyzer
+
+if TYPE_CHECKING:
+    from streamidx.engine.classes import ClassSums
 
 Derived = TypeVar("Derived")
 
@@ -102,8 +103,10 @@ class Reader:
     def weights(self, weighting: Weighting) -> TermWeights:
         return self.scorer(weighting).weights
 
-    def class_sums(self) -> ClassSums:
+    def class_sums(self) -> "ClassSums":
         """The sums over the labelled documents, up to date."""
+        from streamidx.engine.classes import ClassSums
+
         sums = self.derived("classes", None, lambda: ClassSums(self.replica))
         sums.refresh()
         return sums
@@ -112,6 +115,8 @@ class Reader:
         if weighting is None:
             return Scorer(self.replica, IdfWeights(self.replica, BM25_IDF, Weighting().df_range), None)
         if weighting.idf in CLASS_AWARE:
+            from streamidx.engine.class_weights import ClassWeights
+
             return Scorer(self.replica, ClassWeights(self.class_sums(), weighting), weighting.tf)
         weights = IdfWeights(self.replica, IDF[weighting.idf], weighting.df_range)
         return Scorer(self.replica, weights, weighting.tf)
