@@ -7,7 +7,7 @@ import click
 import orjson
 
 from streamidx.cli.conditions import explain_no_match, moment
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import COUNT, duration, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, printable, table
@@ -21,6 +21,7 @@ _FIELDS = ("id", "text", "metadata", "label", "added")
 @index_argument
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @output_options
+@scheduler_option
 def get(db: str, ids: tuple[str, ...], output: Output) -> None:
     """Print documents. - reads their ids from standard input, one to a line.
 
@@ -70,6 +71,7 @@ def _listed(ids: tuple[str, ...]) -> list[str]:
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @where_option
 @output_options
+@scheduler_option
 def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
     """Delete the documents with these ids, or those that pass --where, in one commit.
 
@@ -98,6 +100,7 @@ def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
 @click.option("--older-than", metavar="AGE", help="An age such as 90m, 12h, 30d or 2w, or a date or time.")
 @click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N newest.")
 @output_options
+@scheduler_option
 def expire(db: str, older_than: str | None, keep_last: int | None, output: Output) -> None:
     """Delete documents by when they were added or last replaced. Given both options, either one deletes.
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import click
 
@@ -17,6 +17,36 @@ def index_argument(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("db", type=click.Path(readable=False))(command)
 
 
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    context.meta[f"streamidx.{option.name}"] = value
+
+
+def _remembered(name: str) -> Any:
+    return click.get_current_context().meta.get(f"streamidx.{name}")
+
+
+# `open_index` reads these two itself. The first belongs on commands that ShardedIndex can serve.
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    expose_value=False,
+    callback=_remember,
+    help="Of a Dask cluster: DB is then the folder of a sharded index on its workers.",
+)
+shards_option = click.option(
+    "--shards",
+    type=int,
+    metavar="N",
+    expose_value=False,
+    callback=_remember,
+    help="With --scheduler: create the index with this many shards.",
+)
+
+
+def is_sharded() -> bool:
+    return _remembered("scheduler") is not None
+
+
 def open_index(
     db: str, mode: Literal["read", "write", "create"] = "read", *, once: bool = True, **settings: Any
 ) -> "Index":
@@ -24,6 +54,13 @@ def open_index(
 
     `settings` go to Index.
     """
+    if is_sharded():
+        from streamidx.sharded import ShardedIndex
+
+        sharded = ShardedIndex(db, _remembered("shards"), client=_remembered("scheduler"), **settings)
+        return cast("Index", sharded)
+    if _remembered("shards") is not None:
+        raise InputError("--shards needs --scheduler")
     from streamidx.index import Index
 
     if mode != "create" and not os.path.exists(db):

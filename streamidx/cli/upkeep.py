@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
 
@@ -13,6 +13,7 @@ from streamidx.cli.terminal import counted, one_line, table
 @click.command()
 @index_argument
 @output_options
+@scheduler_option
 def stats(db: str, output: Output) -> None:
     """Print how many documents and terms the index has, its size, and its saved settings.
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, astuple, fields
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import COUNT, WeightingFlags, scoring_option, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice, table
@@ -18,6 +18,7 @@ from streamidx.records import TermShare
 @click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms (10).")
 @weighting_options
 @output_options
+@scheduler_option
 def keywords(
     db: str, id: str | None, text: str | None, k: int, weighting: WeightingFlags, output: Output
 ) -> None:
@@ -46,6 +47,7 @@ def keywords(
 @scoring_option
 @weighting_options
 @output_options
+@scheduler_option
 def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlags, output: Output) -> None:
     """Show what each term of QUERY adds to the score of the document with this ID.
 
