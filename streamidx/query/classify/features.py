@@ -26,7 +26,7 @@ class Features:
     def __init__(self, sums: ClassSums) -> None:
         self.sums = sums
         self.vocabulary_size = sums.vocabulary_size
-        self.totals = sums.tokens[sums.codes].astype(np.float64)
+        self.totals: Array = sums.tokens[sums.codes].astype(np.float64)
         self._by_cell = sums.cells.sums
 
     def of_texts(self, texts: Counts, terms: Array) -> Array:

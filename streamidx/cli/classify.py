@@ -1,0 +1,231 @@
+"""`classify` and `class-terms`."""
+
+import os
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import click
+
+from streamidx.cli.add import reading_options
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
+from streamidx.cli.output import Output, output_options, write_data
+from streamidx.cli.terminal import counted, notice, one_line, table
+from streamidx.errors import InputError
+from streamidx.index import Index
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.reading import read_documents
+from streamidx.query.classify.quality import groups
+from streamidx.query.classify.results import Classification
+from streamidx.query.spreadsheet import csv_lines
+from streamidx.records import METHODS, SCHEMES, Document
+from streamidx.store.aside import application_id, written_aside
+
+Record = dict[str, Any]
+
+_ENDINGS = {".csv": "csv", ".jsonl": "nl", ".ndjson": "nl", ".json": "json"}
+_LABELS_SHOWN = 10
+_TERMS_SHOWN = 5
+_TEXT_SHOWN = 60
+
+
+@click.command()
+@index_argument
+@click.argument("words", metavar="[TEXT]", required=False)
+@click.option(
+    "--file", "files", metavar="PATH", multiple=True, help="Label all of a file or folder. Repeatable."
+)
+@click.option("-o", "--output", "target", metavar="FILE", help="Write to this .csv, .jsonl or .json file.")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS, case_sensitive=False),
+    default=METHODS[0],
+    metavar="NAME",
+    help=f"One of {', '.join(METHODS)} ({METHODS[0]}).",
+)
+@click.option("--terms", type=COUNT, metavar="N", help="How many deciding terms (5; none for a file).")
+@reading_options
+@weighting_options
+@output_options
+def classify(
+    db: str,
+    words: str | None,
+    files: tuple[str, ...],
+    target: str | None,
+    method: str,
+    terms: int | None,
+    options: ReadOptions,
+    weighting: WeightingFlags,
+    output: Output,
+) -> None:
+    """Label a TEXT (- is standard input), or every document in files that `add` could read.
+
+    The labelled documents in DB decide, and nothing is added to it. An answer is marked as guessed if none of
+    the text's terms had a say. A label that a file already has is kept as `given`.
+
+    \b
+    Example:
+      streamidx classify news.db "The cat ate my homework"
+      streamidx classify news.db --file articles.jsonl -o labelled.csv --method naive_bayes
+    """
+    if (words is None) != bool(files):
+        raise click.UsageError("give either a TEXT or --file", click.get_current_context())
+    if words and os.path.splitext(words)[1] and os.path.isfile(words):
+        raise InputError(
+            f"{words} is a file: put --file before it, or pipe in a text that only looks like one"
+        )
+    with open_index(db, once=not files) as index:
+        check_labels(index)
+        how: dict[str, Any] = {"method": method, "weighting": weighting.over(index.weighting)}
+        tally = Counter[str]()
+        with _writing(index, target, files, output) as output:
+            if words is not None:
+                result = index.classify(text_or_stdin(words, options.encoding), **how)
+                _print_one(result, _TERMS_SHOWN if terms is None else terms, output)
+            else:
+                records = _records(index, read_documents(files, options, db), how, terms or 0, tally)
+                _print_many(records, ["terms"] if terms else [], output)
+    if files and (target or tally["guessed"] or not tally["labelled"]):
+        guessed = f"; {tally['guessed']:,} guessed, since none of their terms had a say" * bool(
+            tally["guessed"]
+        )
+        notice(
+            f"Labelled {counted(tally['labelled'], 'document')}{f' in {target}' if target else ''}{guessed}."
+        )
+
+
+@click.command()
+@index_argument
+@click.argument("label", required=False)
+@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms a label (10).")
+@click.option(
+    "--scheme",
+    type=click.Choice(SCHEMES, case_sensitive=False),
+    default=SCHEMES[0],
+    help=f"How terms are weighed ({SCHEMES[0]}).",
+)
+@output_options
+def class_terms(db: str, label: str | None, k: int, scheme: str, output: Output) -> None:
+    """List the terms that mark a LABEL, or those of every label.
+
+    di favours terms that are spread through the class and rare in the others; tfidf is the class's mean count
+    times IDF; ctfidf is BERTopic's class TF-IDF.
+
+    \b
+    Example:
+      streamidx class-terms news.db
+      streamidx class-terms news.db pets -k 5 --scheme ctfidf
+    """
+    with open_index(db) as index:
+        names = check_labels(index) if label is None else [label]
+        found = {name: index.class_terms(name, k, scheme=scheme) for name in names}
+    records = ({"label": name, "term": t, "weight": w} for name, terms in found.items() for t, w in terms)
+    output.rows(["label", "term", "weight"][label is not None :], records)
+    if k and (bare := [name for name, terms in found.items() if not terms]):
+        others = f" and {len(bare) - 1:,} more" * (len(bare) > 1)
+        hint = "; di needs a term in two of a label's documents, and --scheme tfidf does not" * (
+            scheme == "di"
+        )
+        notice(f"No term marks {bare[0]!r}{others}{hint}.")
+
+
+def check_labels(index: Index) -> list[str]:
+    """The labels in use. Without any there is nothing to go by."""
+    labels = list(index.labels())
+    if not labels:
+        raise InputError(
+            f"no document in {index.database.name} has a label: add some with --label or --label-from-folder"
+        )
+    if len(labels) == 1:
+        notice(f"Every labelled document has the label {labels[0]!r}, so there is none to tell it from.")
+    return labels
+
+
+@contextmanager
+def _writing(index: Index, target: str | None, files: Iterable[str], output: Output) -> Iterator[Output]:
+    """Sends standard output to `target`, which is replaced only if all goes well."""
+    if target is None or target == "-":
+        yield output
+        return
+    format = output.format or _ENDINGS.get(os.path.splitext(target)[1].lower())
+    if format is None:
+        raise InputError(f"end the name {target} in .csv, .jsonl or .json, or give --csv, --nl or --json")
+    if os.path.exists(target) and any(os.path.exists(f) and os.path.samefile(f, target) for f in files):
+        raise InputError(f"{target} is also being read: choose another name")
+    if application_id(target) is not None:
+        raise InputError(f"{target} is a database: choose another name")
+    with (
+        written_aside(target, index.database) as scratch,
+        open(scratch, "w", encoding="utf-8") as file,
+        redirect_stdout(file),
+    ):
+        yield Output(format)
+
+
+def _print_one(result: Classification, terms: int, output: Output) -> None:
+    def lines() -> Iterator[str]:
+        yield one_line(str(result.label))
+        yield ""
+        yield from table(["label", "score"], list(result.scores.items())[:_LABELS_SHOWN])
+        if deciding := result.terms[:terms]:
+            yield ""
+            yield from table(["term", "part in the lead"], deciding)
+
+    output.record(result.to_dict() | {"terms": result.terms[:terms]}, lines())
+    if result.guessed:
+        notice("That is a guess: none of the text's terms had a say.")
+
+
+def _records(
+    index: Index, documents: Iterable[Document], how: dict[str, Any], terms: int, tally: Counter[str]
+) -> Iterator[Record]:
+    for group in groups(index, documents):
+        results = index.classify_many([document.text or "" for document in group], **how)
+        tally.update(labelled=len(results), guessed=sum(result.guessed for result in results))
+        for document, result in zip(group, results, strict=True):
+            yield {
+                "id": document.id,
+                "label": result.label,
+                "score": result.scores.get(str(result.label)),
+                "guessed": result.guessed,
+                **({"terms": result.terms[:terms]} if terms else {}),
+                "given": document.label,
+                "text": document.text,
+                "metadata": document.metadata,
+                "scores": result.scores,
+            }
+
+
+def _print_many(records: Iterable[Record], extra: list[str], output: Output) -> None:
+    if output.format == "csv":
+        _print_csv(records, ["id", "label", "score", "guessed", *extra, "given", "text"])
+    elif output.format:
+        output.rows([], records)
+    else:
+        shown = ({**_spelt(record), "text": record["text"][:_TEXT_SHOWN]} for record in records)
+        marked = (row | {"label": f"{row['label']} (guessed)"} if row["guessed"] else row for row in shown)
+        output.rows(["id", "label", "score", *extra, "text"], marked)
+
+
+def _print_csv(records: Iterable[Record], own: list[str]) -> None:
+    """The input's other fields keep their columns. Any row may bring a new one, so rows wait on disk."""
+    fields: dict[str, None] = {}
+    with tempfile.TemporaryFile() as waiting:
+        count = 0
+        for record in map(_spelt, records):
+            fields.update(dict.fromkeys(record["metadata"]))
+            pickle.dump(([record[column] for column in own], record["metadata"]), waiting)
+            count += 1
+        waiting.seek(0)
+        rows = (pickle.load(waiting) for _ in range(count))
+        header = own + [f"metadata.{field}" if field.casefold() in own else field for field in fields]
+        write_data(csv_lines(header, ([*values, *map(metadata.get, fields)] for values, metadata in rows)))
+
+
+def _spelt(record: Record) -> Record:
+    """For a table's cell: the terms in favour, without their numbers."""
+    return record | {"terms": ", ".join(term for term, part in record.get("terms", ()) if part > 0)}
