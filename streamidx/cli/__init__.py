@@ -1,5 +1,7 @@
 """The command line: the list of commands, and how a run ends."""
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -69,6 +71,9 @@ class Commands(click.Group):
             ctx.exit(PIPE_CLOSED)
 
     def main(self, *args: Any, **options: Any) -> NoReturn:
+        # Starting BLAS's threads and collecting garbage at exit would each slow a short command noticeably.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)
         options["standalone_mode"] = False
         try:
             status = super().main(*args, **options) or 0

@@ -35,9 +35,6 @@ POSITIVE = _Count(1)
 SCORINGS = click.Choice(["cosine", "bm25"], case_sensitive=False)
 
 scoring_option = click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine).")
-encoding_option = click.option(
-    "--encoding", default="utf-8", metavar="NAME", help="Of the queries, such as gbk or utf-16 (utf-8)."
-)
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

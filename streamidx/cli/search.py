@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamidx.cli.hits import FIELDS, HitPrinter
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import (
     COUNT,
     POSITIVE,
     Command,
     WeightingFlags,
-    encoding_option,
     scoring_option,
     text_or_stdin,
     weighting_options,
@@ -60,8 +59,11 @@ def _search_options(command: Command) -> Command:
 @click.option(
     "--queries", metavar="FILE", help="Run each query in a file: plain lines, JSON Lines, CSV or TSV."
 )
-@encoding_option
+@click.option(
+    "--encoding", default="utf-8", metavar="NAME", help="Of queries that are read, such as gbk (utf-8)."
+)
 @click.option("--threads", type=POSITIVE, metavar="N", help="For --queries (all cores).")
+@scheduler_option
 def search(
     db: str, words: tuple[str, ...], queries: str | None, encoding: str, threads: int | None, **flags: Any
 ) -> None:
@@ -93,6 +95,7 @@ def search(
 @index_argument
 @click.argument("id")
 @_search_options
+@scheduler_option
 def similar(db: str, id: str, **flags: Any) -> None:
     """Find the documents most like the one with this ID, which is itself left out.
 

@@ -10,7 +10,8 @@ from typing import Any
 from streamidx.engine.batch import checked_name
 from streamidx.errors import InputError
 from streamidx.ingest import tables
-from streamidx.ingest.csv_records import split_rows, typed
+from streamidx.ingest.cells import typed
+from streamidx.ingest.csv_records import split_rows
 from streamidx.ingest.fields import Place, Records, folded, listing
 from streamidx.ingest.folders import Home
 from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream
@@ -33,14 +34,17 @@ def read_queries(path: str, encoding: str = "utf-8", index_path: str | None = No
     """Texts by id, from JSON, a table, or a query to a line. Queries without ids count from 1."""
     file = _File(path, encoding, index_path)
     queries: dict[str, str] = {}
-    for place, record in file.json() if file.is_json else _query_rows(file):
+    records = list(file.json() if file.is_json else _query_rows(file))
+    for place, record in records:
         with file.at(place):
-            for id, text in _queries_in(record):
+            for id, text in _queries_in(record, alone=len(records) == 1):
                 id = _name("the query's id", len(queries) + 1 if id is None else id)
                 if not isinstance(text, str):
                     raise InputError(f"a query must be a string, not {type(text).__name__}")
                 if queries.setdefault(id, text) != text:
                     raise InputError(f"an earlier query has the id {id!r} too")
+    if not queries:
+        raise InputError(f"{file.name} has no queries")
     return queries
 
 
@@ -58,6 +62,8 @@ def read_judgements(
                     raise InputError(f"the grade {str(given)[:40]!r} is not a number")
                 if judgements.setdefault(query, {}).setdefault(document, grade) != grade:
                     raise InputError(f"document {document!r} has another grade for query {query!r} above")
+    if not judgements:
+        raise InputError(f"{file.name} has no judgements")
     return judgements
 
 
@@ -151,19 +157,24 @@ def _query_rows(file: _File) -> Records:
         return records
     # One word alone is a query, unless the file is named as a table.
     widest_first = sorted(_SEPARATORS, key=lambda s: -len((file.top_rows(s) or [[]])[0]))
-    if is_table and (records := file.under_header(_QUERY, {"text"}, "".join(widest_first))):
-        return records
+    for role in ("text", "id") if is_table else ():
+        if records := file.under_header(_QUERY, {role}, "".join(widest_first)):
+            return records
     for separator in _SEPARATORS if is_table else "\t":
         rows = file.top_rows(separator)
-        if 2 * sum(len(cells) > 1 and " " not in cells[0] for cells in rows) > len(rows):
+        # A comma after several words is part of a query; a tab is not.
+        paired = sum(len(cells) > 1 and (separator == "\t" or " " not in cells[0]) for cells in rows)
+        if 2 * paired > len(rows) or (paired and is_table and separator == "\t"):
             return _pairs(file.rows(separator), separator)
     return ((number, line.strip()) for number, line in enumerate(file.lines, 1) if not line.isspace())
 
 
 def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
     for number, cells in rows:
-        if isinstance(cells, InputError) or len(cells) == 2:
-            yield number, cells if isinstance(cells, InputError) else {"id": cells[0], "text": cells[1]}
+        if isinstance(cells, InputError):
+            yield number, cells
+        elif len(cells) == 2 and " " not in cells[0]:
+            yield number, {"id": cells[0], "text": cells[1]}
         else:
             yield (
                 number,
@@ -171,7 +182,8 @@ def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
             )
 
 
-def _queries_in(record: Any) -> Iterable[tuple[Any, Any]]:
+def _queries_in(record: Any, alone: bool) -> Iterable[tuple[Any, Any]]:
+    """An object that is `alone` in its file may map ids to texts."""
     if isinstance(record, InputError):
         raise record
     if not isinstance(record, dict):
@@ -179,7 +191,7 @@ def _queries_in(record: Any) -> Iterable[tuple[Any, Any]]:
     fields = _columns(record, _QUERY)
     if "text" in fields:
         return [(record[fields["id"]] if "id" in fields else None, record[fields["text"]])]
-    if fields:
+    if fields or not alone:
         raise InputError(f"no field 'text' or 'query' (found: {listing(record)})")
     return record.items()
 
@@ -237,7 +249,7 @@ def _name(what: str, value: Any) -> str:
 
 def _grade(value: Any) -> float | None:
     if isinstance(value, str):
-        value = typed(value, decimal_comma=True)
+        value = typed(value)
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(grade := float(value)):
             return grade

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import zipfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import orjson
 from streamidx.engine.reader import Reader
 from streamidx.errors import InputError
 from streamidx.query import vectors
-from streamidx.query.spreadsheet import csv_lines
+from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
 from streamidx.store.aside import application_id, written_aside
@@ -24,6 +24,7 @@ TABLES_ID = int.from_bytes(b"sidt")
 # A NumPy array pads every string to the longest. Past this size, it may not be mostly padding.
 MOST_PADDED_BYTES = 256 << 20
 _ROWS_AT_ONCE = 1000
+_DOCUMENT_COLUMNS = ("id", "text", "metadata", "label", "added")
 
 # Both kinds of writer run inside the reader's snapshot.
 Lines = Callable[[Reader], Iterator[str]]
@@ -98,19 +99,11 @@ def _csv_lines(reader: Reader) -> Iterator[str]:
     fields = list(
         {field: None for document in documents.scan(reader.connection) for field in document.metadata}
     )
-    header, taken = own.copy(), {*own, *fields}
-    for field in fields:
-        column = field
-        if field.strip().casefold() in own:
-            while column in taken:
-                column = f"metadata.{column}"
-            taken.add(column)
-        header.append(column)
     rows = (
         [document.id, document.text, document.label, document.added, *map(document.metadata.get, fields)]
         for document in documents.scan(reader.connection)
     )
-    return csv_lines(header, rows)
+    return csv_lines(header_with_fields(own, fields), rows)
 
 
 def _write_matrix(reader: Reader, weighting: Weighting, path: str) -> None:
@@ -133,11 +126,7 @@ def _write_matrix(reader: Reader, weighting: Weighting, path: str) -> None:
 def _write_tables(reader: Reader, weighting: Weighting, path: str) -> None:
     from sqlite_utils import Database
 
-    with closing(sqlite3.connect(path)) as connection:
-        # Nobody sees this file until it is whole and synced.
-        connection.executescript(
-            f"PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA application_id = {TABLES_ID}"
-        )
+    with _new_database(path) as connection:
         database = Database(connection, execute_plugins=False)
         database.create_table("documents", dict.fromkeys(_DOCUMENT_COLUMNS, str), pk="id")
         database.create_table("terms", {"term": str, "df": int, "idf": float}, pk="term")
@@ -156,7 +145,18 @@ def _write_tables(reader: Reader, weighting: Weighting, path: str) -> None:
         weights.create_index(["term"])
 
 
-_DOCUMENT_COLUMNS = ("id", "text", "metadata", "label", "added")
+@contextmanager
+def _new_database(path: str) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path)) as connection:
+            # Nobody sees this file until it is whole and synced.
+            connection.executescript(
+                f"PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA application_id = {TABLES_ID}"
+            )
+            yield connection
+    except sqlite3.OperationalError as error:
+        # The snapshot would blame the index for it.
+        raise OSError(str(error)) from error
 
 
 def _document_rows(reader: Reader) -> Iterator[tuple[str | None, ...]]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -23,6 +23,19 @@ def csv_lines(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Iterator[
         yield line.getvalue()
         line.seek(0)
         line.truncate()
+
+
+def header_with_fields(own: Sequence[str], fields: Collection[str]) -> list[str]:
+    """The `own` columns, then one for each metadata field, renamed where it would pass for one of those."""
+    header, taken = list(own), {*own, *fields}
+    for column in fields:
+        if column.strip().casefold() in own:
+            column = f"metadata.{column}"
+            while column in taken:
+                column = f"metadata.{column}"
+            taken.add(column)
+        header.append(column)
+    return header
 
 
 def _cell(value: Any) -> Any:

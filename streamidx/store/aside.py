@@ -11,7 +11,7 @@ from pathlib import Path
 from streamidx.errors import InputError, StorageError
 from streamidx.store.database import Database
 
-_COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
+_COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")
 
 
 @contextmanager

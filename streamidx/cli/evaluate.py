@@ -1,0 +1,134 @@
+"""`evaluate`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamidx.cli.add import reading_options
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import (
+    POSITIVE,
+    SCORINGS,
+    WeightingFlags,
+    weighting_options,
+    where_option,
+)
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import notice, table
+from streamidx.errors import InputError
+from streamidx.ingest.judgements import read_judgements, read_queries
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.reading import read_documents
+from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
+from streamidx.records import METHODS
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
+
+
+@click.command()
+@index_argument
+@click.argument("files", metavar="[LABELLED]...", nargs=-1)
+@click.option("--queries", metavar="FILE", help="Queries with their ids: JSON Lines, JSON, TSV or CSV.")
+@click.option("--qrels", metavar="FILE", help="Query, document and grade: those formats, or TREC's.")
+@click.option("--scoring", type=SCORINGS, multiple=True, help="How to rank (cosine). Repeat it to compare.")
+@click.option("-k", type=POSITIVE, help=f"How many hits MAP and recall count ({DEPTH}).")
+@where_option
+@click.option(
+    "--method",
+    type=click.Choice(METHODS, case_sensitive=False),
+    metavar="NAME",
+    multiple=True,
+    help=f"Which classifiers to compare (all): {', '.join(METHODS)}. Repeatable.",
+)
+@reading_options
+@weighting_options
+@output_options
+def evaluate(
+    db: str,
+    files: tuple[str, ...],
+    queries: str | None,
+    qrels: str | None,
+    method: tuple[str, ...],
+    options: ReadOptions,
+    weighting: WeightingFlags,
+    output: Output,
+    **ranking: Any,
+) -> None:
+    """Measure search, given --queries and --qrels, or else classification.
+
+    For search it prints nDCG@10, MAP and recall; a grade above 0 means relevant. For classification it
+    labels the documents in the LABELLED files, read as by `add`; with no files, it cross-validates the
+    index's own labelled documents.
+
+    \b
+    Example:
+      streamidx evaluate news.db --queries queries.tsv --qrels qrels.tsv --scoring cosine --scoring bm25
+      streamidx evaluate mail.db held-out.csv --text body --label class
+    """
+    context = click.get_current_context()
+    if queries is None and qrels is None and not any(ranking.values()):
+        from streamidx.cli.evaluate_labels import evaluate_labelled
+
+        with open_index(db, once=False) as index:
+            documents = read_documents(files, options, db) if files else None
+            evaluate_labelled(index, documents, method, weighting.over(index.weighting), output)
+    elif queries is None or qrels is None:
+        context.fail("measuring search takes both --queries and --qrels")
+    elif files or method or options != ReadOptions(encoding=options.encoding):
+        context.fail("labelled files, their options and --method are for classification, not for --queries")
+    else:
+        with open_index(db, once=False) as index:
+            texts = read_queries(queries, options.encoding, db)
+            _retrieval(
+                index, texts, read_judgements(qrels, options.encoding, db), output, weighting, **ranking
+            )
+
+
+def _retrieval(
+    index: "Index",
+    queries: dict[str, str],
+    judgements: dict[str, dict[str, float]],
+    output: Output,
+    weighting: WeightingFlags,
+    scoring: tuple[str, ...],
+    k: int | None,
+    where: Any,
+) -> None:
+    scorings, k = dict.fromkeys(scoring or ["cosine"]), k or DEPTH
+    records = []
+    for name in scorings:
+        # Beside cosine, BM25 leaves the weighting to it; alone, it refuses one.
+        chosen = None if name != "cosine" and "cosine" in scorings else weighting.over(index.weighting)
+        quality = evaluate_retrieval(
+            index, queries, judgements, k=k, scoring=name, weighting=chosen, where=where
+        )
+        records.append({"scoring": name} | asdict(quality))
+    _check_ids(index, queries, judgements)
+    header = ["scoring", f"nDCG@{NDCG_RANKS}", f"MAP@{k}", f"recall@{k}", "queries"]
+    output.rows(list(records[0]), records, table(header, [list(record.values())[:-1] for record in records]))
+
+
+def _check_ids(index: "Index", queries: dict[str, str], judgements: dict[str, dict[str, float]]) -> None:
+    """Ids that do not line up would pass for poor ranking."""
+    relevant = {
+        query: [id for id, grade in grades.items() if grade > 0] for query, grades in judgements.items()
+    }
+    wanted = list(dict.fromkeys(id for query in queries for id in relevant.get(query, ())))
+    absent = [id for id in wanted if id not in index]
+    if len(absent) == len(wanted):
+        raise InputError(
+            f"the index has none of the relevant documents, such as {absent[0]!r}:"
+            " were they added with their ids (see --id)?"
+        )
+    for ids, remark in (
+        (absent, "Relevant documents that are not in the index, counted as missed"),
+        (
+            [query for query in queries if not relevant.get(query)],
+            "Queries with no relevant document, left out",
+        ),
+        ([query for query in judgements if query not in queries], "Judged queries with no text, left out"),
+    ):
+        if ids:
+            notice(f"{remark}: {len(ids):,}, such as {ids[0]!r}.")

@@ -1,0 +1,86 @@
+"""docs/cli.md, made from each command's --help. To rewrite it: python -m tests.cli.reference"""
+
+from pathlib import Path
+
+import click
+
+from streamidx.cli import COMMANDS, main
+
+PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+
+INTRODUCTION = """\
+# The command line
+
+<!-- Written by `python -m tests.cli.reference`. Edit that file, or a command's help. -->
+
+`streamidx COMMAND DB ...`, or `python -m streamidx`. Only `add` and `daemon` create an index.
+
+```console
+$ printf 'id,text,year\\n1,My dog ate my homework,2020\\n2,A dolphin ate the homework,2019\\n' > pets.csv
+$ streamidx add news.db pets.csv
+$ streamidx search news.db "dog homework"
+$ streamidx search news.db homework --where 'year>=2020' --json
+$ streamidx explain news.db "dog homework" 1
+```
+
+## Output
+
+| Flag | Standard output |
+|---|---|
+| none | For a person. On a terminal, matches are highlighted unless `NO_COLOR` is set |
+| `--json` | One JSON value: an array of results, or an object if there can be only one |
+| `--nl` | One JSON object per line |
+| `--csv` | CSV. Text that a spreadsheet would run as a formula gets a `'` in front |
+
+JSON and CSV are always UTF-8. Progress and notices go to standard error. Control characters and marks
+that reverse the direction of text are printed as escapes such as `\\u001b`; only CSV and exports that go to a
+file or a pipe keep them raw.
+
+| Exit status | Meaning |
+|---|---|
+| 0 | Done, also with no hits |
+| 1 | An error, described in one line on standard error |
+| 130, 141 | Stopped by Ctrl-C, or by a reader such as `head` that closed the pipe |
+
+Put `--` before a query or an id that begins with `-`.
+
+## Conditions
+
+A document must pass every `--where`. Quote conditions, since `<` and `>` mean something to the shell.
+
+| Condition | Passes |
+|---|---|
+| `year=2020` | The number 2020 or the text "2020"; likewise `true` and `false`. In a list, any item |
+| `zip=007` | The text "007", and not the number 7 |
+| `year="2020"` | Only the text |
+| `lang!=en` | Any other value, or none |
+| `author=`, `author!=` | The field is missing, null or empty; it has a value |
+| `year>=2020` | Numbers from 2020. Also `>`, `<` and `<=` |
+| `day>=2020-06-01`, `day>="2020"` | Text, in the order of its characters, which suits ISO dates |
+| `_id=12`, `_label=spam` | The document's own id or label. `id=` and `label=` also look in the metadata |
+| `_added>=2026-01-31` | By time of arrival, local unless a zone is given |
+| `{"lang": {"$in": ["en", "de"]}}` | A filter as in Python, whose types are taken as written |
+
+## Weighting
+
+`--tf`, `--idf`, `--norm`, `--min-df` and `--max-df` each replace one field of the index's saved weighting,
+for that run.
+
+## Commands
+"""
+
+
+def help_of(name):
+    root = click.Context(main, info_name="streamidx", terminal_width=100, **main.context_settings)
+    command = main.get_command(root, name)
+    return command.get_help(click.Context(command, root, name))
+
+
+def page():
+    contents = [f"| [{name}](#{name}) | {summary} |\n" for name, (_, summary) in COMMANDS.items()]
+    sections = [f"\n### {name}\n\n```text\n{help_of(name)}\n```\n" for name in COMMANDS]
+    return "".join([INTRODUCTION, "\n| Command | What it does |\n|---|---|\n", *contents, *sections])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
