@@ -121,9 +121,10 @@ class Analyzer:
         return self._pipeline.is_word(_text(phrase))
 
     def _pipeline_for(self, phrase: str) -> Pipeline:
-        if phrase.isascii() or self._phrase_pipeline is self._pipeline or self.is_word(phrase):
-            return self._pipeline
-        return self._phrase_pipeline
+        usual, literal = self._pipeline, self._phrase_pipeline
+        if literal is usual or usual.is_word(phrase) or literal.sequence(phrase) == usual.sequence(phrase):
+            return usual
+        return literal
 
     @cached_property
     def _phrase_pipeline(self) -> Pipeline:

@@ -10,6 +10,8 @@ from streamidx.jit import inlined
 from streamidx.text.counts import TEXT_END
 
 CODE_POINTS = 0x110000
+# `at & INDEX` is `at`, but spares compiled code its test for a negative index.
+INDEX = (1 << 60) - 1
 
 # Kinds of character. Tables start as UNKNOWN and learn a character when they first meet it.
 UNKNOWN = 0
@@ -90,6 +92,6 @@ def read_character(text: bytes, at: int) -> tuple[int, int]:
 def copy_bytes(source: bytes | Array, start: int, end: int, out: Array, size: int) -> int:
     """Append `source[start:end]` to `out[:size]`, and give the new size."""
     for at in range(start, end):
-        out[size] = source[at]
+        out[size & INDEX] = source[at & INDEX]
         size += 1
     return size

@@ -4,13 +4,20 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
 
 from streamidx.arrays import Array
 from streamidx.jit import Kernel
-from streamidx.text.characters import CODE_POINTS, copy_bytes, is_within, read_character, unknown_characters
+from streamidx.text.characters import (
+    CODE_POINTS,
+    INDEX,
+    copy_bytes,
+    is_within,
+    read_character,
+    unknown_characters,
+)
 from streamidx.text.counts import TEXT_END
 from streamidx.text.streams import TEXT_END_BYTE
 
@@ -26,15 +33,11 @@ _IGNORABLE = (
 # The accents of Latin, Greek and Cyrillic, and the optional vowel points of Hebrew and Arabic.
 # The marks of other scripts are part of the spelling.
 _ACCENTS = (
-    (0x0300, 0x036F),
-    (0x0591, 0x05C7),
-    (0x064B, 0x065F),
-    (0x0670, 0x0670),
-    (0x1AB0, 0x1AFF),
-    (0x1DC0, 0x1DFF),
-)
+    (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x670, 0x670), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF),
+)  # fmt: skip
 
-# A character's entry is 0 until it is first met; then its replacement's size << 2 | _JOINS | _CHANGES.
+# A character's entry is 0 until it is first met. Then it is _KEPT, or its replacement's size << 2 | _CHANGES;
+# either may have _JOINS.
 _CHANGES = 1
 _JOINS = 2
 _KEPT = 0xFC
@@ -110,21 +113,20 @@ class Casefold(Folding):
         ends, sizes = starts + 1, np.ones(len(text), np.int64)
         # A cluster is a character with those that may compose with it. Its head stands for all of it.
         clusters: dict[int, list[str]] = {}
-        head, last = 0, -1
+        head = last = -1
         for at in [at for at, character in enumerate(text) if character in irregular] if irregular else ():
-            piece = folded[text[at]]
-            if at == 0 or (piece and not _joins(piece)):
-                head = at
-                clusters[head] = [piece]
-            else:
-                if last != at - 1:
-                    head = at - 1
-                    clusters[head] = [folded[text[head]]]
+            if last != at - 1:
+                head = at - 1
+                clusters[head] = [folded[text[head]]]
+            piece, last = folded[text[at]], at
+            if at and _continues(clusters[head], piece):
                 clusters[head].append(piece)
                 sizes[at] = 0
                 if not is_within(text[at], _IGNORABLE):
                     ends[head] = at + 1
-            last = at
+            else:
+                head = at
+                clusters[head] = [piece]
         for head, pieces in clusters.items():
             sizes[head] = len(_composed("".join(pieces)))
         return np.repeat(starts, sizes), np.repeat(ends, sizes)
@@ -153,16 +155,27 @@ class Casefold(Folding):
 def _joined(texts: Sequence[str]) -> bytes:
     if len(texts) == 1:
         return str.encode(texts[0], "utf-8", "surrogatepass") + TEXT_END_BYTE
-    return TEXT_END_BYTE.join([*[str.encode(text, "utf-8", "surrogatepass") for text in texts], b""])
+    return TEXT_END_BYTE.join([*map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")), b""])
 
 
 def _without_combining(character: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
 
 
+def _is_mark(folded: str) -> bool:
+    return bool(folded) and unicodedata.category(folded[0])[0] == "M"
+
+
 def _joins(folded: str) -> bool:
     """Whether it may compose with what comes before: a mark, or a Hangul vowel or final consonant."""
-    return bool(folded) and (unicodedata.category(folded[0])[0] == "M" or "\u1160" <= folded[0] <= "\u11ff")
+    return _is_mark(folded) or "\u1160" <= folded[:1] <= "\u11ff"
+
+
+def _continues(cluster: list[str], folded: str) -> bool:
+    if not folded or _is_mark(folded):
+        return True
+    before = _composed("".join(cluster))[-1:]
+    return _composed(before + folded) != before + folded
 
 
 def _composed(text: str) -> str:
@@ -189,9 +202,12 @@ def _replace(text: bytes, entries: Array, replacements: Array, out: Array) -> tu
     """The size written to `out`, or why it stopped; and whether any character may compose."""
     at = size = flags = 0
     while at < len(text):
-        byte = text[at]
-        if byte < 0x80 or byte == TEXT_END:
-            out[size] = byte
+        while text[at & INDEX] < 0x80:
+            out[size & INDEX] = text[at & INDEX]
+            size += 1
+            at += 1
+        if text[at] == TEXT_END:
+            out[size] = TEXT_END
             size += 1
             at += 1
             continue

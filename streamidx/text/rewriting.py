@@ -7,7 +7,7 @@ import numpy as np
 
 from streamidx.arrays import Array, with_room
 from streamidx.jit import Kernel
-from streamidx.text.characters import copy_bytes
+from streamidx.text.characters import INDEX, copy_bytes
 from streamidx.text.counts import TEXT_END, TOKEN_END
 from streamidx.text.streams import TEXT_END_BYTE, TOKEN_END_BYTE, number_tokens, stream_of
 from streamidx.text.vocabulary import Vocabulary
@@ -16,6 +16,7 @@ from streamidx.text.vocabulary import Vocabulary
 Rule = Callable[[list[str]], list[str]]
 
 _SHORT_STREAM = 400
+_OVERRUN = 8
 _WORDS_CACHED = 20_000
 # A stream of ever-new words must not fill the memory.
 _BYTES_REMEMBERED = 4_000_000
@@ -55,7 +56,7 @@ class _Lexicon:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._words = Vocabulary()
-        self._data = np.array([TEXT_END], np.uint8)
+        self._data = np.full(1 + _OVERRUN, TEXT_END, np.uint8)
         self._starts, self._sizes = np.zeros(1, np.int64), np.ones(1, np.int64)
         self._used = 1
 
@@ -68,9 +69,9 @@ class _Lexicon:
         ids, _ = number_tokens(stream, self._words)
         if len(self._words) > known:
             self._learn(known)
-        out = np.empty(self._sizes[ids].sum(), np.uint8)
-        _expand(len(ids) + len(out), ids, self._data, self._starts, self._sizes, out)
-        return out
+        out = np.empty(self._sizes.take(ids).sum() + _OVERRUN, np.uint8)
+        _expand(15 * len(ids), ids, self._data, self._starts, self._sizes, out)
+        return out[:-_OVERRUN]
 
     def _learn(self, known: int) -> None:
         data, starts, ends = self._words.terms
@@ -86,7 +87,7 @@ class _Lexicon:
         self._starts, self._sizes = with_room(self._starts, new.stop), with_room(self._sizes, new.stop)
         self._starts[new] = self._used + ends - sizes
         self._sizes[new] = np.where(sizes > 1, sizes, 0)
-        self._data = with_room(self._data, self._used + len(tokens))
+        self._data = with_room(self._data, self._used + len(tokens) + _OVERRUN)
         self._data[self._used : self._used + len(tokens)] = tokens
         self._used += len(tokens)
 
@@ -95,4 +96,9 @@ class _Lexicon:
 def _expand(ids: Array, data: Array, starts: Array, sizes: Array, out: Array) -> None:
     size = 0
     for number in ids:
-        size = copy_bytes(data, starts[number], starts[number] + sizes[number], out, size)
+        start, length = starts[number], sizes[number]
+        # Copying too much, to be overwritten, is quicker than a loop whose end cannot be predicted.
+        for i in range(_OVERRUN):
+            out[(size & INDEX) + i] = data[(start & INDEX) + i]
+        copy_bytes(data, start + _OVERRUN, start + length, out, size + _OVERRUN)
+        size += length

@@ -9,6 +9,7 @@ from streamidx.arrays import Array
 from streamidx.jit import Kernel, inlined
 from streamidx.text.characters import (
     CODE_POINTS,
+    INDEX,
     LETTER,
     MARK,
     UNKNOWN,
@@ -82,12 +83,12 @@ def _split(text: bytes, kinds: Array, min_length: int, out: Array) -> int:
         while byte < 0x80:
             # Arithmetic in place of branches, which would be mispredicted at every word.
             letter = -(kinds[byte] == LETTER)
-            out[size] = byte | ~letter & TOKEN_END
+            out[size & INDEX] = byte | ~letter & TOKEN_END
             size = word + (size + 1 - word & (letter | -(length >= min_length)))
             word += size - word & ~letter
             length = length + 1 & letter
             at += 1
-            byte = text[at]
+            byte = text[at & INDEX]
 
         code, end = read_character(text, at)
         kind = kinds[code]

@@ -7,8 +7,9 @@ import numpy as np
 from streamidx.arrays import Array
 from streamidx.errors import InputError
 from streamidx.jit import Kernel, inlined
+from streamidx.text.characters import INDEX
 from streamidx.text.counts import TEXT_END, TOKEN_END, Counts
-from streamidx.text.vocabulary import Table, Vocabulary, add_term, find_slot, term_key
+from streamidx.text.vocabulary import BLOCK, Table, Vocabulary, look_up_block
 
 TOKEN_END_BYTE = bytes([TOKEN_END])
 TEXT_END_BYTE = bytes([TEXT_END])
@@ -45,46 +46,49 @@ def number_tokens(stream: Array, vocabulary: Vocabulary) -> tuple[Array, int]:
     """Each token's id + 1, with 0 at the end of each text; and how many texts. Adds the new terms."""
     if len(stream) and stream[-1] != TEXT_END:
         raise InputError("a token stream must finish with the end of a text")
-    ids = np.empty(len(stream), np.uint32)
+    ids, scratch = np.empty(len(stream), np.uint32), np.empty(3 * BLOCK, np.int64)
     at = size = texts = more_terms = 0
     while at < len(stream):
         vocabulary.reserve(more_terms, len(stream) - at)
         at, size, texts, vocabulary.size = _number(
-            2 * (len(stream) - at), stream, vocabulary.table, ids, at, size, texts, vocabulary.size
+            3 * (len(stream) - at), stream, vocabulary.table, scratch, ids, at, size, texts, vocabulary.size
         )
-        more_terms = vocabulary.size + 1
+        more_terms = vocabulary.size + BLOCK
     return ids[:size], texts
 
 
 @inlined
 def token_end(stream: Array, at: int) -> int:
-    while stream[at] < TEXT_END:
+    while stream[at & INDEX] < TEXT_END:
         at += 1
     return at
 
 
 @Kernel
 def _number(
-    stream: Array, table: Table, ids: Array, at: int, size: int, texts: int, terms: int
+    stream: Array, table: Table, scratch: Array, ids: Array, at: int, size: int, texts: int, terms: int
 ) -> tuple[int, int, int, int]:
-    """Go on from `at` until the stream ends or the table is full."""
-    slots = table.slots
+    """Go on from `at`, a block of tokens at a time, until the stream ends or the table is full."""
+    starts, ends, found = scratch[:BLOCK], scratch[BLOCK : 2 * BLOCK], scratch[2 * BLOCK :]
     while at < len(stream):
-        end = token_end(stream, at)
-        if stream[end] == TEXT_END:
+        tokens, end = 0, at  # The search for token ends has no branch to mispredict.
+        while tokens < BLOCK and stream[end & INDEX] != TEXT_END:
+            ends[tokens & INDEX] = end
+            tokens += 1 if stream[end & INDEX] == TOKEN_END else 0
+            end += 1
+        if terms + tokens >= len(table.bounds):
+            break
+        for i in range(tokens):
+            starts[i] = at
+            at = ends[i] + 1
+        terms = look_up_block(table, terms, stream, starts, ends, True, found[:tokens])
+        for term in found[:tokens]:
+            ids[size & INDEX] = term + 1
+            size += 1
+        at = end
+        if tokens < BLOCK:
             ids[size] = 0
-            texts += 1
-        else:
-            key = term_key(table.seed, stream, at, end)
-            slot = find_slot(table, key, stream, at, end)
-            if not slots[slot]:
-                if terms + 1 == len(table.bounds):
-                    break
-                add_term(table, slot, key, terms, stream, at, end)
-                terms += 1
-            ids[size] = slots[slot]
-        size += 1
-        at = end + 1
+            at, size, texts = at + 1, size + 1, texts + 1
     return at, size, texts, terms
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.arrays import Array, with_room
-from streamidx.jit import Kernel, inlined
+from streamidx.jit import Kernel, inlined, subroutine
+from streamidx.text.characters import INDEX
 from streamidx.text.counts import Terms
 
 # A term of up to this many bytes has a key of its own, so finding it never reads the term's bytes.
@@ -15,7 +16,7 @@ _LONG = 1 << 62
 _MASK = _LONG - 1
 _MAX_LOAD = 0.625
 # Slots are fetched for this many terms at a time, so that their cache misses overlap.
-_BLOCK = 64
+BLOCK = 128
 # Secret, so that nobody can prepare terms that collide. Odd, so that multiplying by it loses nothing.
 _SEED = int.from_bytes(os.urandom(8)) & _MASK | 1
 
@@ -36,6 +37,7 @@ class Vocabulary:
     """
 
     def __init__(self, terms: int = 0, term_bytes: int = 0) -> None:
+        """Starts with room for this many terms, of this many bytes in all."""
         self.size = 0
         self.table = _empty_table(terms, np.empty(term_bytes, np.uint8))
 
@@ -74,7 +76,7 @@ class Vocabulary:
         ids = np.empty(terms.size, np.int64)
         data = _read_only(terms.data, np.uint8)
         starts, ends = _read_only(terms.starts, np.int64), _read_only(terms.ends, np.int64)
-        size, _ = _look_up(20 * terms.size, self.table, self.size, data, starts, ends, add, ids)
+        size = _look_up(20 * terms.size, self.table, self.size, data, starts, ends, add, ids)
         if add:
             self.size = size
         return ids
@@ -87,7 +89,7 @@ def _empty_table(terms: int, data: Array) -> Table:
 
 def _read_only(array: Array, dtype: type) -> Array:
     # numba would compile once for writable arrays and again for the others.
-    view = np.ascontiguousarray(array, dtype).view()
+    view: Array = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
 
@@ -101,37 +103,48 @@ def _mix(value: int, seed: int) -> int:
 
 
 @inlined
-def term_key(seed: int, data: Array, start: int, end: int) -> int:
+def _packed(data: Array, start: int, size: int) -> int:
+    """Up to seven bytes as one number, under a bit that tells how many they are."""
+    top = 1 << 8 * size
+    if start + 8 <= len(data):
+        # Compiles to a single load, with no branch on the size.
+        at = start & INDEX
+        low = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
+        high = data[at + 4] << 32 | data[at + 5] << 40 | data[at + 6] << 48 | data[at + 7] << 56
+        return (low | high) & top - 1 | top
+    for at in range(size):
+        top |= data[start + at] << 8 * at
+    return top
+
+
+@inlined
+def _key(seed: int, data: Array, start: int, end: int) -> int:
     key = 0
     while end - start > _SHORT:
-        packed = 1
-        for byte in data[start : start + _SHORT]:
-            packed = packed << 8 | byte
-        key = _mix(key ^ packed, seed) | _LONG
+        key = _mix(key ^ _packed(data, start, _SHORT), seed) | _LONG
         start += _SHORT
-    packed = 1
-    for byte in data[start:end]:
-        packed = packed << 8 | byte
-    return _mix(key ^ packed, seed) | key & _LONG
+    return _mix(key ^ _packed(data, start, end - start), seed) | key & _LONG
 
 
 @inlined
 def _is_term(table: Table, term: int, data: Array, start: int, end: int) -> bool:
-    stored = table.data[table.bounds[term] : table.bounds[term + 1]]
-    if len(stored) != end - start:
+    at = table.bounds[term]
+    if table.bounds[term + 1] - at != end - start:
         return False
-    difference = 0
-    for byte in stored:
-        difference |= byte ^ data[start]
-        start += 1
-    return difference == 0
+    while start < end:
+        size = min(end - start, _SHORT)
+        if _packed(table.data, at, size) != _packed(data, start, size):
+            return False
+        at += size
+        start += size
+    return True
 
 
 @inlined
-def find_slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
+def _slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
     """Where in `table.slots` the term's id + 1 is, or would go."""
     slots = table.slots
-    mask = len(slots) - 1
+    mask = len(slots) - 1 & INDEX
     slot = key & mask | 1
     while slots[slot]:
         if slots[slot - 1] == key and (key < _LONG or _is_term(table, slots[slot] - 1, data, start, end)):
@@ -141,7 +154,7 @@ def find_slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
 
 
 @inlined
-def add_term(table: Table, slot: int, key: int, term: int, data: Array, start: int, end: int) -> None:
+def _add(table: Table, slot: int, key: int, term: int, data: Array, start: int, end: int) -> None:
     """Give the next id, `term`, to a term whose slot is free."""
     slots, bounds, stored, _ = table
     at = bounds[term]
@@ -156,33 +169,43 @@ def add_term(table: Table, slot: int, key: int, term: int, data: Array, start: i
 @inlined
 def find_term(table: Table, data: Array, start: int, end: int) -> int:
     """The id of the term in `data[start:end]`, or -1."""
-    key = term_key(table.seed, data, start, end)
-    term: int = table.slots[find_slot(table, key, data, start, end)]
+    key = _key(table.seed, data, start, end)
+    term: int = table.slots[_slot(table, key, data, start, end)]
     # Another thread may have just given the free slot to another term.
     return term - 1 if term and _is_term(table, term - 1, data, start, end) else -1
 
 
-@Kernel
-def _look_up(
+@subroutine
+def look_up_block(
     table: Table, size: int, data: Array, starts: Array, ends: Array, add: bool, ids: Array
-) -> tuple[int, int]:
+) -> int:
+    """Fill `ids`, given room for as many new terms, and give the vocabulary's new size."""
     slots, seed = table.slots, table.seed
-    mask = len(slots) - 1
-    fetched = 0  # Returned only so that the compiler keeps the reads.
-    for first in range(0, len(ids), _BLOCK):
-        last = min(first + _BLOCK, len(ids))
-        for i in range(first, last):
-            ids[i] = term_key(seed, data, starts[i], ends[i])
-        for key in ids[first:last]:
-            fetched |= slots[key & mask]
-        for i in range(first, last):
-            key, start, end = ids[i], starts[i], ends[i]
-            slot = find_slot(table, key, data, start, end)
-            if add and not slots[slot]:
-                add_term(table, slot, key, size, data, start, end)
-                size += 1
-            ids[i] = slots[slot] - 1
-    return size, fetched
+    mask = len(slots) - 1 & INDEX
+    for i in range(len(ids)):
+        ids[i] = _key(seed, data, starts[i], ends[i])
+    # Reads that wait for nothing, so that their cache misses overlap.
+    fetched = 0
+    for key in ids:
+        fetched |= slots[key & mask]
+    if fetched < 0:
+        return -1  # No slot is negative, but without this test the compiler would drop the reads.
+    for i in range(len(ids)):
+        key, start, end = ids[i], starts[i], ends[i]
+        slot = _slot(table, key, data, start, end)
+        if add and not slots[slot]:
+            _add(table, slot, key, size, data, start, end)
+            size += 1
+        ids[i] = slots[slot] - 1
+    return size
+
+
+@Kernel
+def _look_up(table: Table, size: int, data: Array, starts: Array, ends: Array, add: bool, ids: Array) -> int:
+    for a in range(0, len(ids), BLOCK):
+        b = a + BLOCK
+        size = look_up_block(table, size, data, starts[a:b], ends[a:b], add, ids[a:b])
+    return size
 
 
 @Kernel
