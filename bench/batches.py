@@ -1,7 +1,7 @@
 """Batches of queries.
 
-`search_many` on one thread against PISA, a static C++ engine, per query. For each length a trial batch picks
-the fastest of PISA's four pruning algorithms, with plain or quantised scores.
+`search_many` on one thread against PISA, a static C++ engine, per query. PISA has four pruning algorithms,
+each with plain or quantised scores: for each length a trial batch picks two, and the faster of them is shown.
 """
 
 import json
@@ -39,7 +39,7 @@ class Pisa:
 
 def run(trial: Trial) -> None:
     size = 500 if trial.corpus == "gcide" else 200
-    pisa, truth, ratios = Pisa(trial.corpus), oracle.fitted(trial.corpus), []
+    pisa, truth, pairs = Pisa(trial.corpus), oracle.fitted(trial.corpus), []
     with pisa.process, Index(ours.index_file(trial.corpus)) as index:
         on_all_cores = partial(index.search_many, include=())
         on_one = partial(on_all_cores, threads=1)
@@ -47,21 +47,17 @@ def run(trial: Trial) -> None:
             queries = corpora.queries(trial.texts, words, 13 * size)
             tuning, *batches = (queries[start::13] for start in range(13))
             variants = {name: partial(pisa.search_many, name) for name in pisa.variants}
-            speeds = race(variants, [tuning[:20], tuning[20 : 20 + size // 3]], rounds=1)
-            best = min(speeds, key=speeds.__getitem__)
-            seconds = race({"ours": on_one, "PISA": variants[best]}, batches[:6])
-            ratios.append(seconds["PISA"] / seconds["ours"])
-            per_query = {
-                "ours": seconds["ours"] / size,
-                f"PISA {pisa.version} {best}": seconds["PISA"] / size,
-            }
+            speeds = race(variants, [tuning[: 600 // words]] * 2, rounds=1)
+            finalists = {name: variants[name] for name in sorted(speeds, key=speeds.__getitem__)[:2]}
+            seconds = race({"ours": on_one, **finalists}, batches[:6])
+            best = min(finalists, key=seconds.__getitem__)
+            per_query = {"ours": seconds["ours"] / size, f"PISA {pisa.version} {best}": seconds[best] / size}
+            pairs.append(per_query.values())
             trial.compare(f"{words} words, one thread", per_query, target=1)
 
             seconds = race({"ours": on_all_cores, "one thread": on_one}, batches[6:])
             trial.compare(f"{words} words, all cores", {n: s / size for n, s in seconds.items()}, target=1.7)
             for query, hits in zip(tuning[:10], on_all_cores(tuning), strict=False):
                 truth.check(query, hits)
-    mean = statistics.geometric_mean(ratios)
-    trial.record(
-        "Geometric mean of the ratios", mean, "", peer="PISA", theirs=1, target=2, higher_is_better=True
-    )
+    means = map(statistics.geometric_mean, zip(*pairs, strict=True))
+    trial.compare("Geometric mean, one thread", dict(zip(("ours", "PISA"), means, strict=True)), target=2)
