@@ -31,3 +31,29 @@ def folder(tmp_path):
 def sharded(client, folder):
     with ShardedIndex(folder, shards=3, client=client) as index:
         yield index
+
+
+class Wire:
+    """Counts the rounds that a client sends to workers, and their bytes each way."""
+
+    def __init__(self, run):
+        self._run = run
+        self.rounds = self.bytes = 0
+
+    async def run(self, function, request, workers):
+        replies = await self._run(function, request, workers=workers)
+        self.rounds += 1
+        self.bytes += len(request) * len(workers) + sum(map(len, replies.values()))
+        return replies
+
+    def cost(self, call):
+        self.rounds = self.bytes = 0
+        call()
+        return self.rounds, self.bytes
+
+
+@pytest.fixture
+def wire(client, monkeypatch):
+    wire = Wire(client.run)
+    monkeypatch.setattr(client, "run", wire.run)
+    return wire
