@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
 
 from streamidx.errors import LimitError
 from streamidx.query.search import DEFAULT_FIELDS
@@ -12,9 +12,10 @@ from streamidx.scoring import weighting
 
 MAX_DEPTH = 10_000
 
-Id = Annotated[str | int, Field(description="A document's id. An integer stands for its string.")]
+Name = Annotated[str, Field(min_length=1)] | int
+Id = Annotated[Name, Field(description="A document's id. An integer stands for its string.")]
 Count = Annotated[int, Field(ge=0, le=MAX_DEPTH)]
-DfLimit = Annotated[int, Field(ge=1)] | Annotated[float, Field(ge=0, le=1)]
+DfLimit = Annotated[StrictInt, Field(ge=1)] | Annotated[StrictFloat, Field(ge=0, le=1)]
 Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
 Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
@@ -103,7 +104,7 @@ class Classify(Weighted):
 
 
 class ClassTerms(Parameters):
-    label: str | int
+    label: Name
     k: Count = 10
     scheme: str = _one_of(SCHEMES, SCHEMES[0])
 

@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
+from io import BytesIO
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
@@ -96,13 +97,14 @@ def batch_from(body: bytes, media: str) -> Batch:
 
 
 def _json_lines(body: bytes) -> Iterator[tuple[int, Any]]:
-    # Unlike text, bytes are split at CR and LF only.
-    for number, line in enumerate(body.splitlines(), 1):
+    # Much faster than `splitlines`, and holds one line at a time.
+    lines = BytesIO(body.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in body else body)
+    for number, line in enumerate(lines, 1):
         try:
             yield number, orjson.loads(line)
         except orjson.JSONDecodeError:
             if line.removeprefix(BOM_UTF8).strip():
-                yield number, _json(line, f"line {number}")
+                yield number, _json(line.rstrip(), f"line {number}")
 
 
 def _json(data: bytes, what: str) -> Any:
@@ -121,7 +123,7 @@ def _validated(model: type[Model], given: dict[str, Any], strict: bool) -> Model
         known = ", ".join(sorted(model.model_fields))
         raise InputError(f"unknown parameter {min(unknown)[:80]!r}: choose from {known}")
     try:
-        return model.model_validate(given, strict=strict)
+        return model.model_validate(given, strict=strict or None)
     except ValidationError as error:
         fault = error.errors(include_url=False, include_input=False)[0]
         # Past the field's name come the names of a union's members, which would tell a user nothing.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from streamidx.records import TermShare
+from streamidx.web.parameters import Name
 
 
 class NewDocument(BaseModel):
@@ -14,9 +15,9 @@ class NewDocument(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     text: str
-    id: str | int | None = None
+    id: Name | None = None
     metadata: dict[str, Any] | None = None
-    label: str | int | None = None
+    label: Name | None = None
     added: Any = Field(None, description="Ignored, so that a document can be posted as it was read.")
 
 

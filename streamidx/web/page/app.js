@@ -14,6 +14,7 @@ const query = $("query");
 
 let stats = null;
 let typing = 0;
+let listing = true;
 // What each view was last drawn for.
 const drawn = { search: null, generation: null, detail: null, classes: null, classesAt: -Infinity };
 
@@ -37,9 +38,9 @@ async function render(options) {
   if (search !== drawn.search || options) {
     Object.assign(drawn, { search, generation: stats.generation, detail: null });
     if (!searching) clearResults();
-    else if (!(await showResults(here, stats, options))) return;
+    listing = !searching || showResults(here, stats, options);
   }
-  renderDetail();
+  if (await listing) renderDetail();
 }
 
 function renderDetail() {
@@ -77,14 +78,17 @@ async function onStats(latest, wasDown) {
   stats = latest;
   const changed = drawn.generation !== stats.generation;
   // Hits never move under the reader: they are replaced on request, unless there are none.
-  if (isFirst || (changed && drawn.search && !rows().length)) render({ keepDepth: true });
+  const hasNone = drawn.search && !rows().length && $("results").ariaBusy !== "true";
+  if (isFirst || (changed && hasNone)) render({ keepDepth: true });
   else $("update").hidden = !changed;
 
   const isDue = isFirst || wasEmpty || performance.now() - drawn.classesAt > CLASSES_MS;
   if (isDue && drawn.classes !== stats.generation) {
-    Object.assign(drawn, { classes: stats.generation, classesAt: performance.now() });
+    Object.assign(drawn, { classes: stats.generation, classesAt: Infinity });
     await loadLabels().catch(() => (drawn.classes = null));
-    if (!$("home").hidden && !$("cards").matches(":hover, :focus-within")) showHome(stats);
+    if ($("cards").matches(":hover, :focus-within")) drawn.classes = null;
+    else if (!$("home").hidden) await showHome(stats);
+    drawn.classesAt = performance.now();
   }
 }
 
@@ -104,17 +108,18 @@ function move(by) {
   const at = all.indexOf(document.activeElement);
   const next = all[Math.min(at + by, all.length - 1)];
   (next ?? query).focus();
-  if (!next || !wide.matches) return;
-  go({ id: next.dataset.id });
+  if (next && wide.matches) go({ id: next.dataset.id });
 }
 
 function onKey(event) {
   const { key, target } = event;
   if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey || $("unlock").open) return;
-  const inList = target === query || target === document.body || $("hits").contains(target);
+  const inList = target === document.body || $("hits").contains(target);
   if (key === "/" && target !== query) {
     query.focus();
     query.select();
+  } else if (key === "ArrowDown" && target === query) {
+    $("search").requestSubmit();
   } else if ((key === "ArrowDown" || key === "ArrowUp") && inList && rows()[0]?.checkVisibility()) {
     move(key === "ArrowDown" ? 1 : -1);
   } else if (key === "Enter" && wide.matches && $("hits").contains(target)) {

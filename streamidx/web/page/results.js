@@ -15,6 +15,7 @@ export function clearResults() {
   begin();
   for (const id of ["hits", "no-hits", "count"]) $(id).replaceChildren();
   $("more").hidden = $("update").hidden = true;
+  $("results").ariaBusy = "false";
 }
 
 /** Resolves to whether this search was still the latest when it ended. */
