@@ -2,7 +2,8 @@
 
 A posting holds an impact: the term's part in the row's score, over the row's anchored norm, rounded
 up to one of 255 steps of the list's peak. A term in many of a block's rows has a dense column of
-impacts instead of a list, which the processor adds many rows at a time.
+impacts instead of a list, which the processor adds many rows at a time. One more column holds each row's
+mass: the Euclidean length of its impacts in all the dense columns, rounded up.
 """
 
 import math
@@ -23,9 +24,9 @@ DENSE_SHARE = 1 / 16
 ABSORB = 4
 STEPS = 255
 
-# A block's record in `Lists.table`: where its rows, directory and columns start, and how many of its terms
-# are dense. The record after the last block holds the ends.
-ROW, TERM, COLUMN, DENSE, FIELDS = range(5)
+# A block's record in `Lists.table`: where its rows, directory and columns start, how many of its terms are
+# dense, the size of a step of mass, and a mass that few rows pass. The record after the last holds the ends.
+ROW, TERM, COLUMN, DENSE, MASS_UNIT, USUAL_MASS, FIELDS = range(7)
 
 
 class Lists(NamedTuple):
@@ -76,6 +77,11 @@ def column_start(lists: Lists, block: int, place: int) -> int:
     return block_field(lists, block, COLUMN) + number * padded(block_size(lists, block))
 
 
+@inlined
+def masses_start(lists: Lists, block: int) -> int:
+    return block_field(lists, block + 1, COLUMN) - padded(block_size(lists, block))
+
+
 class Blocks:
     """Blocks cover rows up to `end`. Dead rows keep their postings, so a rebuilt block fits its old place."""
 
@@ -116,7 +122,7 @@ class Blocks:
         dense = int(np.count_nonzero(is_dense))
         place, column = block_field(lists, block, TERM), block_field(lists, block, COLUMN)
         starts = lists.starts[place] + offsets(df[~is_dense])
-        next_place, next_column = place + len(terms), column + dense * padded(end - first)
+        next_place, next_column = place + len(terms), column + (dense + 1) * padded(end - first)
         sizes = (
             (block + 2) * FIELDS,
             next_place,
@@ -131,7 +137,7 @@ class Blocks:
         lists.starts[place : place + dense] = starts[0]
         lists.starts[place + dense : next_place + 1] = starts
         lists.table[block * FIELDS + DENSE] = dense
-        lists.table[(block + 1) * FIELDS : (block + 2) * FIELDS] = end, next_place, next_column, 0
+        lists.table[(block + 1) * FIELDS :][:DENSE] = end, next_place, next_column
         self.count, self.end = block + 1, end
         return terms
 
@@ -155,8 +161,16 @@ class Blocks:
         cursors = lists.starts[place : place + len(terms)].copy()
         dense = block_field(lists, block, DENSE)
         cursors[:dense] = block_field(lists, block, COLUMN) + np.arange(dense) * padded(end - first)
-        _place(steps, rows, first, formula, self._by_term, scales, STEPS / peaks, dense, cursors, lists)
+        masses = np.zeros(end - first)
+        _place(
+            steps, rows, first, formula, self._by_term, scales, STEPS / peaks, dense, cursors, lists, masses
+        )
         self._by_term[terms] = 0
+        unit = int(masses.max() / STEPS) + 1
+        masses = np.ceil(masses / unit)
+        lists.columns[masses_start(lists, block) :][: len(masses)] = masses
+        usual = np.sort(masses[::8])[len(masses) * 9 // 80]
+        lists.table[block * FIELDS + MASS_UNIT], lists.table[block * FIELDS + USUAL_MASS] = unit, usual
         return scales
 
     def rows_with(self, term: int) -> Array:
@@ -214,9 +228,10 @@ def _place(
     dense: int,
     cursors: Array,
     lists: Lists,
+    masses: Array,
 ) -> None:
     for i in range(len(scales)):
-        row = first + i
+        row, squares = first + i, 0
         start = rows.starts[row]
         terms = rows.terms[start : rows.starts[row + 1]]
         for j in range(len(terms)):
@@ -226,9 +241,11 @@ def _place(
             cursor = cursors[place]
             if place < dense:
                 lists.columns[cursor + i] = impact
+                squares += impact * impact
             else:
                 lists.rows[cursor], lists.impacts[cursor] = i, impact
                 cursors[place] = cursor + 1
+        masses[i] = math.sqrt(squares)
 
 
 @Kernel

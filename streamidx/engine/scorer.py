@@ -32,17 +32,16 @@ class Workspace:
     """The memory that one thread searches in."""
 
     def __init__(self) -> None:
-        self.query = Query(
-            *(np.zeros(1, t) for t in (float, np.int64, np.int64, np.int64, np.float32, float))
-        )
-        sums = np.zeros(blocks.MOST_ROWS + GROUP, np.float32)
+        self.query = Query(*(np.zeros(1, t) for t in [float] + [np.int64] * 3 + [np.float32] * 3))
+        sums = np.zeros(blocks.MOST_ROWS + 2 * GROUP, np.float32)
+        sums = sums[-sums.ctypes.data % 64 // sums.itemsize :]  # on a cache line, for vector loads
         self.pool = Pool(sums, *(np.zeros(1, t) for t in (float, np.int64, float, np.int64)))
         self.found = Found(*(np.zeros(1, t) for t in (np.int64, float, np.int64)))
 
     def fit(self, vocabulary: int, rows: int, tokens: int, queries: int, k: int) -> None:
         query, pool, found = self.query, self.pool, self.found
         if vocabulary > len(query.pull) or tokens >= len(query.terms):
-            self.query = Query(*map(with_room, query, [vocabulary] + [tokens + 1] * 5))
+            self.query = Query(*map(with_room, query, [vocabulary] + [tokens + 1] * 6))
         if rows > len(pool.rows) or k > len(pool.best_rows):
             self.pool = Pool(*map(with_room, pool, (0, rows, rows, k, k)))
         if queries > len(found.sizes) or queries * k > len(found.rows):

@@ -11,13 +11,13 @@ from streamidx.engine.exact import Formula, exact_score
 from streamidx.engine.heap import heapify, keep_best, pop, sort_best_first
 from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import weight_of
-from streamidx.jit import Kernel, inlined, subroutine
+from streamidx.jit import Kernel, inlined
 from streamidx.text.counts import TEXT_END, TOKEN_END
 from streamidx.text.vocabulary import Table, find_term
 
 # The k-th best score is nearly always above this share of the k-th highest bound. Where not, a second
 # scan starts from the scores that the first one found.
-OPTIMISM = 0.85
+OPTIMISM = 0.9
 LEAST_SCORE = 1e-30
 # Twice what one float32 addition can lose.
 _ROUNDING = 2.0**-23
@@ -129,7 +129,7 @@ def _weigh(formula: Formula, query: Query, terms: int) -> int:
     return kept
 
 
-@subroutine
+@inlined
 def _top(
     corpus: Corpus,
     scope: Scope,
@@ -181,7 +181,7 @@ def _order_candidates(pool: Pool, now: Progress) -> int:
     return size
 
 
-@subroutine
+@inlined
 def _rescore(
     corpus: Corpus,
     scope: Scope,
