@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import orjson
 
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import index_argument, is_sharded, open_index, scheduler_option, shards_option
 from streamidx.cli.options import Command, WeightingFlags, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice
@@ -105,6 +105,8 @@ def _analyzer(text: str) -> Analyzer:
 @click.option("--prune", is_flag=True, help="Delete a file's earlier rows that it no longer has.")
 @creation_options
 @output_options
+@scheduler_option
+@shards_option
 def add(
     db: str,
     inputs: tuple[str, ...],
@@ -141,7 +143,7 @@ def add(
     with open_index(db, "create", **settings) as index:
         try:
             with _progress(found) as on_bytes:
-                loading.load(
+                _loader()(
                     index,
                     found,
                     options,
@@ -162,6 +164,14 @@ def add(
     output.record(counts | extra, [_summary(report)])
     if failure := bad.verdict(db, len(unreadable), any(counts.values())):
         raise InputError(failure)
+
+
+def _loader() -> Callable[..., None]:
+    if is_sharded():
+        from streamidx.sharded.files import load
+
+        return load
+    return loading.load
 
 
 class _BadRows:
@@ -192,7 +202,8 @@ class _BadRows:
         self._release()
         parts = [counted(self._rows, "bad row")] * bool(self._rows)
         parts += [f"all or part of {counted(files, 'file')}"] * bool(files)
-        more = f"; 'streamidx rejects {db}' lists them all" * (self._rows > _BAD_ROWS_SHOWN)
+        can_list = self._rows > _BAD_ROWS_SHOWN and not is_sharded()
+        more = f"; 'streamidx rejects {db}' lists them all" * can_list
         return f"left out {' and '.join(parts)}{more}" if parts else None
 
 
@@ -216,9 +227,11 @@ def _remarks(index: "Index", report: loading.Report, pruned: bool) -> None:
     for reason, names in report.skipped.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
         notice(f"Skipped ({reason}): {', '.join(names[:_NAMES_SHOWN])}{more}")
+    if report.counts["empty"]:
+        notice(f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
     for name, count in report.stale.items():
         fate = "deleted" if pruned else "kept; --prune deletes such rows"
         notice(f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
-    if report.labels - {None}:
+    if report.labels - {None} and not is_sharded():
         for group in loading.labels_alike(index):
             notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")

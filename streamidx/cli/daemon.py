@@ -1,6 +1,7 @@
 """The `daemon` command, and `rejects`, which lists what was set aside."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
+from streamidx.errors import InputError
 from streamidx.ingest import loading
 from streamidx.ingest.daemon import Daemon, Plan
 from streamidx.ingest.funnel import Funnel
@@ -86,6 +88,10 @@ def daemon(
         max_age=None if max_age is None else duration(max_age),
         keep_last=keep_last,
     )
+    # Once there is an index, a folder that it knows may be missing for a while.
+    for root in watch if not os.path.exists(db) else ():
+        if not os.path.isdir(root):
+            raise InputError(f"--watch {root}: no such folder")
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_on_signals())
         stack.enter_context(_logging())

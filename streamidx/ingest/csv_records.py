@@ -1,7 +1,6 @@
 """Records from CSV and TSV."""
 
 import csv
-import re
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -10,14 +9,10 @@ from typing import IO, Any
 
 from streamidx.errors import InputError
 from streamidx.ingest import decoding, tables
-from streamidx.ingest.fields import Records, layout_of
+from streamidx.ingest.cells import is_ambiguous, typed
+from streamidx.ingest.fields import Records, Skipped, layout_of
 from streamidx.ingest.options import ReadOptions
 
-# No leading zero or plus sign and at most 15 digits: anything else is a code, which stays as typed.
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-# 1,234 is left as text: it may be one and a bit, or over a thousand.
-_DECIMAL_COMMA = re.compile(r"-?(?:0,[0-9]+|[1-9][0-9]*,(?:[0-9]{1,2}|[0-9]{4,}))")
-_TRUTHS = {"true": True, "false": False}
 _LONGEST_HEADER = 1 << 16
 
 
@@ -33,23 +28,24 @@ def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
     _, header = next(rows)
     if isinstance(header, InputError):
         raise InputError(f"the header at line {start + 1}: {header}")
-    table = tables.Table(header, options, partial(typed, decimal_comma=separator != ","))
+    doubtful: list[tuple[int, str]] = []
+
+    def value_of(cell: str | None) -> Any:
+        value = typed(cell, separator)
+        if type(value) is str and not doubtful and is_ambiguous(value, separator):
+            doubtful.append((number, value))
+        return value
+
+    table = tables.Table(header, options, value_of)
     for number, cells in rows:
         record = cells if isinstance(cells, InputError) else table.record(cells)
         if record is not None:
             yield number, record
-
-
-def typed(cell: str | None, decimal_comma: bool = False) -> Any:
-    """A number or a truth value if the cell plainly spells one, so that filters can compare it."""
-    if not cell or not (value := cell.strip()):
-        return None
-    if len(value) > 17:
-        return value
-    digits = value.replace(",", ".") if decimal_comma and _DECIMAL_COMMA.fullmatch(value) else value
-    if _NUMBER.fullmatch(digits):
-        return float(digits) if "." in digits else int(digits) if len(digits) <= 15 else value
-    return _TRUTHS.get(value.lower(), value)
+    for line, value in doubtful:
+        yield (
+            line,
+            Skipped(f"making a number of {value}, which may be thousands or not; such cells stay text"),
+        )
 
 
 def _physical_lines(stream: IO[str], options: ReadOptions) -> Iterator[str]:

@@ -79,7 +79,7 @@ class Daemon:
         """Two daemons that followed one file would each add its lines."""
         database, stack = self._outlet.index.database, ExitStack()
         try:
-            stack.enter_context(FileLock(f"{database.path}-daemon", timeout=2))
+            stack.enter_context(FileLock(f"{database.path}-daemon", timeout=1))
         except Timeout:
             raise BusyError(f"another daemon is already watching or tailing for {database.name}") from None
         return stack

@@ -109,7 +109,8 @@ class Fields:
                     id = f"{prefix}{id}"
             if label_field is not None:
                 record.pop(label_field, None)
-                label = clean_label(label)
+                # An export's labels are those of an index already.
+                label = label if "added" in record and "metadata" in record else clean_label(label)
             if "metadata" in record:
                 record = _unwrapped(record)
             yield place, (text, id, record or None, label)

@@ -71,7 +71,9 @@ class Report:
         self.skipped.setdefault(str(why), []).append(name)
 
     def count(self, parcel: Parcel, receipt: Receipt) -> None:
-        self.counts.update(asdict(receipt.tally), rejected=len(receipt.rejects))
+        self.counts.update(
+            asdict(receipt.tally), rejected=len(receipt.rejects), empty=parcel.batch.sizes.count(0)
+        )
         self.labels.update(parcel.batch.labels)
         if receipt.stale:
             self.stale[parcel.source] = receipt.stale

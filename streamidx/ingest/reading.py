@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -127,8 +128,10 @@ def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
         raise Skipped("binary")
     if name is None or (name == "json" and start.startswith("{")):
         name = format_of_stream(start) if name or input.name == STDIN_NAME else "text"
+    if name == "jsonl" and re.match(r"\s*\[\s*\{", start):
+        name = "json"
     format = FORMATS[name]
-    if not format.binary and "\0" in start[:16]:
+    if not format.binary and start[:16].count("\0") > 1:
         raise decoding.wrong_encoding(options)
     if format.binary and not file.seekable():
         file = io.BytesIO(file.read())

@@ -128,8 +128,6 @@ class Tailer:
             lingered = trail.seen is None and time.monotonic() > trail.active + _LINGER_SECONDS
             if (rank >= _MOST_OPEN or lingered) and (trail.seen or not trail.has_news):
                 trail.close()
-        # Nothing tells one unread file from another once it is closed.
-        self._loose = [trail for trail in self._loose if trail.file or trail.position.bytes]
 
     def _detach(self, trail: Trail) -> None:
         if trail.seen:
@@ -146,8 +144,10 @@ class Tailer:
     def _match(self, sightings: dict[tuple[int, int], Sighting]) -> None:
         """Give every file in sight its trail: by inode and content, else by content alone, else a new one."""
         for identity, trail in list(self._attached.items()):
-            if identity in sightings:
-                trail.seen = sightings[identity]
+            seen = sightings.get(identity)
+            # Only an open file is sure to keep its inode.
+            if seen and (trail.file or seen == trail.seen):
+                trail.seen = seen
             else:
                 self._detach(trail)
         self._passed_over &= set(sightings.values())
@@ -156,6 +156,8 @@ class Tailer:
         ]
         if not new:
             return
+        # Nothing tells one unread file from another once it is closed.
+        self._loose = [trail for trail in self._loose if trail.file or trail.position.bytes]
         own = self._home.own_files()
         self._passed_over.update(
             seen for seen in new if seen.identity in own or seen.path in self._home.own_paths
@@ -206,8 +208,13 @@ class Tailer:
         if trails.is_copy_of_live(file, seen):
             return
         source = self._home.name(seen.live)
-        self._check_live(seen)
-        kin = [t for t in self._loose if t.position.source == source and t.position.bytes and not t.is_linked]
+        if seen.rotated:
+            self._check_source(source)
+        kin = [trail for trail in self._loose if trail.position.source == source and not trail.is_linked]
+        # A deleted file that is still open may be what this one was compressed from, so it is read first.
+        if seen.rotated and not all(trail.is_drained for trail in kin):
+            return
+        kin = [trail for trail in kin if trail.position.bytes]
         for trail in sorted(kin, key=lambda trail: -trail.position.bytes):
             if _may_continue(trail, seen) and trails.holds(file, trail.position):
                 # The rest of the old file may differ from this one, so it is read first.
@@ -225,14 +232,14 @@ class Tailer:
         trail = Trail(streams.new_position(source))
         self._attach(trail, seen, trail.position)
 
-    def _check_live(self, rotation: Sighting) -> None:
+    def _check_source(self, source: str) -> None:
         """A new rotation may be the copy of a file that was truncated since it was last read."""
-        for trail in list(self._attached.values()) if rotation.rotated else ():
-            if trail.seen and trail.seen.path == rotation.live:
-                try:
+        for trail in [trail for trail in self._attached.values() if trail.position.source == source]:
+            try:
+                if trail.has_news and not trail.is_compressed:
                     trail.check()
-                except trails.Replaced:
-                    self._truncated(trail)
+            except trails.Replaced:
+                self._truncated(trail)
 
     def _attach(self, trail: Trail, seen: Sighting, position: sources.Position) -> None:
         if trail in self._loose:

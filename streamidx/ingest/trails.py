@@ -109,6 +109,10 @@ class Trail:
         self.close()
 
     @property
+    def is_compressed(self) -> bool:
+        return isinstance(self.file, gzip.GzipFile)
+
+    @property
     def is_linked(self) -> bool:
         """Whether its open file still has a name somewhere."""
         return bool(self.file and os.fstat(self.file.fileno()).st_nlink)
@@ -117,6 +121,10 @@ class Trail:
     def has_news(self) -> bool:
         state = self._state()
         return state is not None and (state != self._read_to or (self._unended and self._is_finished()))
+
+    @property
+    def is_drained(self) -> bool:
+        return not self.file or not (self.has_news or self._unended)
 
     def _state(self) -> object:
         return self.seen or (os.fstat(self.file.fileno()).st_size if self.file else None)
@@ -140,7 +148,7 @@ class Trail:
             self.active = time.monotonic()
         if self.file is None:
             self.check()
-        compressed = isinstance(self.file, gzip.GzipFile)
+        compressed = self.is_compressed
         self.file.seek(before.bytes)
         data = streams.read_block(self.file.read)
         # Checked after the read, so that a truncation cannot come between the two unnoticed.

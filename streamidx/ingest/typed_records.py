@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from streamidx.errors import InputError
 from streamidx.ingest import tables
-from streamidx.ingest.csv_records import typed
+from streamidx.ingest.cells import typed
 from streamidx.ingest.documents import check_unzipped_size
 from streamidx.ingest.fields import Records, Skipped, layout_of
 from streamidx.ingest.options import ReadOptions

@@ -1,0 +1,170 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from streamidx import Index
+from streamidx.cli import main
+from streamidx.ingest import loading
+from tests.cli.running import error, printed, run
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, "utf-8")
+
+
+def stored(db="x.db"):
+    with Index(db) as index:
+        index.verify()
+        return list(index.documents())
+
+
+def tally(*arguments, **options):
+    counts = printed("add", "x.db", *arguments, **options)
+    return counts["added"], counts["replaced"], counts["unchanged"]
+
+
+def failing(*arguments):
+    result = CliRunner().invoke(main, ["add", "x.db", *arguments], catch_exceptions=False)
+    assert result.exit_code == 1
+    return result
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-text",)])
+def test_adding_twice_changes_nothing_from_any_folder(monkeypatch, flags):
+    write("data/a.csv", "id,text\n1,red fox\n,twin\n,twin\n")
+    write("data/b.jsonl", '{"text": "twin"}\n')
+    write("data/c.txt", "owl")
+    assert tally("data", "data/c.txt", *flags) == (5, 0, 0)
+    before = stored()
+    monkeypatch.chdir("data")
+    assert run("add", "../x.db", "c.txt", "b.jsonl", "./a.csv").stdout == "0 added, 0 replaced, 5 unchanged\n"
+    assert stored("../x.db") == before
+
+
+def test_twins_in_different_commits_stay_two(monkeypatch):
+    monkeypatch.setitem(loading.parcels_of.__kwdefaults__, "most", 2)
+    monkeypatch.setattr(loading, "BULK_DOCUMENTS", 2)
+    write("a.jsonl", '"twin"\n' * 5)
+    assert (tally("a.jsonl"), tally("a.jsonl")) == ((5, 0, 0), (0, 0, 5))
+
+
+def test_a_new_export_under_the_old_name_overwrites_nothing_until_pruned():
+    write("a.csv", "text\njanuary\nboth\n")
+    tally("a.csv")
+    write("a.csv", "text\nfebruary\nboth\n")
+    assert "no longer has 1 row" in run("add", "x.db", "a.csv").stderr
+    assert [document.text for document in stored()] == ["january", "both", "february"]
+    assert printed("add", "x.db", "a.csv", "--prune")["removed"] == 1
+    assert [document.text for document in stored()] == ["both", "february"]
+
+
+def test_an_id_from_another_file_is_refused():
+    write("a.csv", "id,text\n1,from a\n2,same\n")
+    write("b.csv", "id,text\n1,from b\n2,same\n3,only b\n")
+    message = failing("a.csv", "b.csv").stderr
+    assert all(part in message for part in ("b.csv, line 2", "came from a.csv", "--replace", "--id-prefix"))
+    assert [document.text for document in stored()] == ["from a", "same", "only b"]
+    assert tally("b.csv", "--id-prefix", "b-") == (3, 0, 0)
+    assert tally("b.csv", "--replace") == (0, 1, 2)
+    assert "came from b.csv" in failing("a.csv").stderr
+
+
+def test_bad_rows_are_named_and_listed_and_the_rest_is_committed():
+    write("a.jsonl", '{"text": "one"}\n' + "\x1b[2J\n" * 30 + '{"text": "two"}\n')
+    for _ in range(2):
+        result = failing("a.jsonl")
+        assert "a.jsonl, line 2: not valid JSON" in result.stderr and "\x1b" not in result.stderr
+        assert "left out 30 bad rows" in result.stderr and result.stderr.count("\n") == 21
+        assert [reject["place"] for reject in printed("rejects", "x.db")] == [
+            f"line {n}" for n in range(2, 32)
+        ]
+    assert len(stored()) == 2
+    run("rejects", "x.db", "--clear")
+    assert run("rejects", "x.db").stdout == ""
+
+
+def test_a_folder_scan_reports_what_it_skips():
+    write("a.txt", "kept")
+    write("README", "kept")
+    write(".git/config", "hidden")
+    write("~$a.docx", "lock")
+    write("photo.jpg", "\xff\0\0")
+    Path("loop").symlink_to(".")
+    run("add", "x.db", ".")
+    notices = run("add", "x.db", ".").stderr
+    assert [document.id for document in stored()] == ["README", "a.txt"]
+    for reason in (
+        "(hidden): .git",
+        "(temporary): ~$a.docx",
+        "(binary): photo.jpg",
+        "index): x.db",
+        "folder): loop",
+    ):
+        assert reason in notices
+    assert "the index itself" in error("add", "x.db", "x.db")
+
+
+def test_a_mistake_in_the_arguments_creates_no_index():
+    write("a.txt", "text")
+    assert "typo.csv: No such file" in error("add", "x.db", "a.txt", "typo.csv")
+    assert "unknown encoding" in error("add", "x.db", "a.txt", "--encoding", "base64")
+    assert "--query" in error("add", "x.db", "sqlite:///app.db")
+    assert not Path("x.db").exists()
+
+
+def test_standard_input():
+    assert tally("-", input='{"id": 1, "text": "json"}\n') == (1, 0, 0)
+    assert tally("-", input='[{"id": 1, "text": "array"}]') == (0, 1, 0)
+    assert tally("-", input="[info] plain\n\nplain\n") == (2, 0, 0)
+    assert tally("-", "--format", "csv", input="text\nplain\n") == (1, 0, 0)
+    assert [document.text for document in stored()] == ["array", "[info] plain", "plain", "plain"]
+
+
+def test_a_filter_works_on_a_csv_column():
+    write("a.csv", "id;text;year\n007;dog;2021\n8;dog;999\n")
+    run("add", "x.db", "a.csv")
+    assert [hit["id"] for hit in printed("search", "x.db", "dog", "--where", "year>=2020")] == ["007"]
+
+
+def test_labels_from_folders_and_a_warning_about_their_case():
+    write("mail/spam/1.txt", "win")
+    write("more/Spam/2.txt", "win")
+    write("mail/ham/3.csv", "text,label\nhello,\nbuy,ads\n")
+    run("add", "x.db", "mail", "--label-from-folder")
+    assert "'Spam', 'spam'" in run("add", "x.db", "more", "--label-from-folder").stderr
+    assert [document.label for document in stored()] == ["ham", "ads", "spam", "Spam"]
+
+
+def test_an_export_reads_back_to_an_equal_index():
+    awkward = {"text": "t", "ID": 5, "label": None, "added": 1, "metadata": {"a": [1.5]}}
+    with Index("old.db") as index:
+        index.add("red\r\nfox\u2028\0", id="007", metadata=awkward, label=" cafe\u0301")
+        index.add("")
+    run("export", "old.db", "all.jsonl")
+    run("add", "x.db", "all.jsonl")
+    old, new = ([(d.id, d.text, d.metadata, d.label) for d in stored(db)] for db in ("old.db", "x.db"))
+    assert old == new
+
+
+def test_an_index_moved_with_its_files_still_knows_them():
+    write("here/a.jsonl", '"one"\n')
+    run("add", "here/x.db", "here/a.jsonl")
+    shutil.move("here", "there")
+    assert printed("add", "there/x.db", "there/a.jsonl")["unchanged"] == 1
+
+
+def test_a_new_index_takes_its_settings():
+    write("a.txt", "Häuser")
+    run("add", "x.db", "a.txt", "--analyzer", json.dumps({"stemmer": "german"}), "--tf", "log")
+    assert [hit["id"] for hit in printed("search", "x.db", "Haus")] == ["a.txt"]
+    assert printed("stats", "x.db")["weighting"]["tf"] == "log"
+    assert "--analyzer" in error("add", "y.db", "a.txt", "--analyzer", '{"colour": 1}')

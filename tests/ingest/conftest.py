@@ -1,0 +1,21 @@
+import threading
+
+import pytest
+
+from streamidx import Index
+from streamidx.ingest.funnel import Funnel
+from streamidx.ingest.outlet import Outlet
+
+
+@pytest.fixture
+def index(tmp_path):
+    with Index(tmp_path / "index.db") as index:
+        yield index
+
+
+@pytest.fixture
+def outlet(index):
+    with Funnel(index) as funnel:
+        stop = threading.Event()
+        yield Outlet(index, funnel, stop)
+        stop.set()

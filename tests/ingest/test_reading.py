@@ -1,0 +1,304 @@
+import csv
+import gzip
+import io
+import json
+import random
+import sqlite3
+import sys
+import zipfile
+from contextlib import closing
+from datetime import date, datetime
+from decimal import Decimal
+from email.message import EmailMessage
+
+import pytest
+
+from streamidx import InputError
+from streamidx.ingest import decoding, documents
+from streamidx.ingest.cells import typed
+from streamidx.ingest.folders import Home
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.reading import find_inputs, read_documents, read_rows
+from streamidx.ingest.typed_records import public_url
+
+CLEAN = [("007", "café, hot", {"year": 2020}, "drink"), ("8", 'say "hi"', {"year": 2019}, None)]
+CSV = 'id,text,year,label\n007,"café, hot",2020,drink\n8,"say ""hi""",2019,\n'
+RECORDS = [{"id": id, "text": text, **metadata, "label": label} for id, text, metadata, label in CLEAN]
+JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(name, content):
+    if content is not None:
+        with open(name, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def read(name, content=None, **options):
+    found = read_documents([saved(name, content)], ReadOptions(**options))
+    return [(document.id, document.text, document.metadata, document.label) for document in found]
+
+
+def outcomes(name, content, query=None, **options):
+    """By place, each row's text or its error."""
+    (input,) = find_inputs([saved(name, content)], Home(), print, query)
+    rows = read_rows(input, ReadOptions(**options))
+    return {place: row if isinstance(row, InputError) else row[0] for place, row in rows}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CSV),
+        ("A.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("a.csv", CSV.replace("\n", "\r")),
+        ("a.csv", CSV.replace(",", ";").replace("café;", "café,")),
+        ("a.csv", CSV.replace(",", "\t").replace("café\t", "café,")),
+        ("a.csv", CSV.replace("id,text,year,label", " ID , Text ,year, LABEL")),
+        ("a.csv", "Sales, all of them\n\n" + CSV.replace("\n", "\n,,,\n\n")),
+        ("a.csv", "sep=,\n" + CSV.replace("\n", ",,\n")),
+        ("a.csv", CSV.replace("\n8", "\nid,text,year,label\n8").replace("drink", " drink ")),
+        ("a.tsv", 'id\ttext\tyear\tlabel\n007\tcafé, hot\t2020\tdrink\n8\tsay "hi"\t2019\n'),
+        ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
+        ("a.jsonl", JSONL),
+        ("a.ndjson", "\ufeff" + JSONL.replace("\n", "\r\n\r\n\ufeff")),
+        ("a.jsonl", JSONL.replace('"text"', '"TEXT"').replace('"8"', "8.0").rstrip()),
+        ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)),
+        ("a.jsonl", json.dumps(RECORDS)),
+        ("a.json", json.dumps(RECORDS, indent=2)),
+        ("a.json", JSONL),
+        ("a.json", "\n".join(json.dumps(record, indent=1) for record in RECORDS)),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_a_table_reads_the_same_however_it_was_saved(name, content):
+    assert read(name, content) == CLEAN
+
+
+def test_cells_equal_those_written_by_the_csv_module():
+    rng = random.Random(1)
+    for separator in ",;\t|":
+        texts = ["x" + "".join(rng.choices('a "\n\r,;\t|é\u2028', k=rng.randrange(12))) for _ in range(200)]
+        texts.append("long " * 100_000)
+        table = io.StringIO()
+        csv.writer(table, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
+        assert [row[1] for row in read("a.csv", table.getvalue())] == texts
+
+
+def test_json_items_survive_being_cut_anywhere(monkeypatch):
+    records = [{"text": 'é\\"\n' * n, "deep": {"n": [n, -1.5e-7, True, None]}} for n in range(40)]
+    for block in (1, 7, 100):
+        monkeypatch.setattr(decoding, "BLOCK", block)
+        found = read("a.json", json.dumps(records, indent=1))
+        assert [{"text": text, **metadata} for _, text, metadata, _ in found] == records
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "value"),
+    [
+        *[
+            (cell, ",", cell)
+            for cell in ("007", "+4420", "12e5", "1234567890123456", "NaN", "10.100.200.123")
+        ],
+        ("-3", ",", -3),
+        ("1.5E+03", ",", 1500.0),
+        ("1,234.25", ",", 1234.25),
+        ("1,234", ",", 1234),
+        ("1.234", ",", 1.234),
+        ("1,5", ";", 1.5),
+        ("0,125", ";", 0.125),
+        ("1.234,25", ";", 1234.25),
+        ("1.234", ";", "1.234"),
+        ("1,234", "\t", "1,234"),
+        ("２０２０", ",", 2020),
+        ("TRUE", ",", True),
+        (" ", ",", None),
+    ],
+)
+def test_only_plain_numbers_become_numbers(cell, separator, value):
+    assert (typed(cell, separator), type(typed(cell, separator))) == (value, type(value))
+
+
+def test_a_missing_column_lists_those_found_and_data_never_passes_for_a_header():
+    with pytest.raises(InputError, match=r"a.csv: no column 'text' \(found: 'kind', 'body'\).*--text"):
+        read("a.csv", "kind;body\ntext;hello\nimage;cat\n")
+    with pytest.raises(InputError, match=r"no column 'key'.*--id"):
+        read("a.csv", CSV, id="key")
+    with pytest.raises(InputError, match="more than one column"):
+        read("a.csv", "text,text\na,b\n")
+    with pytest.raises(InputError, match="no record has the field 'kind'"):
+        read("a.jsonl", JSONL, label="kind")
+
+
+def test_named_fields():
+    found = read(
+        "a.csv", "Key,Subject,Body,id\nk,Hi,there,5\n", text=("subject", "body"), id="key", id_prefix="m-"
+    )
+    assert found == [("m-k", "Hi\n\nthere", {"id": 5}, None)]
+
+
+def test_labels_are_trimmed_and_composed():
+    lines = [json.dumps({"text": "x", "label": label}) for label in (" cafe\u0301\xa0", 1, 1.0, True, "")]
+    assert [row[3] for row in read("a.jsonl", "\n".join(lines))] == ["café", "1", "1", "true", None]
+
+
+def test_bad_rows_spoil_only_themselves():
+    found = outcomes("a.csv", 'id,text\n1,"two\nlines"\n2,a,b\n3,"x"y\n4,fine\n5,"open\n6,gone\n')
+    assert (found[2], found[6]) == ("two\nlines", "fine")
+    assert "3 cells" in str(found[4]) and "not closed" in str(found[5]) and "up to line 8" in str(found[7])
+
+    lines = [b'{"text": "a\xe2\x80\xa8b"}', b"{", b"[1]", b'{"text": "\xff"}', b'{"text": "\\ud800"}']
+    found = outcomes("a.jsonl", b"\n".join([*lines, b"[" * 100_000, b'"ok"']))
+    assert [place for place, row in found.items() if isinstance(row, InputError)] == [2, 3, 4, 5, 6]
+    assert (found[1], found[7]) == ("a\u2028b", "ok")
+
+
+def test_a_quote_in_unquoted_tsv_swallows_no_rows():
+    found = outcomes("a.tsv", 'id\ttext\n1\t"so he said\n2\tplain\n3\t"a" b\n4\tlast\n')
+    assert found == {2: '"so he said', 3: "plain", 4: '"a" b', 5: "last"}
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "txt", "html"])
+def test_another_encoding_is_named_and_never_garbled(encoding, suffix):
+    # In GBK, the first text happens to be valid UTF-8.
+    texts = ["café", "été", "naïve"] if encoding == "cp1252" else ["模", "北京", "天安门"]
+    lines = [json.dumps({"text": text}, ensure_ascii=False) for text in texts]
+    content = {"csv": "\n".join(["text", *texts]), "jsonl": "\n".join(lines), "json": f"[{','.join(lines)}]"}
+    raw = content.get(suffix, " ".join(texts)).encode(encoding)
+    assert all("--encoding" in str(row) for row in outcomes(f"a.{suffix}", raw).values())
+    assert " ".join(row[1] for row in read(f"a.{suffix}", encoding=encoding)) == " ".join(texts)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt", "html", "eml"])
+def test_a_gzip_that_expands_into_one_endless_line_is_refused(suffix, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_RECORD", 1 << 20)
+    start = {"json": b'["', "csv": b"text\n"}.get(suffix, b"")
+    endless = gzip.compress(start) + gzip.compress(b"a" * (1 << 22)) * 2500
+    with pytest.raises(InputError, match="limit of 64 MB"):
+        read(f"a.{suffix}.gz", endless)
+
+
+def test_damaged_files_are_named():
+    for name in ("a.xlsx", "a.parquet", "a.pdf", "a.docx"):
+        with pytest.raises(InputError, match=f"{name}: the file is damaged"):
+            read(name, "this is something else")
+    with pytest.raises(InputError, match="damaged"):
+        read("a.jsonl.gz", gzip.compress(JSONL.encode())[:-12])
+    with pytest.raises(InputError, match="not closed"):
+        read("a.json", json.dumps(RECORDS)[:-1])
+
+
+def test_a_missing_library_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    with pytest.raises(InputError, match=r"pip install.*\[pdf\]"):
+        read("a.pdf", "%PDF")
+
+
+def test_excel():
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Rows")
+    for row in [["A title"], [], ["Id", "Text", "day"], [7, "one", datetime(2020, 1, 31)], [], [8.0, 42]]:
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save("a.xlsx")
+    assert read("a.xlsx") == [("007", "one", {"day": "2020-01-31"}, None), ("8", "42", {}, None)]
+    assert list(outcomes("a.xlsx", None)) == ["sheet Rows, row 4", "sheet Rows, row 6", "sheet Sheet"]
+
+
+def test_parquet():
+    import pyarrow
+    import pyarrow.parquet
+
+    columns = {"id": [1, 2], "Text": ["a", "b"], "day": [date(2020, 1, 2), None], "n": [float("nan"), 1.5]}
+    table = pyarrow.table(columns | {"price": [Decimal("1.50"), Decimal(2)], "tags": [["x"], []]})
+    pyarrow.parquet.write_table(table, "a.parquet")
+    assert read("a.parquet") == [
+        ("1", "a", {"day": "2020-01-02", "price": 1.5, "tags": ["x"]}, None),
+        ("2", "b", {"n": 1.5, "price": 2, "tags": []}, None),
+    ]
+
+
+def test_a_query(tmp_path):
+    with closing(sqlite3.connect("app.db")) as connection:
+        connection.executescript("CREATE TABLE t (id, body); INSERT INTO t VALUES (1, '50% :off'), (2, 'no')")
+    query = "SELECT id, body AS text FROM t WHERE body LIKE '%:off'"
+    assert outcomes("sqlite:///app.db", None, query) == {"row 1": "50% :off"}
+    assert "no such table" in str(outcomes("sqlite:///app.db", None, "SELECT * FROM u")[None])
+    assert "unable to open" in str(outcomes("sqlite:///typo.db", None, query)[None])
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_a_url_is_shown_without_its_password():
+    assert public_url("postgresql+psycopg://me:secret@db:5/app?password=secret") == "postgresql://db:5/app"
+    for url in (
+        "postgresql://me:sec@ret@db/app",
+        "postgresql://me:sec@ret/x@db/app",
+        "postgresql://me:secret/x",
+    ):
+        with pytest.raises(InputError) as caught:
+            public_url(url)
+        assert "ret" not in str(caught.value)
+
+
+def test_html_gives_the_words_that_a_browser_shows():
+    page = (
+        "<title>T</title><style>p{}</style><p><b>H</b>el<!-- x -->lo &amp; bye<p>a<br>b<script>no()</script>"
+    )
+    assert read("a.html", page + "<table><tr><td>c<td>d") == [
+        ("a.html", "T\nHello & bye\na\nb\nc\nd", {"title": "T"}, None)
+    ]
+
+
+def test_word_includes_tables_and_refuses_a_zip_bomb(monkeypatch):
+    import docx
+
+    document = docx.Document()
+    paragraph = document.add_paragraph("Hel")
+    paragraph.add_run("lo").bold = True
+    document.add_table(1, 1).cell(0, 0).text = "cell"
+    document.save("a.docx")
+    assert read("a.docx")[0][1] == "Hello\ncell"
+    with zipfile.ZipFile("a.docx") as archive:
+        monkeypatch.setattr(documents, "MAX_UNZIPPED_BYTES", sum(m.file_size for m in archive.infolist()) - 1)
+    with pytest.raises(InputError, match="expands past"):
+        read("a.docx")
+
+
+def test_pdf():
+    import pypdf
+    from pypdf.generic import ContentStream, DictionaryObject, NameObject
+
+    def named(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    pdf = pypdf.PdfWriter()
+    page = pdf.add_blank_page(200, 200)
+    pdf.write("scan.pdf")
+    font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    page[NameObject("/Resources")] = named(Font=named(F=font))
+    content = ContentStream(None, pdf)
+    content.set_data(b"BT /F 12 Tf 10 100 Td (red fox) Tj ET")
+    page.replace_contents(content)
+    pdf.write("a.pdf")
+    assert read("a.pdf")[0][1] == "red fox"
+    with pytest.raises(InputError, match="OCR"):
+        read("scan.pdf")
+
+
+def test_email_follows_its_own_charset_and_leaves_out_attachments():
+    message = EmailMessage()
+    message["Subject"], message["From"] = "北京", "a@example.com"
+    message["Date"] = "Fri, 31 Jan 2020 10:00:00 +0100"
+    message.set_content("<p>天安门</p>", subtype="html", charset="gbk")
+    message.add_attachment("hidden words", filename="x.txt")
+    metadata = {"subject": "北京", "from": "a@example.com", "date": "2020-01-31T10:00:00+01:00"}
+    assert read("a.eml", message.as_bytes()) == [("a.eml", "北京\n\n天安门", metadata, None)]
