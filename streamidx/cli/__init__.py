@@ -74,6 +74,10 @@ class Commands(click.Group):
         # Starting BLAS's threads and collecting garbage at exit would each slow a short command noticeably.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         atexit.register(gc.freeze)
+        for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+            # A service may be started with these closed.
+            if getattr(sys, name) is None:
+                setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
         options["standalone_mode"] = False
         try:
             status = super().main(*args, **options) or 0

@@ -6,18 +6,13 @@ either. `<` and `>` compare a number with numbers and anything else with text. Q
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
-from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
-
-if TYPE_CHECKING:
-    from streamidx.index import Index
 
 Filter = dict[str, Any]
 
@@ -25,10 +20,11 @@ _CONDITION = re.compile(r"""("[^"]+"|'[^']+'|[^=<>]+?)\s*(!=|==|=|>=|<=|>|<)\s*+
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # Digits that name something and count nothing: a postcode or a telephone number.
 _CODE = re.compile(r"0\d|\+")
+_ANOTHER_CONDITION = re.compile(r"(?:[\s,;|]|&&).*[=<>]", re.DOTALL)
+_SEVERAL_VALUES = re.compile(r"[,|]|\s(?:and|or)\s", re.IGNORECASE)
 _ORDERINGS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NAMES = ("_id", "_label")
-_SAMPLE = 1000
 
 
 def parse_conditions(conditions: Sequence[str]) -> Filter:
@@ -44,29 +40,6 @@ def moment(text: str) -> datetime:
         raise InputError(f"{text!r} is not a time such as 2026-01-31 or 2026-01-31T09:00Z") from None
 
 
-def explain_no_match(index: "Index", where: Filter) -> None:
-    """Point out a misspelt field, or numbers that are stored as text, going by the first documents."""
-    sample = [document.metadata for document in islice(index.documents(), _SAMPLE)]
-    fields = sorted({field for metadata in sample for field in metadata})
-    whose = f"the first {_SAMPLE:,} documents" if len(sample) == _SAMPLE else "the documents"
-    for field, test in dict(_tests(where)).items():
-        if not sample or field in (*_NAMES, "_added") or f"_{field}" in _NAMES:
-            continue
-        values = [metadata[field] for metadata in sample if field in metadata]
-        bounds = [test.get(name) for name in _ORDERINGS.values()] if isinstance(test, dict) else []
-        if not values:
-            notice(
-                f"None of {whose} has a field {field!r}. Their fields: {', '.join(fields[:30]) or 'none'}."
-            )
-        elif any(isinstance(b, int | float) for b in bounds) and all(isinstance(v, str) for v in values):
-            notice(f"{field!r} holds text such as {values[0][:40]!r}: quote the value to compare as text.")
-
-
-def _tests(where: Filter) -> Iterator[tuple[str, Any]]:
-    for key, test in where.items():
-        yield from (pair for part in test for pair in _tests(part)) if key.startswith("$") else [(key, test)]
-
-
 def _parse(condition: str) -> Filter:
     if condition.startswith("{"):
         try:
@@ -80,6 +53,7 @@ def _parse(condition: str) -> Filter:
             " put it in quotes for the shell, as in 'year>=2020'"
         )
     field, sign, value = _unquoted(parts[1]), parts[2], parts[3]
+    _check_single(sign, value)
     if field == "_added":
         return {field: {_ORDERINGS.get(sign, "$ne" if sign == "!=" else "$eq"): moment(_unquoted(value))}}
     if sign in _ORDERINGS:
@@ -90,6 +64,19 @@ def _parse(condition: str) -> Filter:
     if not value or value.lower() == "null":
         join = "$or" if sign == "!=" else "$and"
     return _joined(join, [{name: {test: _readings(name, value)}} for name in fields])
+
+
+def _check_single(sign: str, value: str) -> None:
+    """Taken as one value, "2019 and year!=2020" would differ from every year, and delete them all."""
+    is_quoted = _unquoted(value) != value and value[0] not in value[1:-1]
+    start = value[:1000]
+    if not is_quoted and (
+        _ANOTHER_CONDITION.search(start) or (sign == "!=" and _SEVERAL_VALUES.search(start))
+    ):
+        raise InputError(
+            f"--where takes one condition, and {value[:80]!r} looks like more: repeat --where,"
+            " use a JSON filter for $or and $in, or quote the value if it is all one"
+        )
 
 
 def _readings(field: str, value: str) -> list[Any]:

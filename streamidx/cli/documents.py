@@ -6,10 +6,11 @@ from typing import Any
 import click
 import orjson
 
-from streamidx.cli.conditions import explain_no_match, moment
+from streamidx.cli.conditions import moment
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import COUNT, duration, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
+from streamidx.cli.slips import check_before_deleting, explain_no_match
 from streamidx.cli.terminal import counted, notice, printable, table
 from streamidx.errors import NotFoundError
 from streamidx.records import Document
@@ -87,6 +88,7 @@ def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
         raise click.UsageError("give either ids or --where", click.get_current_context())
     listed = set(_listed(ids))
     with open_index(db, "write") as index:
+        check_before_deleting(index, where)
         deleted = index.delete(*listed) if ids else index.delete_where(where)
         _report(deleted, output)
         if where and not deleted:

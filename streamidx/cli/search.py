@@ -121,6 +121,6 @@ def _print(index: "Index", hits: list[Hit], printer: HitPrinter, flags: dict[str
     if not hits and not flags["output"].format:
         notice("No hits.")
     if not hits and flags["where"]:
-        from streamidx.cli.conditions import explain_no_match
+        from streamidx.cli.slips import explain_no_match
 
         explain_no_match(index, flags["where"])

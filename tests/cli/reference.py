@@ -61,6 +61,8 @@ A document must pass every `--where`. Quote conditions, since `<` and `>` mean s
 | `_added>=2026-01-31` | By time of arrival, local unless a zone is given |
 | `{"lang": {"$in": ["en", "de"]}}` | A filter as in Python, whose types are taken as written |
 
+A document that lacks a field passes `!=`. So `delete` refuses such a test on a field that no document has.
+
 ## Weighting
 
 `--tf`, `--idf`, `--norm`, `--min-df` and `--max-df` each replace one field of the index's saved weighting,

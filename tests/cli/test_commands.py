@@ -160,6 +160,11 @@ def test_delete_by_id_and_by_filter(pets):
     assert [document.id for document in pets.documents()] == ["3"]
 
 
+def test_delete_by_a_field_that_only_some_documents_have(pets):
+    pets.add("kept", id="4", metadata={"keep": True})
+    assert printed("delete", "pets.db", "--where", "keep!=true") == {"deleted": 3}
+
+
 def test_expire(pets):
     assert printed("expire", "pets.db", "--older-than", "1h") == {"deleted": 0}
     assert printed("expire", "pets.db", "--older-than", "2001-01-31") == {"deleted": 0}
@@ -226,6 +231,10 @@ def test_backup_of_an_index_in_use():
         ("delete pets.db", "either"),
         ("delete pets.db 1 --where year=2020", "either"),
         ("delete pets.db --where {}", "at least one condition"),
+        ("delete pets.db --where yaer!=2020", "no document has a field 'yaer'"),
+        ("delete pets.db --where yaer=", "no document has a field 'yaer'"),
+        ("delete pets.db --where year!=2020,2021", "repeat --where"),
+        ('delete pets.db --where {"$or":3}', "$or"),
         ("expire pets.db", "--keep-last"),
         ("expire pets.db --older-than 30", "30d"),
         ("expire pets.db --older-than 31-01-2026", "2026-01-31"),

@@ -108,6 +108,11 @@ def test_a_full_disk_under_standard_output_is_an_error(db):
     assert (done.returncode, done.stderr) == (1, b"Error: No space left on device\n")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+def test_closed_standard_streams_are_no_error(db):
+    assert subprocess.call(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *COMMAND, "search", db, "-"]) == 0
+
+
 def loaded_by(*arguments):
     code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
     code += "from streamidx.cli import main; main()"
