@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
 
 from streamidx.errors import LimitError
@@ -70,9 +71,14 @@ class Ranked(Weighted):
     )
 
     @model_validator(mode="after")
-    def _check_depth(self) -> Self:
+    def _check_limits(self) -> Self:
         if self.k + self.offset > MAX_DEPTH:
             raise LimitError(f"k + offset is over the limit of {MAX_DEPTH:,}")
+        try:
+            # orjson reads 1,024 levels, which overflow Python's stack, but writes only 255.
+            orjson.dumps(self.where)
+        except TypeError:
+            raise LimitError("where is nested too deeply") from None
         return self
 
 

@@ -113,6 +113,7 @@ def test_a_bad_request_names_its_cause(client):
         ("/search?q=a&k=10001", 400, "equal to 10000"),
         ("/search?q=a&min_score=nan", 400, "min_score: "),
         ("/search?q=a&where=year>1", 400, "where is not valid JSON"),
+        ('/search?q=a&where={"$or":' + "[" * 1000 + "]" * 1000 + "}", 400, "nested"),
         ('/search?q=a&where={"a":{"$near":1}}', 400, "$near"),
         ('/search?q=a&weighting={"tf":"cubic"}', 400, "unknown tf 'cubic'"),
         ('/search?q=a&weighting={"idff":1}', 400, "weighting.idff"),
