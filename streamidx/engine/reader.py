@@ -2,7 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -77,6 +78,16 @@ class Reader:
                 self._forget()
             self._rebuilt = state.rebuilt
             self.replica.catch_up(connection, state)
+
+    @contextmanager
+    def standing_in(self, replica: Replica) -> Iterator[None]:
+        """Answer from another replica of this snapshot, for the length of the block."""
+        self._forget()
+        self.replica = replica
+        try:
+            yield
+        finally:
+            self._forget()
 
     def derived(self, kind: str, key: Hashable, make: Callable[[], Derived]) -> Derived:
         """State that belongs to this replica, made on first use. The least recently used is dropped."""

@@ -81,7 +81,7 @@ class Replica:
                 low, high = np.searchsorted(self.seqs[: self.size], [entry.first, entry.last + 1])
                 self._kill(low + np.flatnonzero(~np.isin(self.seqs[low:high], segment.seqs[:known])))
             if known < len(segment.seqs):
-                self._append(segment.take(np.arange(known, len(segment.seqs))) if known else segment)
+                self.append(segment.take(np.arange(known, len(segment.seqs))) if known else segment)
         buried = segments.buried_since(connection, self.commit)
         if len(buried):
             self._kill(self.rows_of(np.unique(buried)))
@@ -160,7 +160,8 @@ class Replica:
         self.label_codes = with_room(self.label_codes, size)
         self._id_starts = with_room(self._id_starts, size)
 
-    def _append(self, segment: blobs.Segment) -> None:
+    def append(self, segment: blobs.Segment) -> None:
+        """Add documents that arrived after all those here."""
         counts, first, base = segment.counts, self.size, self.entries
         end = first + counts.rows
         if first and segment.seqs[0] <= self.seqs[first - 1]:
@@ -169,10 +170,8 @@ class Replica:
         self.rows.starts[first : end + 1] = base + counts.starts
         term_ids = self.vocabulary.intern(counts.terms)
         term_df = np.zeros(len(term_ids), np.uint32)
-        wide_counts = counts.counts.astype(np.uint32)
-        append_rows(
-            3 * len(wide_counts), self.rows, first, end, counts.numbers, wide_counts, term_ids, term_df
-        )
+        numbers, wide_counts = counts.numbers.astype(np.uint32), counts.counts.astype(np.uint32)
+        append_rows(3 * len(numbers), self.rows, first, end, numbers, wide_counts, term_ids, term_df)
         self.df = with_room(self.df, len(self.vocabulary))
         self.df[term_ids] += term_df
         if (largest := int(counts.counts.max(initial=0))) >= BIG:

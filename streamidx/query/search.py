@@ -15,11 +15,13 @@ from streamidx.engine.scorer import Scorer, Workspace
 from streamidx.engine.topk import Found, Scope
 from streamidx.errors import InputError
 from streamidx.query import restrict
+from streamidx.query.shortlist import Shortlist, can_shortlist
 from streamidx.query.threads import map_on_threads, thread_count
 from streamidx.records import Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
 from streamidx.text.counts import TEXT_END
+from streamidx.text.streams import tokens_of
 
 FIELDS = frozenset(("text", "metadata", "label", "snippet"))
 DEFAULT_FIELDS = ("text", "metadata", "label")
@@ -27,6 +29,7 @@ DEFAULT_FIELDS = ("text", "metadata", "label")
 TOLERANCE = 1e-9
 _QUERIES_PER_CALL = 64
 _RESULTS_PER_CALL = 1 << 16
+_LONGEST_SHORTLIST = 5000
 _NO_TEXT = np.array([TEXT_END], np.uint8)
 
 
@@ -88,9 +91,31 @@ def checked_texts(name: str, texts: Any) -> list[str]:
 
 def search(reader: Reader, query: str, options: Options) -> list[Hit]:
     stream = reader.analyzer.stream((checked_text("the query", query),))
+    if reader.searches_once and (hits := _search_shortlist(reader, query, stream, options)) is not None:
+        return hits
     with reader.snapshot(sql=options.needs_sql):
         plan = Plan(reader, options, 1, len(stream))
         return plan.hits(plan.one(stream), query)
+
+
+def _search_shortlist(reader: Reader, query: str, stream: Array, options: Options) -> list[Hit] | None:
+    """The hits, if a short list of documents can be shown to hold them all."""
+    weighting, depth = reader.chosen(options.weighting), options.k + options.offset
+    restricted = options.where is not None or options.require or options.exclude
+    if restricted or options.scoring != "cosine" or not can_shortlist(weighting):
+        return None
+    with reader.snapshot(counts=False):
+        count = 2 * depth + 10
+        shortlist = Shortlist(reader.connection, weighting, tokens_of(stream))
+        while count <= _LONGEST_SHORTLIST:
+            replica, ceiling = shortlist.best(count)
+            with reader.standing_in(replica):
+                plan = Plan(reader, options, 1, len(stream))
+                found = plan.one(stream)
+                if not ceiling or (len(found.rows) == options.k and (found.scores > ceiling).all()):
+                    return plan.hits(found, query)
+            count *= 8
+    return None
 
 
 def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:

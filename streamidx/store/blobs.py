@@ -84,9 +84,9 @@ def _parse_segment(first: int, stored: Encoded) -> Segment:
         arrays.append(np.frombuffer(rows, f"<u{width}", length, at))
         at += width * length
     gaps, sizes, counts, high, ids, labels = arrays
-    numbers = np.frombuffer(stored.numbers, "<u2").astype(np.uint32)
+    numbers = np.frombuffer(stored.numbers, "<u2")
     if len(high):
-        numbers |= high.astype(np.uint32) << _LOW_BITS
+        numbers = numbers | high.astype(np.uint32) << _LOW_BITS
     segment = Segment(
         first + offsets(gaps)[1:],
         Counts(df_json.decode_terms(stored.df), offsets(sizes), numbers, counts),

@@ -64,18 +64,22 @@ def up_to(connection: sqlite3.Connection, seq: int, count: int) -> list[Entry]:
 
 
 def load(connection: sqlite3.Connection, first: int) -> blobs.Segment:
+    return blobs.decode_segment(first, load_encoded(connection, first))
+
+
+def load_encoded(connection: sqlite3.Connection, first: int) -> blobs.Encoded:
     rows = connection.execute(
         "SELECT checksum, CAST(df AS BLOB), rows, numbers FROM segment_data WHERE segment = ?", (first,)
     ).fetchall()
     if not rows:
         raise blobs.damaged(f"segment {first} is missing")
-    return blobs.decode_segment(first, blobs.Encoded(*rows[0]))
+    return blobs.Encoded(*rows[0])
 
 
 def load_live(connection: sqlite3.Connection, entry: Entry) -> blobs.Segment:
     """A segment without its deleted documents."""
     segment = load(connection, entry.first)
-    dead = _buried(connection, "segment = ?", entry.first)
+    dead = buried_in(connection, entry)
     rows = np.flatnonzero(~np.isin(segment.seqs, dead)) if len(dead) else segment.seqs
     if len(dead) != entry.dead or len(rows) != entry.documents - entry.dead:
         raise blobs.damaged(f"segment {entry.first} disagrees with its tombstones")
@@ -100,6 +104,10 @@ def bury(connection: sqlite3.Connection, segment: int, generation: int, seqs: Ar
         (segment, generation, *blobs.encode_tombstone(segment, seqs, counts)),
     )
     connection.execute("UPDATE segments SET dead = dead + ? WHERE first = ?", (len(seqs), segment))
+
+
+def buried_in(connection: sqlite3.Connection, entry: Entry) -> Array:
+    return _buried(connection, "segment = ?", entry.first)
 
 
 def buried_since(connection: sqlite3.Connection, generation: int) -> Array:
