@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import Array, offsets
+from streamidx.arrays import Array
 from streamidx.engine.exact import term_part
 from streamidx.engine.reader import Reader
 from streamidx.engine.replica import Entries
@@ -124,9 +124,14 @@ def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[Array, list
     low, high = weighting.df_range(replica.documents)
     all_df = replica.df[: len(replica.vocabulary)]
     ids = np.flatnonzero((all_df >= low) & (all_df <= high))
-    terms = term_strings(reader, ids)
-    order = sorted(range(len(terms)), key=terms.__getitem__)
-    return ids[order], [terms[i] for i in order]
+    ids = ids[sorted_order(replica.vocabulary.terms.take(ids))]
+    return ids, term_strings(reader, ids)
+
+
+def sorted_order(terms: Terms) -> Array:
+    """The numbers of the terms, in scikit-learn's order of columns."""
+    strings = terms.strings()
+    return np.array(sorted(range(len(strings)), key=strings.__getitem__), np.int64)
 
 
 def known_entries(reader: Reader, counted: Counts) -> Entries:
@@ -157,8 +162,6 @@ def _named(reader: Reader, entries: Entries, weighting: Weighting) -> dict[str, 
 
 def _csr(reader: Reader, entries: Entries, columns: Array, weighting: Weighting) -> "csr_matrix":
     """Vectors over the given term ids alone, as if the vocabulary had no others."""
-    from scipy.sparse import csr_matrix
-
     # One spare place at the end takes the id -1.
     column_of = np.full(len(reader.replica.vocabulary) + 1, -1, np.int32)
     column_of[columns] = np.arange(len(columns))
@@ -167,10 +170,14 @@ def _csr(reader: Reader, entries: Entries, columns: Array, weighting: Weighting)
     data = values(
         reader, entries._replace(terms=np.where(indices < 0, np.int64(-1), entries.terms)), weighting
     )
-    kept = data != 0
-    result = csr_matrix(
-        (data[kept], indices[kept], offsets(kept)[entries.starts]),
-        shape=(len(entries.starts) - 1, len(columns)),
-    )
+    return sparse_rows(entries.starts, indices, data, len(columns))
+
+
+def sparse_rows(starts: Array, indices: Array, data: Array, width: int) -> "csr_matrix":
+    """Canonical CSR, which takes over the arrays. An entry of 0 is dropped, whatever its index."""
+    from scipy.sparse import csr_matrix
+
+    result = csr_matrix((data, indices, starts), shape=(len(starts) - 1, width))
+    result.eliminate_zeros()
     result.sort_indices()
     return result
