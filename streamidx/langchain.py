@@ -1,0 +1,150 @@
+"""A LangChain retriever over an index: TFIDFRetriever, with updates, deletes, filters and a file."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import xxhash
+
+from streamidx.engine.batch import Batch, batches
+from streamidx.errors import InputError, missing_extra
+from streamidx.index import Id, Index
+from streamidx.scoring.weighting import Weighting
+from streamidx.text.analyzer import Analyzer
+
+try:
+    from langchain_core.documents import Document
+    from langchain_core.retrievers import BaseRetriever
+    from langchain_core.runnables import run_in_executor
+    from pydantic import ConfigDict, Field
+except ImportError:
+    raise missing_extra("streamidx.langchain", "langchain") from None
+
+Metadatas = Iterable[Mapping[str, Any] | None] | None
+Ids = Iterable[Id | None] | None
+
+_OPTIONS = ("k", "filter", "where", "require", "exclude", "offset", "min_score", "scoring", "weighting")
+
+
+class StreamidxRetriever(BaseRetriever):
+    """The best `k` documents of an index. Each shares a term with the query, so there may be fewer.
+
+    `search_kwargs` are options of `Index.search`, with `filter` as another name for `where`. An option given
+    to `invoke` takes the place of the same one there.
+    """
+
+    # A misspelt filter must not pass unnoticed.
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    index: Index
+    k: int = 4
+    search_kwargs: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        metadatas: Metadatas = None,
+        tfidf_params: None = None,
+        *,
+        ids: Ids = None,
+        path: str | os.PathLike[str] = ":memory:",
+        analyzer: Analyzer | str | None = None,
+        weighting: Weighting | None = None,
+        **fields: Any,
+    ) -> Self:
+        """Open or create an index and add the texts. Running the same call again adds nothing twice."""
+        if tfidf_params:
+            raise InputError(
+                "tfidf_params is not supported: pass analyzer=Analyzer(...), weighting=Weighting(...)"
+            )
+        batch = _batch(texts, metadatas, ids)
+        _name_by_content(batch)
+        index = Index(path, analyzer=analyzer, weighting=weighting)
+        try:
+            retriever = cls(index=index, **fields)
+            retriever._put(batch)
+        except BaseException:
+            index.close()
+            raise
+        return retriever
+
+    @classmethod
+    def from_documents(cls, documents: Iterable[Document], *, ids: Ids = None, **options: Any) -> Self:
+        """`from_texts` for Documents."""
+        texts, metadatas, own_ids = _columns(documents)
+        return cls.from_texts(texts, metadatas, ids=own_ids if ids is None else ids, **options)
+
+    def add_texts(self, texts: Iterable[str], metadatas: Metadatas = None, *, ids: Ids = None) -> list[str]:
+        """Add texts in one commit, replacing those with the same ids. Returns the ids."""
+        return self._put(_batch(texts, metadatas, ids))
+
+    def add_documents(self, documents: Iterable[Document], *, ids: Ids = None) -> list[str]:
+        """`add_texts` for Documents."""
+        texts, metadatas, own_ids = _columns(documents)
+        return self.add_texts(texts, metadatas, ids=own_ids if ids is None else ids)
+
+    def delete(self, ids: Iterable[Id]) -> int:
+        """Delete documents, and return how many there were."""
+        return self.index.delete(*_listed("ids", ids))
+
+    def _put(self, batch: Batch) -> list[str]:
+        with self.index.writer.transaction() as transaction:
+            return transaction.put(batch).ids
+
+    def _get_relevant_documents(self, query: str, *, run_manager: object, **options: Any) -> list[Document]:
+        self.index.reader.need_text("a retriever")
+        options.pop("verbose", None)  # LangChain's own, which it passes on.
+        chosen: dict[str, Any] = (
+            {"k": self.k} | _search_options(self.search_kwargs) | _search_options(options)
+        )
+        hits = self.index.search(query, include=("text", "metadata"), **chosen)
+        return [Document(hit.text or "", id=hit.id, metadata=hit.metadata) for hit in hits]
+
+    async def _aget_relevant_documents(self, query: str, **options: Any) -> list[Document]:
+        return await run_in_executor(None, self._get_relevant_documents, query, **options)
+
+
+def _search_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := options.keys() - _OPTIONS:
+        raise InputError(f"unknown search option {min(unknown)!r}: choose from {', '.join(_OPTIONS)}")
+    if "filter" in options and "where" in options:
+        raise InputError("filter and where are the same option: give one")
+    return {"where" if name == "filter" else name: value for name, value in options.items()}
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping | Document) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, not {type(values).__name__}")
+    return list(values)
+
+
+def _columns(documents: Iterable[Document]) -> tuple[list[str], Metadatas, Ids]:
+    listed = _listed("documents", documents)
+    for number, document in enumerate(listed, 1):
+        if not isinstance(document, Document):
+            raise InputError(f"document {number} must be a LangChain Document, not {type(document).__name__}")
+    return [d.page_content for d in listed], [d.metadata for d in listed], [d.id for d in listed]
+
+
+def _batch(texts: Iterable[str], metadatas: Metadatas, ids: Ids) -> Batch:
+    records = [{"text": text} for text in _listed("texts", texts)]
+    for name, key, given in (("metadatas", "metadata", metadatas), ("ids", "id", ids)):
+        if given is not None:
+            values = _listed(name, given)
+            if len(values) != len(records):
+                raise InputError(f"there are {len(records)} texts but {len(values)} {name}")
+            for record, value in zip(records, values, strict=True):
+                record[key] = value
+    return next(batches(records, len(records) + 1), Batch())
+
+
+def _name_by_content(batch: Batch) -> None:
+    """Give each document without an id one that the next run will give it too. Copies are numbered."""
+    copies: Counter[str] = Counter()
+    for row, id in enumerate(batch.ids):
+        if id is None:
+            digest = xxhash.xxh3_128_hexdigest(f"{batch.metadata[row]}\n{batch.texts[row]}".encode())
+            copies[digest] += 1
+            batch.ids[row] = f"{digest}-{copies[digest]}"
