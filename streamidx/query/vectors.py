@@ -114,18 +114,24 @@ def transform(
         raise InputError("terms has a term twice")
     with reader.snapshot(sql=False):
         weighting = reader.chosen(weighting)
-        columns = sorted_vocabulary(reader, weighting)[0] if names is None else term_ids(reader, names)
+        columns = _sorted_ids(reader, weighting) if names is None else term_ids(reader, names)
         return _csr(reader, known_entries(reader, counted), columns, weighting)
 
 
 def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[Array, list[str]]:
     """The ids and strings of the terms within the df limits, in scikit-learn's order."""
+    ids = _sorted_ids(reader, weighting)
+    return ids, term_strings(reader, ids)
+
+
+def _sorted_ids(reader: Reader, weighting: Weighting) -> Array:
     replica = reader.replica
     low, high = weighting.df_range(replica.documents)
-    all_df = replica.df[: len(replica.vocabulary)]
-    ids = np.flatnonzero((all_df >= low) & (all_df <= high))
-    ids = ids[sorted_order(replica.vocabulary.terms.take(ids))]
-    return ids, term_strings(reader, ids)
+    # Terms keep their ids, so the order holds until a new one arrives.
+    terms = replica.vocabulary.terms
+    ids = reader.derived("sorted terms", terms.size, lambda: sorted_order(terms))
+    df = replica.df[ids]
+    return ids[(df >= low) & (df <= high)]
 
 
 def sorted_order(terms: Terms) -> Array:
