@@ -3,12 +3,16 @@
 Macro-F1 by five-fold cross-validation on the training rows, averaged over the three sets; no test row is
 read. The candidates are 60 votes of neighbours, 144 forms of naive Bayes, and the mean of each pair.
 The best of so many is flattered by its own figure here, so judge it by the `classify` suite.
+
+The shipped `blend` also lessens the vote's say where it sees few of a text's terms. The last rows measure
+that rule, on the same folds and with few training rows a class (balanced samples, five draws).
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -22,11 +26,14 @@ from sklearn.svm import LinearSVC
 from bench import labelled
 from bench.labelled import SETS, macro_f1
 from bench.trial import Trial, check
-from streamidx import Analyzer
+from streamidx import Analyzer, Document, Index
+from streamidx.query.classify import methods
 from streamidx.query.classify.methods import BLEND_ALPHA, BLEND_WEIGHTING
 from streamidx.query.classify.neighbours import NEIGHBOURS, VOTE_POWER
 
 BY_NAME_ONLY = True
+
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 class Vote(NamedTuple):
@@ -55,9 +62,39 @@ SHIPPED = (
 
 
 def run(trial: Trial) -> None:
+    sets = [labelled.load(trial, name, "train") for name in SETS]
+    _choose(trial, sets)
+    for work, each in {"all rows": None, "3 rows a class": 3, "10 rows a class": 10}.items():
+        ours = np.mean([_shipped(train, each) for train in sets])
+        with patch.object(methods, "SHARES_SEEN", (-1, 0)):
+            theirs = np.mean([_shipped(train, each) for train in sets])
+        trial.record(
+            f"`blend`, {work}", ours, "", peer="the plain mean", theirs=theirs, higher_is_better=True
+        )
+
+
+def _shipped(train: labelled.Labelled, each: int | None) -> float:
+    """The product's own figure: on the folds, or with `each` rows a class and 40 more to test on."""
+    classes = np.unique(train.labels, return_inverse=True)[1]
+    truth, predicted = [], []
+    for fitted, held_out in FOLDS.split(classes, classes) if each is None else _samples(classes, each):
+        with Index(":memory:") as index:
+            index.add_many(Document(text=train.texts[row], label=str(classes[row])) for row in fitted)
+            predicted += [int(r.label) for r in index.classify_many(train.texts[row] for row in held_out)]
+        truth += classes[held_out].tolist()
+    return macro_f1(np.array(truth), np.array(predicted))
+
+
+def _samples(classes: np.ndarray, each: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for rng in map(np.random.default_rng, range(5)):
+        rows = [rng.permutation(np.flatnonzero(classes == c))[: each + 40] for c in np.unique(classes)]
+        yield np.concatenate([part[:each] for part in rows]), np.concatenate([part[each:] for part in rows])
+
+
+def _choose(trial: Trial, sets: list[labelled.Labelled]) -> None:
     figures = defaultdict(list)
-    for name in SETS:
-        truth, scores = _out_of_fold(labelled.load(trial, name, "train"))
+    for train in sets:
+        truth, scores = _out_of_fold(train)
         votes, bayes = ([key for key in scores if isinstance(key, kind)] for kind in (Vote, Bayes))
         for candidate in [*((key,) for key in scores), *product(votes, bayes)]:
             figures[candidate].append(macro_f1(truth, sum(scores[key] for key in candidate).argmax(axis=1)))
@@ -72,7 +109,9 @@ def run(trial: Trial) -> None:
         "LinearSVC": str,
     }.items():
         theirs = next(means[key] for key in ranking if len(key) == 1 and isinstance(key[0], kind))
-        trial.record("`blend`", means[SHIPPED], "", peer=rival, theirs=theirs, higher_is_better=True)
+        trial.record(
+            "The best mean of two", means[SHIPPED], "", peer=rival, theirs=theirs, higher_is_better=True
+        )
 
 
 def _out_of_fold(train: labelled.Labelled) -> tuple[np.ndarray, dict[object, np.ndarray]]:
@@ -80,7 +119,7 @@ def _out_of_fold(train: labelled.Labelled) -> tuple[np.ndarray, dict[object, np.
     counts = CountVectorizer(analyzer=Analyzer(), dtype=float).fit_transform(train.texts)
     classes = np.unique(train.labels, return_inverse=True)[1]
     scores = defaultdict(lambda: np.zeros((len(classes), classes.max() + 1)))
-    for fitted, held_out in StratifiedKFold(5, shuffle=True, random_state=0).split(counts, classes):
+    for fitted, held_out in FOLDS.split(counts, classes):
         seen = counts[:, np.flatnonzero(counts[fitted].getnnz(axis=0))]
         for key, part in _candidates(seen[fitted], classes[fitted], seen[held_out]):
             scores[key][held_out] = part
@@ -95,7 +134,7 @@ def _candidates(
     for idf in ("smooth", "di", "softened di", "between", "igm"):
         ours, theirs = (_unit(_mapped(part, lambda n: 1 + np.log(n)), weights[idf]) for part in (new, known))
         cosines = (ours @ theirs.T).toarray()
-        nearest = np.argsort(-cosines.round(12), axis=1, kind="stable")[:, :30]
+        nearest = np.array([_best(row.round(12), 30) for row in cosines])
         cosines = np.take_along_axis(cosines, nearest, axis=1)
         for k, power, size_power in product((15, 30), (1, 2, 3), (0, 0.25)):
             votes = np.einsum("tn,tnc->tc", cosines[:, :k] ** power, members[nearest[:, :k]])
@@ -129,6 +168,12 @@ def _term_weights(known: csr_matrix, members: np.ndarray) -> dict[str, np.ndarra
         "between": idf * between,
         "igm": 1 + 7 * shares[:, 0] / (shares @ np.arange(1, m + 1)),
     }
+
+
+def _best(cosines: np.ndarray, k: int) -> np.ndarray:
+    """Ties go to the earlier row, as in a search."""
+    rows = np.flatnonzero(cosines >= np.partition(cosines, -k)[-k])
+    return rows[np.argsort(-cosines[rows], kind="stable")[:k]]
 
 
 def _mapped(counts: csr_matrix, function: Callable[[np.ndarray], np.ndarray]) -> csr_matrix:

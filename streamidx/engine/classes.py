@@ -74,6 +74,10 @@ class ClassSums:
             codes = np.repeat(replica.label_codes[part], entries.starts[1:] - entries.starts[:-1])
             yield entries._replace(terms=entries.terms.astype(np.int64)), codes.astype(np.int64)
 
+    def has(self, terms: Array) -> Array:
+        """Whether some labelled document has each term; -1 stands for an unknown term."""
+        return (terms >= 0) & (self.df[terms] > 0)
+
     def cells_of(self, terms: Array) -> tuple[Array, Array]:
         """`(starts, cells)`: the i-th term's cells are `cells[starts[i]:starts[i + 1]]`; -1 has none."""
         starts, sizes = self.cells.starts[terms], np.where(terms < 0, 0, self.cells.sizes[terms])

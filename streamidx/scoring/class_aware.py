@@ -1,7 +1,6 @@
 """Weights that see how a term spreads between classes and within one. docs/classify.md has the formulas.
 
-DI follows an idea of Xu Fengya and Luo Zhensheng (2005); IGM is the inverse gravity moment of
-Chen, Zhang, Long and Zhang (2016).
+DI follows an idea of Xu Fengya and Luo Zhensheng (2005). IGM is the inverse gravity moment.
 """
 
 import math

@@ -31,8 +31,7 @@ class Features:
 
     def of_texts(self, texts: Counts, terms: Array) -> Array:
         """The feature for each entry, given the texts' terms as ids."""
-        is_known = (terms >= 0) & (self.sums.df[terms] > 0)
-        return texts.counts * is_known.astype(np.float64)[texts.numbers]
+        return texts.counts * self.sums.has(terms).astype(np.float64)[texts.numbers]
 
     def of_classes(self, terms: Array) -> Table:
         """For each term, the sum of its features in each class."""

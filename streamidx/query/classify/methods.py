@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from streamidx.arrays import Array
+from streamidx.arrays import Array, offsets
 from streamidx.engine.reader import Reader
 from streamidx.errors import InputError
 from streamidx.query.classify import features, linear, neighbours
@@ -18,6 +18,9 @@ from streamidx.text.counts import Counts
 # Chosen by cross-validation, in bench/classify_selection.py.
 BLEND_WEIGHTING = Weighting(tf="log", idf="di")
 BLEND_ALPHA = 0.1
+# With few examples DI gives most terms no weight, and the neighbours may share nothing but "the". Their
+# vote goes from no say to a full one between these shares of a text's terms that they see.
+SHARES_SEEN = (0.25, 0.5)
 
 # Texts are taken in groups, so that what is held besides the results stays small.
 _MOST_TEXTS = 1 << 13
@@ -73,16 +76,28 @@ class _Group:
         return self._or_class_shares(linear.centroid(vectors, self.texts, self._terms))
 
     def blend(self) -> Opinion:
-        """The mean of the neighbours' vote and naive Bayes, or the latter alone for a text without any."""
-        vote = self._vote(self._weighting or BLEND_WEIGHTING)
+        """A weighted mean of the neighbours' vote and naive Bayes."""
+        weighting = self._weighting or BLEND_WEIGHTING
+        vote = self._vote(weighting)
         bayes = linear.tempered_bayes(features.Features(self._sums), self.texts, self._terms, BLEND_ALPHA)
-        voices = 1 + vote.informed
+        say = vote.informed * np.interp(self._share_seen(weighting), SHARES_SEEN, (0, 1))
 
         def shares(text: int, winner: int, rival: int) -> Array:
-            return (vote.shares(text, winner, rival) + bayes.shares(text, winner, rival)) / voices[text]
+            parts = say[text] * vote.shares(text, winner, rival) + bayes.shares(text, winner, rival)
+            return parts / (1 + say[text])
 
-        scores = (vote.scores + bayes.scores) / voices[:, np.newaxis]
+        column = say[:, np.newaxis]
+        scores = (column * vote.scores + bayes.scores) / (1 + column)
         return self._or_class_shares(Opinion(scores, bayes.informed, shares))
+
+    def _share_seen(self, weighting: Weighting) -> Array:
+        """Of each text's terms that some labelled document has, the share with a weight."""
+        known = self._sums.has(self._terms)
+        seen = known & (self._reader.weights(weighting).of(self._terms) != 0)
+        starts, numbers = self.texts.starts, self.texts.numbers
+        return np.diff(offsets(seen[numbers])[starts]) / np.maximum(
+            np.diff(offsets(known[numbers])[starts]), 1
+        )
 
     def _bayes(self, method: Callable[[features.Features, Counts, Array], Opinion]) -> Opinion:
         if self._weighting is None:
