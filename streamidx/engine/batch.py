@@ -48,7 +48,11 @@ class Batch:
             id = checked_name("id", id)
         if label is not None:
             label = checked_name("label", label)
-        stored = "{}" if metadata is None else _metadata_json(metadata)
+        stored = (
+            "{}"
+            if metadata is None or (type(metadata) is dict and not metadata)
+            else _metadata_json(metadata)
+        )
         self.texts.append(text)
         self.ids.append(id)
         self.metadata.append(stored)
@@ -62,7 +66,7 @@ class Batch:
             self.append(record)
         elif isinstance(record, Document):
             self.append(record.text, record.id, record.metadata, record.label)
-        elif isinstance(record, dict | Mapping):
+        elif isinstance(record, (dict, Mapping)):
             if "text" not in record:
                 raise InputError(f"it has no 'text' key, only {list(record)[:10]}")
             if not _KEYS.issuperset(record) and (unknown := set(record) - _KEYS - {"added"}):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -28,9 +28,10 @@ from streamidx.store import blobs, documents, segments
 from streamidx.store.database import Database
 from streamidx.store.documents import Version
 from streamidx.text.analyzer import Analyzer
+from streamidx.threads import map_on_threads, thread_count
 
 SEGMENT_BYTES = 4 << 20
-# From here on, counting terms on a second thread while SQLite inserts the rows pays for the thread.
+# From here on, counting terms on other threads while SQLite inserts the rows pays for the threads.
 OVERLAP_BYTES = 1 << 16
 
 _Job = Callable[[], tuple[segments.Entry, blobs.Encoded]]
@@ -211,14 +212,10 @@ class Transaction:
         if batch.bytes < OVERLAP_BYTES and self._uncounted.bytes < SEGMENT_BYTES:
             insert_rows()
             return
-        from concurrent.futures import ThreadPoolExecutor
-
         jit.expect(2 * batch.bytes)
-        with ThreadPoolExecutor(1) as pool:
-            counting = [pool.submit(job) for job in self._counting_jobs()]
-            insert_rows()
-            for future in counting:
-                self._add_segment(*future.result())
+        jobs: list[Callable[[], Any]] = [insert_rows, *self._counting_jobs()]
+        for segment in map_on_threads(lambda _, number: jobs[number](), len(jobs), thread_count(None))[1:]:
+            self._add_segment(*segment)
 
     def _counting_jobs(self) -> list[_Job]:
         batch, self._uncounted = self._uncounted, Batch()

@@ -14,8 +14,8 @@ from streamidx.engine.reader import Reader
 from streamidx.engine.replica import Replica
 from streamidx.errors import InputError
 from streamidx.query.search import TOLERANCE, Options, Plan
-from streamidx.query.threads import map_on_threads, thread_count
 from streamidx.scoring.weighting import Weighting
+from streamidx.threads import map_on_threads, thread_count
 
 Pair = tuple[str, str, float]
 # Pairs of rows, each as earlier << 32 | later, and their scores.

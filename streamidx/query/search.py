@@ -16,12 +16,12 @@ from streamidx.engine.topk import Found, Scope
 from streamidx.errors import InputError
 from streamidx.query import restrict
 from streamidx.query.shortlist import Shortlist, can_shortlist
-from streamidx.query.threads import map_on_threads, thread_count
 from streamidx.records import Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
 from streamidx.text.counts import TEXT_END
 from streamidx.text.streams import tokens_of
+from streamidx.threads import map_on_threads, thread_count
 
 FIELDS = frozenset(("text", "metadata", "label", "snippet"))
 DEFAULT_FIELDS = ("text", "metadata", "label")

@@ -16,10 +16,10 @@ import numpy as np
 
 from streamidx.arrays import Array, ranges, with_room
 from streamidx.engine.replica import Replica
-from streamidx.query.threads import map_on_threads, thread_count
 from streamidx.scoring.weighting import CLASS_AWARE, IDF, TF, Weighting
 from streamidx.store import blobs, segments
 from streamidx.text.counts import Counts, Terms
+from streamidx.threads import map_on_threads, thread_count
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError, StorageError, StreamidxError
-from streamidx.query.threads import map_on_threads
 from streamidx.sharded.shard import Job, Shard
 from streamidx.store import schema, segments, shards
 from streamidx.store.database import Database
+from streamidx.threads import map_on_threads
 
 _FILE = re.compile(r"shard-\d+\.db")
 
