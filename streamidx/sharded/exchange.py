@@ -14,6 +14,9 @@ from streamidx.text.vocabulary import Vocabulary
 # One generation of each shard. It fixes every count, so shards that hold one view give one set of scores.
 View = tuple[int, ...]
 
+# Gathering spellings takes an 8-byte index for each of their bytes.
+_TERMS_AT_ONCE = 1 << 16
+
 
 class Changes(NamedTuple):
     """Differences in counts, packed to travel. Terms go by their spelling: each shard has its own ids."""
@@ -27,7 +30,9 @@ class Changes(NamedTuple):
     def of(cls, vocabulary: Vocabulary, ids: Array, df: Array, totals: Array) -> "Changes":
         changed = np.flatnonzero(df)
         data, starts, ends = vocabulary.terms.take(ids[changed])
-        return cls(data[ranges(starts, ends)].tobytes(), _narrow(ends - starts), _narrow(df[changed]), totals)
+        parts = (slice(at, at + _TERMS_AT_ONCE) for at in range(0, len(changed), _TERMS_AT_ONCE))
+        spellings = b"".join(data[ranges(starts[part], ends[part])].tobytes() for part in parts)
+        return cls(spellings, _narrow(ends - starts), _narrow(df[changed]), totals)
 
     def ids_in(self, vocabulary: Vocabulary) -> Array:
         bounds = offsets(self.sizes)

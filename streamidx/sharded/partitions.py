@@ -3,9 +3,10 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
+from operator import getitem
 from typing import Any
 
-import dask
+from dask.highlevelgraph import HighLevelGraph
 from distributed import Future, get_worker
 
 from streamidx.engine.batch import Batch, batches
@@ -29,27 +30,49 @@ def add_partitions(cluster: Cluster, collection: Any) -> Generator[int, None, No
     """Commit the partitions in order, as many at a time as there are workers. Yields each commit's size."""
     if not hasattr(collection, "npartitions") or hasattr(collection, "chunks"):
         raise InputError(f"add_many takes a Dask bag or dataframe, not {type(collection).__name__}")
-    client, prefix = cluster.transport.client, fresh_name()
-    split = dask.delayed(_split, pure=False, nout=2)
-    parts = [
-        split(partition, number, len(cluster.numbers), f"{prefix}-{number}")
-        for number, partition in enumerate(collection.to_delayed())
-    ]
+    graph, keys = _splitting(collection, len(cluster.numbers))
     # One computation, so that work which the partitions share, such as a shuffle, is done once.
     with cluster.located() as shards, cluster.transport.errors():
-        futures = client.compute([half for part in parts for half in part])
-    wave = 2 * len(shards.by_worker(cluster.numbers))
+        sizes, pieces, chain = cluster.transport.client.get(graph, keys, sync=False)
+    width = len(shards.by_worker(cluster.numbers))
     try:
-        while futures:
+        for start in range(0, len(sizes), width):
+            wave = slice(start, start + width)
             with cluster.located() as shards:
-                sizes = _sizes(shards, futures[:wave:2])
-            with cluster.writing(sum(sizes)) as (shards, first):
-                _write(shards, futures[1:wave:2], list(accumulate(sizes[:-1], initial=first)))
-            del futures[:wave]
-            yield sum(sizes)
+                counts = _sizes(shards, sizes[wave])
+            with cluster.writing(sum(counts)) as (shards, first):
+                _write(shards, pieces[wave], list(accumulate(counts[:-1], initial=first)))
+            _release(pieces[wave])
+            yield sum(counts)
     finally:
-        # A traceback would keep them, and with them the text, in the workers' memory.
-        futures.clear()
+        _release([*sizes, *pieces, *chain])
+
+
+def _splitting(collection: Any, shards: int) -> tuple[HighLevelGraph, list[list[Any]]]:
+    """A graph, and its keys for each partition's size, for its pieces, and for the end of a chain.
+
+    Left alone, Dask reads partitions in any order, and all would wait in memory for the first. The chain
+    computes nothing, but has it read them in order.
+    """
+    name, partitions = fresh_name(), collection.to_delayed()
+    tasks: dict[Any, Any] = {}
+    sizes, pieces, link = [], [], None
+    for number, partition in enumerate(partitions):
+        split, size, piece, next_link = (
+            (f"{step}-{name}", number) for step in ("split", "size", "piece", "order")
+        )
+        tasks[split] = partial(_split, number=number, shards=shards, prefix=f"{name}-{number}"), partition.key
+        tasks[size], tasks[piece] = (getitem, split, 0), (getitem, split, 1)
+        tasks[next_link], link = (_after, link, size), next_link
+        sizes.append(size)
+        pieces.append(piece)
+    return HighLevelGraph.from_collections(name, tasks, dependencies=partitions), [sizes, pieces, [link]]
+
+
+def _release(futures: Iterable[Future]) -> None:
+    # A traceback would keep them, and with them the text, in the workers' memory.
+    for future in futures:
+        future.release()
 
 
 def _sizes(shards: Shards, futures: list[Future]) -> list[int]:
@@ -70,16 +93,16 @@ def _sizes(shards: Shards, futures: list[Future]) -> list[int]:
 def _write(shards: Shards, partitions: list[Future], firsts: list[int]) -> None:
     submit = partial(shards.transport.client.submit, pure=False, priority=_URGENT)
     write = partial(_put, shards.transport.directory, shards.placement.index_id, fresh_name(), firsts)
-    with shards.transport.errors():
-        tasks = {
-            worker: submit(write, [submit(_select, part, numbers) for part in partitions], workers=[worker])
-            for worker, numbers in shards.by_worker(shards.numbers).items()
-        }
+    tasks, selections = {}, []
     try:
+        with shards.transport.errors():
+            for worker, numbers in shards.by_worker(shards.numbers).items():
+                own = [submit(_select, partition, numbers) for partition in partitions]
+                selections += own
+                tasks[worker] = submit(write, own, workers=[worker])
         replies = shards.transport.watch(lambda: [([worker], task) for worker, task in tasks.items()])
     finally:
-        for task in tasks.values():
-            task.release()
+        _release([*tasks.values(), *selections])
     shards.results(shards.numbers, dict(zip(tasks, map(unwrap, replies), strict=True)))
 
 
@@ -94,6 +117,10 @@ def _split(partition: Any, number: int, shards: int, prefix: str) -> tuple[int |
     except InputError as error:
         return type(error)(f"partition {number}, {error}"), {}
     return len(whole), route(whole, shards, prefix)
+
+
+def _after(*earlier: object) -> None:
+    pass
 
 
 def _records(partition: Any) -> Iterable[Any]:

@@ -112,8 +112,9 @@ class Transport:
             yield first
         finally:
             # Without a connection the turn is over anyway.
-            with suppress(StreamidxError), self.errors():
-                run(turns.leave, self.directory, ticket)
+            if self.client.status == "running":
+                with suppress(OSError):
+                    run(turns.leave, self.directory, ticket)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
