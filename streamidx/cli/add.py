@@ -161,8 +161,9 @@ def add(
         _remarks(index, report, prune)
     counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
     extra = {"removed": sum(report.stale.values()) * prune, "rejected": report.counts["rejected"]}
-    output.record(counts | extra, [_summary(report)])
-    if failure := bad.verdict(db, len(unreadable), any(counts.values())):
+    failure = bad.verdict(db, len(unreadable), any(counts.values()))
+    output.record(counts | extra, [] if failure and not any(counts.values()) else [_summary(report)])
+    if failure:
         raise InputError(failure)
 
 
