@@ -21,7 +21,7 @@ from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
 from streamidx.query.classify.quality import groups
 from streamidx.query.classify.results import Classification
-from streamidx.query.spreadsheet import csv_lines
+from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.records import METHODS, SCHEMES, Document
 from streamidx.store.aside import application_id, written_aside
 
@@ -222,7 +222,7 @@ def _print_csv(records: Iterable[Record], own: list[str]) -> None:
             count += 1
         waiting.seek(0)
         rows = (pickle.load(waiting) for _ in range(count))
-        header = own + [f"metadata.{field}" if field.casefold() in own else field for field in fields]
+        header = header_with_fields(own, list(fields))
         write_data(csv_lines(header, ([*values, *map(metadata.get, fields)] for values, metadata in rows)))
 
 

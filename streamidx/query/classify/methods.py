@@ -81,9 +81,11 @@ class _Group:
         vote = self._vote(weighting)
         bayes = linear.tempered_bayes(features.Features(self._sums), self.texts, self._terms, BLEND_ALPHA)
         say = vote.informed * np.interp(self._share_seen(weighting), SHARES_SEEN, (0, 1))
+        # Results keep `shares` alive, which need not keep the vote's scores.
+        vote_shares = vote.shares
 
         def shares(text: int, winner: int, rival: int) -> Array:
-            parts = say[text] * vote.shares(text, winner, rival) + bayes.shares(text, winner, rival)
+            parts = say[text] * vote_shares(text, winner, rival) + bayes.shares(text, winner, rival)
             return parts / (1 + say[text])
 
         column = say[:, np.newaxis]
