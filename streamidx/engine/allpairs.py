@@ -13,6 +13,7 @@ from streamidx.arrays import Array
 from streamidx.engine.exact import rounded
 from streamidx.engine.rows import Rows, count_at, lower_bound
 from streamidx.jit import Kernel, inlined, subroutine
+from streamidx.text.characters import INDEX
 
 # A sketch deals a vector's terms into this many buckets and keeps each bucket's norm, rounded up to a byte.
 BUCKETS = 32
@@ -49,11 +50,10 @@ class Lists(NamedTuple):
     """The heads, inverted. A row's place is its position in `rows`, which is sorted by cut."""
 
     rows: Array  # int64, by place
-    cuts: Array  # int64, by place
-    tails: Array  # float32, by place: the tail's norm
     starts: Array  # int64, by term
     places: Array  # uint32, by posting, rising within a term
     values: Array  # float32, by posting
+    tails: Array  # float32, by posting: the norm of the row's tail
 
 
 class Space(NamedTuple):
@@ -61,6 +61,7 @@ class Space(NamedTuple):
 
     sums: Array  # float64, by place
     candidates: Array  # uint32, one more than there are places
+    hopes: Array  # float64, by candidate: the most that its tail can add
     pull: Array  # float64, by term
     pairs: Array  # int64: earlier row << 32 | later row
     scores: Array  # float64, by pair
@@ -136,41 +137,76 @@ def cut_heads(
 
 
 @Kernel
-def invert(heads: Heads, lists: Lists) -> float:
-    """Fill in the lists, given their `rows` and zeroed `starts`. Returns the postings that joining visits."""
-    starts = lists.starts
-    for row in range(len(heads.cuts)):
-        for entry in range(heads.starts[row], heads.ends[row]):
-            starts[heads.ranks[entry] & _TERM_MASK] += 1
+def count_postings(heads: Heads, rows: Array, sizes: Array) -> None:
+    for row in rows:
+        for rank in heads.ranks[heads.starts[row] : heads.ends[row]]:
+            sizes[rank & _TERM_MASK] += 1
+
+
+@Kernel
+def lay_out(sizes: Array, terms: int) -> float:
+    """Turn each part's sizes by term into where its postings end. Returns how many a join will visit."""
     end, visits = 0, 0.0
-    for term in range(len(starts)):
-        visits += starts[term] * (starts[term] - 1) / 2
-        end += starts[term]
-        starts[term] = end
-    for place in range(len(lists.rows) - 1, -1, -1):
+    for term in range(terms):
+        start = end
+        for at in range(term, len(sizes), terms):
+            end = sizes[at] = end + sizes[at]
+        visits += (end - start) * (end - start - 1.0) / 2
+    return visits
+
+
+@Kernel
+def fill_postings(heads: Heads, lists: Lists, first: int, end: int, cursors: Array) -> None:
+    """Write the postings of some places backwards, which moves `cursors` from their ends to their starts."""
+    for place in range(end - 1, first - 1, -1):
         row = lists.rows[place]
-        lists.cuts[place], lists.tails[place] = heads.cuts[row], heads.rests[heads.ends[row] - 1]
+        tail = heads.rests[heads.ends[row] - 1]
         for entry in range(heads.starts[row], heads.ends[row]):
             term = heads.ranks[entry] & _TERM_MASK
-            starts[term] -= 1
-            lists.places[starts[term]], lists.values[starts[term]] = place, heads.values[entry]
-    return visits
+            at = cursors[term] = cursors[term] - 1
+            lists.places[at], lists.values[at], lists.tails[at] = place, heads.values[entry], tail
 
 
 @subroutine
 def _gather(heads: Heads, lists: Lists, space: Space, place: int) -> int:
     """Sum the row's products with the heads at earlier places. Returns how many it met."""
-    row, sums, candidates, met = lists.rows[place], space.sums, space.candidates, 0
+    row, sums, candidates, hopes, met = lists.rows[place], space.sums, space.candidates, space.hopes, 0
     for entry in range(heads.starts[row], heads.ends[row]):
-        value, posting = heads.values[entry], lists.starts[heads.ranks[entry] & _TERM_MASK]
+        value, rest = heads.values[entry], heads.rests[entry]
+        posting = lists.starts[heads.ranks[entry] & _TERM_MASK]
         # The row is in this list itself, which ends the loop.
-        while lists.places[posting] < place:
-            other = lists.places[posting]
-            candidates[met] = other
+        while lists.places[posting & INDEX] < place:
+            other = lists.places[posting & INDEX]
+            candidates[met & INDEX], hopes[met & INDEX] = other, rest * lists.tails[posting & INDEX]
             met += sums[other] == 0
-            sums[other] += value * lists.values[posting]
+            sums[other] += value * lists.values[posting & INDEX]
             posting += 1
     return met
+
+
+@subroutine
+def _sift(heads: Heads, lists: Lists, space: Space, place: int, loose: float) -> int:
+    """Leave in `candidates` the earlier rows that pass every bound, and return how many."""
+    row, sums, candidates, hopes = lists.rows[place], space.sums, space.candidates, space.hopes
+    hopeful = 0
+    for i in range(_gather(heads, lists, space, place)):
+        other, hope = candidates[i], hopes[i]
+        total, sums[other] = sums[other], 0.0
+        candidates[hopeful & INDEX], hopes[hopeful & INDEX] = other, loose - total
+        hopeful += total + hope >= loose
+    # From here `hopes` holds what each tail must bring.
+    kept = 0
+    for i in range(hopeful):
+        mate, needed = lists.rows[candidates[i]], hopes[i]
+        candidates[kept], hopes[kept] = mate, needed
+        kept += _sketch_bound(heads, row, mate) >= needed
+    close = 0
+    for i in range(kept):
+        # The mate's tail holds only ranks past its cut, and so meets only that much of this row.
+        mate = candidates[close] = candidates[i]
+        passed = lower_bound(heads.ranks, heads.starts[row], heads.ends[row], heads.cuts[mate] + 1) - 1
+        close += heads.rests[heads.ends[mate] - 1] * heads.rests[passed] >= hopes[i]
+    return close
 
 
 @subroutine
@@ -207,26 +243,12 @@ def join(
 
     A pair needs a row that is set in `wanted`. Returns the next place and the number of pairs.
     """
-    sums, candidates, loose, found = space.sums, space.candidates, floor - _SLACK, 0
+    found = 0
     while place < end and found + place <= len(space.pairs):
-        row, kept = lists.rows[place], 0
-        first, last = heads.starts[row], heads.ends[row]
-        for other in candidates[: _gather(heads, lists, space, place)]:
-            # The other's tail holds only ranks past its cut, and so meets only that much of this row.
-            passed = lower_bound(heads.ranks, first, last, lists.cuts[other] + 1) - 1
-            is_kept = sums[other] + lists.tails[other] * heads.rests[passed] >= loose
-            sums[other] *= is_kept
-            candidates[kept] = other
-            kept += is_kept
-        close = 0
-        for other in candidates[:kept]:
-            mate = lists.rows[other]
-            candidates[close] = mate
-            close += sums[other] + _sketch_bound(heads, row, mate) >= loose
-            sums[other] = 0.0
+        row, close = lists.rows[place], _sift(heads, lists, space, place, floor - _SLACK)
         if close:
             _set_pull(vectors, space.pull, row, 1 / heads.norms[row])
-            for mate in candidates[:close]:
+            for mate in space.candidates[:close]:
                 if wanted[row] or wanted[mate]:
                     score = rounded(_dot(vectors, space.pull, mate) / heads.norms[mate])
                     space.pairs[found], space.scores[found] = min(row, mate) << 32 | max(row, mate), score

@@ -30,6 +30,9 @@ _ENTRIES_PER_JOB = 1 << 15
 _VISITS_PER_JOB = 1 << 20
 _JOBS_PER_THREAD = 16
 _SPARE_PAIRS = 1 << 16
+# Each has a counter for every term.
+_MOST_SORTERS = 8
+_LATER = (1 << 32) - 1
 
 
 def duplicates(
@@ -97,19 +100,8 @@ def _search_each(reader: Reader, rows: set[int], threshold: float, weighting: We
 
 def _join(vectors: Vectors, live: Array, wanted: Array, floor: float, workers: int) -> list[Found]:
     heads = _heads(vectors, live, len(wanted), floor, workers)
-    rows = np.flatnonzero(heads.cuts)
-    rows = rows[np.argsort(heads.cuts[rows])]
-    size, postings, terms = len(rows), int((heads.ends - heads.starts).sum()), len(vectors.df)
-    lists = Lists(
-        rows=rows,
-        cuts=np.empty(size, np.int64),
-        tails=np.empty(size, np.float32),
-        starts=np.zeros(terms, np.int64),
-        places=np.empty(postings, np.uint32),
-        values=np.empty(postings, np.float32),
-    )
-    visits = int(allpairs.invert(6 * postings + 2 * terms, heads, lists))
-    steps = 40 * (visits + postings)
+    lists, visits = _inverted(heads, len(vectors.df), workers)
+    size, terms, steps = len(lists.rows), len(vectors.df), 10 * (visits + len(lists.places))
     jit.expect(steps)
     jobs = min(size, workers * _JOBS_PER_THREAD + visits // _VISITS_PER_JOB)
     spaces: dict[int, Space] = {}
@@ -156,10 +148,35 @@ def _heads(vectors: Vectors, live: Array, size: int, floor: float, workers: int)
     return heads
 
 
+def _inverted(heads: Heads, terms: int, workers: int) -> tuple[Lists, int]:
+    """A counting sort, each thread taking a range of places. Also gives the postings that a join visits."""
+    rows = np.flatnonzero(heads.cuts)
+    rows = rows[np.argsort(heads.cuts[rows])]
+    postings, parts = int((heads.ends - heads.starts).sum()), min(workers, _MOST_SORTERS)
+    bounds = [len(rows) * part // parts for part in range(parts + 1)]
+    cursors = np.zeros((parts, terms), np.int64)
+    places, values, tails = (np.empty(postings, dtype) for dtype in (np.uint32, np.float32, np.float32))
+    lists = Lists(rows, cursors[0], places, values, tails)
+
+    def count(_: int, part: int) -> None:
+        allpairs.count_postings(
+            postings // parts, heads, rows[bounds[part] : bounds[part + 1]], cursors[part]
+        )
+
+    def fill(_: int, part: int) -> None:
+        allpairs.fill_postings(4 * postings // parts, heads, lists, *bounds[part : part + 2], cursors[part])
+
+    map_on_threads(count, parts, workers)
+    visits = allpairs.lay_out(2 * cursors.size, cursors.ravel(), terms)
+    map_on_threads(fill, parts, workers)
+    return lists, int(visits)
+
+
 def _space(size: int, terms: int) -> Space:
     return Space(
         sums=np.zeros(size),
         candidates=np.empty(size + 1, np.uint32),
+        hopes=np.empty(size + 1),
         pull=np.zeros(terms),
         pairs=np.empty(size + _SPARE_PAIRS, np.int64),
         scores=np.empty(size + _SPARE_PAIRS),
@@ -171,11 +188,16 @@ def _named(replica: Replica, parts: list[Found]) -> list[Pair]:
         return []
     pairs, scores = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
-    order = np.lexsort((pairs, -scores))
+    order = np.argsort(pairs)
+    order = order[np.argsort(-scores[order], kind="stable")]
+    size = int((pairs & _LATER).max(initial=-1)) + 1
+    # Many pairs share one string for each id; a few must not cost a pass over all rows.
+    shared = np.array(replica.ids(np.arange(size)), object) if 2 * len(pairs) > size else None
+
+    def ids(rows: Array) -> list[str]:
+        return replica.ids(rows) if shared is None else shared[rows].tolist()
+
     result: list[Pair] = []
-    for start in range(0, len(order), _SPARE_PAIRS):
-        some = order[start : start + _SPARE_PAIRS]
-        rows, where = np.unique([pairs[some] >> 32, pairs[some] & 0xFFFFFFFF], return_inverse=True)
-        earlier, later = np.array(replica.ids(rows), object)[where.reshape(2, -1)].tolist()
-        result += zip(earlier, later, scores[some].tolist(), strict=True)
+    for some in np.array_split(order, 1 + len(order) // _SPARE_PAIRS):
+        result += zip(ids(pairs[some] >> 32), ids(pairs[some] & _LATER), scores[some].tolist(), strict=True)
     return result
