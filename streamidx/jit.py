@@ -120,6 +120,20 @@ class Kernel:
             _numba_loaded = True
 
 
+class FixedKernel(Kernel):
+    """A kernel whose one caller always passes the same types, so that numba need not work them out."""
+
+    _entry_point: Any = None
+
+    def __call__(self, steps: int, *arguments: Any) -> Any:
+        if self._entry_point is not None and mode != "interpreted":
+            return self._entry_point(*arguments)
+        result = super().__call__(steps, *arguments)
+        if self._signatures:
+            self._entry_point = self._compiled.get_overload(self._compiled.signatures[0])
+        return result
+
+
 class _Cache:
     """A kernel's folder of machine code, trusted only while its checksum holds.
 

@@ -3,11 +3,17 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streamidx.arrays import Array
 from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import Level, weight_of
-from streamidx.jit import inlined, subroutine
+from streamidx.jit import inlined
 
+# A longer row has its norm kept, and is searched for a short query's terms instead of read through.
+LONG_ROW = 96
+_FEW_TERMS = 16
+_STRIDE = 64
 _SPLITTER = 2.0**13 + 1
 
 
@@ -22,6 +28,14 @@ class Formula(NamedTuple):
     tf: Array  # float64, by count
     saturation: float
     per_token: float
+    edition: int  # new whenever any of the above changes
+
+
+class Norms(NamedTuple):
+    """One thread's memory of exact norms, by row. Each holds for one edition of a formula."""
+
+    values: Array  # float64
+    editions: Array  # int64
 
 
 @inlined
@@ -32,21 +46,70 @@ def term_part(formula: Formula, count: int, length: int) -> float:
     return formula.tf[count]
 
 
-@subroutine
-def exact_score(rows: Rows, formula: Formula, pull: Array, row: int) -> float:
-    start = rows.starts[row]
-    terms = rows.terms[start : rows.starts[row + 1]]
-    score = 0.0
-    for i in range(len(terms)):
-        if pull[terms[i]]:
-            score += pull[terms[i]] * term_part(formula, count_at(rows, start + i), rows.lengths[row])
-    if score and not formula.saturation:
-        squares = 0.0
-        for i in range(len(terms)):
-            value = formula.tf[count_at(rows, start + i)] * weight_of(formula.level, formula.own[terms[i]])
-            squares += value * value
-        score /= math.sqrt(squares)
-    return rounded(score)
+@inlined
+def exact_score(rows: Rows, formula: Formula, pull: Array, terms: Array, norms: Norms, row: int) -> float:
+    """`pull` is 0 for all but the query's `terms`."""
+    is_long = rows.starts[row + 1] - rows.starts[row] > LONG_ROW
+    if is_long and len(terms) <= _FEW_TERMS:
+        score = _dot_by_query_term(rows, formula, pull, terms, row)
+    else:
+        score = _dot_by_row_term(rows, formula, pull, row)
+    if not score or formula.saturation:
+        return rounded(score)
+    if is_long and norms.editions[row] == formula.edition:
+        return rounded(score / norms.values[row])
+    norm = _norm(rows, formula, row)
+    if is_long:
+        norms.values[row], norms.editions[row] = norm, formula.edition
+    return rounded(score / norm)
+
+
+@inlined
+def _dot_by_row_term(rows: Rows, formula: Formula, pull: Array, row: int) -> float:
+    start, dot = rows.starts[row], 0.0
+    held = rows.terms[start : rows.starts[row + 1]]
+    for i in range(len(held)):
+        if pull[held[i]]:
+            dot += pull[held[i]] * term_part(formula, count_at(rows, start + i), rows.lengths[row])
+    return dot
+
+
+@inlined
+def _dot_by_query_term(rows: Rows, formula: Formula, pull: Array, terms: Array, row: int) -> float:
+    start, dot = rows.starts[row], 0.0
+    held = rows.terms[start : rows.starts[row + 1]]
+    for term in terms:
+        i = _place_of(held, np.uint32(term))
+        if i < len(held):
+            dot += pull[term] * term_part(formula, count_at(rows, start + i), rows.lengths[row])
+    return dot
+
+
+@inlined
+def _place_of(held: Array, term: np.uint32) -> int:
+    """Skips whole strides by a loop without an exit, which the processor does at once."""
+    at = 0
+    while at + _STRIDE <= len(held):
+        stride, found = held[at:], False
+        for i in range(_STRIDE):
+            found |= stride[i] == term
+        if found:
+            break
+        at += _STRIDE
+    rest, before = held[at : at + _STRIDE], 0
+    for i in range(len(rest)):
+        before += (rest[i] == term) * (len(rest) - i)
+    return at + len(rest) - before
+
+
+@inlined
+def _norm(rows: Rows, formula: Formula, row: int) -> float:
+    start, squares = rows.starts[row], 0.0
+    held = rows.terms[start : rows.starts[row + 1]]
+    for i in range(len(held)):
+        value = formula.tf[count_at(rows, start + i)] * weight_of(formula.level, formula.own[held[i]])
+        squares += value * value
+    return math.sqrt(squares)
 
 
 @inlined

@@ -43,16 +43,9 @@ def keep_best(keys: Array, rows: Array, size: int, k: int, key: float, row: int)
 
 
 @subroutine
-def pop(keys: Array, rows: Array, size: int) -> None:
-    """Move the top to place `size - 1`, leaving a heap of one less."""
-    key, row = keys[size - 1], rows[size - 1]
-    keys[size - 1], rows[size - 1] = keys[0], rows[0]
-    if size > 1:
-        sift_down(keys, rows, size - 1, 0, key, row)
-
-
-@subroutine
 def sort_best_first(keys: Array, rows: Array, size: int) -> None:
     heapify(keys, rows, size)
-    for left in range(size, 1, -1):
-        pop(keys, rows, left)
+    for last in range(size - 1, 0, -1):
+        key, row = keys[last], rows[last]
+        keys[last], rows[last] = keys[0], rows[0]
+        sift_down(keys, rows, last, 0, key, row)

@@ -1,23 +1,24 @@
 """One snapshot at a time of an index: the replica, what is derived from it, and SQL on the same commit."""
 
-import sqlite3
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from streamidx.engine.batch import checked_name
 from streamidx.engine.replica import Replica
-from streamidx.engine.scorer import Scorer, Workspace
+from streamidx.engine.scorer import Scorer
+from streamidx.engine.tokeniser import Tokeniser
 from streamidx.engine.weights import IdfWeights, TermWeights
+from streamidx.engine.workspace import Workspace
 from streamidx.errors import InputError, NotFoundError
 from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting
-from streamidx.store import documents, segments
+from streamidx.store import blobs, documents, schema, segments
+from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
+from streamidx.store.scopes import scoped
 from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
@@ -44,8 +45,8 @@ class Reader:
         self.store_text = store_text
         # A process that will search once should scan, not build inverted lists.
         self.searches_once = False
-        self._lock = threading.RLock()
-        self._depth = 0
+        self._tokeniser = Tokeniser(analyzer, store_text, database.name)
+        self._may_be_torn = False
         self._rebuilt = 0
         self._forget()
 
@@ -55,23 +56,63 @@ class Reader:
         self._derived: dict[str, dict[Hashable, Any]] = {}
         self._last_scorer: tuple[Weighting | None, Scorer] | None = None
 
-    def snapshot(self, *, counts: bool = True, sql: bool = True) -> "_Snapshot":
+    @scoped
+    def snapshot(self, *, counts: bool = True, sql: bool = True) -> Iterator["Reader"]:
         """With `counts`, `replica` is up to date; with `sql`, `connection` stays on that same commit."""
-        return _Snapshot(self, counts, sql)
+        handle = self.database.handle
+        with handle.read_turn:
+            if handle.is_reading:
+                yield self
+                return
+            try:
+                self.connection = connection = handle.reader()
+                try:
+                    handle.is_reading = True
+                    # An interrupt or a fault may have left the last snapshot open, and its state half updated.
+                    if self._may_be_torn:
+                        connection.rest()
+                        self._forget()
+                    self._may_be_torn = True
+                    self._catch_up(counts, sql)
+                    yield self
+                except (InputError, NotFoundError):
+                    self._leave()
+                    raise
+                except BaseException:
+                    connection.rest()
+                    connection.confirm()
+                    raise
+                else:
+                    self._leave()
+                finally:
+                    handle.is_reading = False
+            except SQL_ERRORS as error:
+                raise self.database.translate(error) from error
+
+    def _leave(self) -> None:
+        self.connection.rest()
+        self.connection.confirm()
+        self._may_be_torn = False
 
     def close(self) -> None:
-        with self._lock:
-            self.database.close_reader()
-            self._forget()
+        self.database.close()
+        self._forget()
 
-    def _enter(self, counts: bool, sql: bool) -> None:
-        self.connection = connection = self.database.reader
+    def checked_state(self) -> segments.State:
+        """The state of the open snapshot, if this process would count its documents as they were counted."""
+        schema.check_not_newer(self.connection, self.database.name)
+        state = segments.load_state(self.connection)
+        self._tokeniser.check(self.connection, state)
+        return state
+
+    def _catch_up(self, counts: bool, sql: bool) -> None:
+        connection = self.connection
         if sql:
             connection.execute("BEGIN")
         if counts and segments.generation(connection) != self.replica.commit:
             if not sql:
                 connection.execute("BEGIN")
-            state, replica = segments.load_state(connection), self.replica
+            state, replica = self.checked_state(), self.replica
             dead = replica.size - state.documents
             stale = state.rebuilt != self._rebuilt or state.generation < replica.commit
             if stale or dead > max(FEWEST_DEAD, MOST_DEAD * replica.size):
@@ -133,46 +174,14 @@ class Reader:
         return Scorer(self.replica, weights, weighting.tf)
 
     def row_of(self, id: str | int) -> int:
-        seq = documents.seq_of(self.connection, checked_name("id", id))
+        seq = documents.seq_of(self.connection, name := checked_name("id", id))
         if seq is None:
             raise NotFoundError(f"no document has the id {id!r}")
-        return int(self.replica.rows_of(np.array([seq]))[0])
+        rows = self.replica.rows_of(np.array([seq]))
+        if self.replica.ids(rows) != [name]:
+            raise blobs.damaged(f"the id {id!r} leads to another document")
+        return int(rows[0])
 
     def need_text(self, purpose: str) -> None:
         if not self.store_text:
             raise InputError(f"{purpose} needs the documents' text, and this index has store_text=False")
-
-
-class _Snapshot:
-    # A class, not a generator: this is on the path of every search.
-    __slots__ = ("_counts", "_reader", "_sql")
-
-    def __init__(self, reader: Reader, counts: bool, sql: bool) -> None:
-        self._reader, self._counts, self._sql = reader, counts, sql
-
-    def __enter__(self) -> Reader:
-        reader = self._reader
-        reader._lock.acquire()
-        reader._depth += 1
-        if reader._depth == 1:
-            try:
-                reader._enter(self._counts, self._sql)
-            except BaseException as error:
-                reader._forget()
-                self.__exit__(None, error, None)
-                raise
-        return reader
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        reader = self._reader
-        try:
-            reader._depth -= 1
-            if error is not None and not isinstance(error, InputError | NotFoundError):
-                # An interrupt may have left derived state half updated.
-                reader._forget()
-            if reader._depth == 0:
-                reader.database.end_read()
-        finally:
-            reader._lock.release()
-        if isinstance(error, sqlite3.Error):
-            raise reader.database.translate(error) from error

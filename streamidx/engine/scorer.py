@@ -1,16 +1,18 @@
 """Searching a replica under one formula: what the kernel needs, and when to build and rebuild it."""
 
+from itertools import count
+
 import numpy as np
 
 from streamidx.arrays import Array, with_room
-from streamidx.engine import blocks, topk
+from streamidx.engine import topk
 from streamidx.engine.anchors import Anchors
 from streamidx.engine.blocks import Blocks
-from streamidx.engine.candidates import Pool, Query
 from streamidx.engine.exact import Formula
-from streamidx.engine.replica import GROUP, Replica
+from streamidx.engine.replica import Replica
 from streamidx.engine.topk import Corpus, Found, Scope
 from streamidx.engine.weights import TermWeights
+from streamidx.engine.workspace import Workspace
 from streamidx.scoring.weighting import BM25_B, BM25_K1, TF
 
 # New rows are scored one by one until there are this many entries, or until searches have read as many
@@ -25,27 +27,7 @@ LENGTH_DRIFT = 1.1
 # Scoring a row exactly costs about as much as scanning this many in a block.
 DIRECT_ADVANTAGE = 1000
 
-_NO_ROWS = np.zeros(0, np.int64)
-
-
-class Workspace:
-    """The memory that one thread searches in."""
-
-    def __init__(self) -> None:
-        self.query = Query(*(np.zeros(1, t) for t in [float] + [np.int64] * 3 + [np.float32] * 3))
-        sums = np.zeros(blocks.MOST_ROWS + 2 * GROUP, np.float32)
-        sums = sums[-sums.ctypes.data % 64 // sums.itemsize :]  # on a cache line, for vector loads
-        self.pool = Pool(sums, *(np.zeros(1, t) for t in (float, np.int64, float, np.int64)))
-        self.found = Found(*(np.zeros(1, t) for t in (np.int64, float, np.int64)))
-
-    def fit(self, vocabulary: int, rows: int, tokens: int, queries: int, k: int) -> None:
-        query, pool, found = self.query, self.pool, self.found
-        if vocabulary > len(query.pull) or tokens >= len(query.terms):
-            self.query = Query(*map(with_room, query, [vocabulary] + [tokens + 1] * 6))
-        if rows > len(pool.rows) or k > len(pool.best_rows):
-            self.pool = Pool(*map(with_room, pool, (0, rows, rows, k, k)))
-        if queries > len(found.sizes) or queries * k > len(found.rows):
-            self.found = Found(*map(with_room, found, (queries, queries * k, queries * k)))
+_editions = count(1)
 
 
 class Scorer:
@@ -119,12 +101,10 @@ class Scorer:
         """The top k of each query, as views into the workspace. k is at least 1."""
         replica = self._replica
         tokens = len(stream) if like < 0 else int(replica.rows.lengths[like])
-        space.fit(self._vocabulary_size, replica.size, tokens, queries, k)
+        work = space.fit(self._vocabulary_size, replica.size, tokens, queries, k)
         steps = queries * (4 * self._tail_entries + 4 * self._blocks.end + 500 * k) + 40 * tokens
-        found = space.found
-        size = topk.search(
-            steps, self._corpus, scope, space.query, space.pool, found, stream, like, k, min_score
-        )
+        size = topk.search(steps, self._corpus, scope, work, stream, like, k, min_score)
+        found = work.found
         return Found(found.sizes[:queries], found.scores[:size], found.rows[:size])
 
     def _cover_counts(self, largest: int) -> None:
@@ -133,7 +113,7 @@ class Scorer:
 
     def _formula(self, average_length: float) -> Formula:
         bm25 = (0.0, 0.0) if self.tf else (BM25_K1 * (1 - BM25_B), BM25_K1 * BM25_B / average_length)
-        return Formula(self.weights.level, self.weights.own, self._tf_by_count, *bm25)
+        return Formula(self.weights.level, self.weights.own, self._tf_by_count, *bm25, next(_editions))
 
     def _assemble(self) -> None:
         replica, length = self._replica, self._average_length()

@@ -7,11 +7,11 @@ from streamidx.arrays import Array
 from streamidx.engine.anchors import Bounds
 from streamidx.engine.blocks import ROW, Lists, block_field
 from streamidx.engine.candidates import Goal, Pool, Progress, Query, scan_block
-from streamidx.engine.exact import Formula, exact_score
-from streamidx.engine.heap import heapify, keep_best, pop, sort_best_first
+from streamidx.engine.exact import Formula, Norms, exact_score
+from streamidx.engine.heap import keep_best, sort_best_first
 from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import weight_of
-from streamidx.jit import Kernel, inlined
+from streamidx.jit import FixedKernel, inlined
 from streamidx.text.counts import TEXT_END, TOKEN_END
 from streamidx.text.vocabulary import Table, find_term
 
@@ -51,31 +51,45 @@ class Found(NamedTuple):
     rows: Array
 
 
-@Kernel
+class Work(NamedTuple):
+    """All the memory that one thread writes to."""
+
+    query: Query
+    pool: Pool
+    norms: Norms
+    found: Found
+
+
+class _Task(NamedTuple):
+    """One query, whose best results so far are a heap in `scores` and `rows`."""
+
+    corpus: Corpus
+    scope: Scope
+    work: Work
+    terms: Array
+    k: int
+    scores: Array
+    rows: Array
+
+
+@FixedKernel
 def search(
-    corpus: Corpus,
-    scope: Scope,
-    query: Query,
-    pool: Pool,
-    found: Found,
-    stream: Array,
-    like: int,
-    k: int,
-    min_score: float,
+    corpus: Corpus, scope: Scope, work: Work, stream: Array, like: int, k: int, min_score: float
 ) -> int:
     """Answer each text of the stream, or else the one query that is row `like`. Counts the results."""
+    query, found = work.query, work.found
     at = results = number = 0
     while at < len(stream):
         if like >= 0:
-            at, terms = len(stream), _read_row(corpus.rows, like, query)
+            at, read = len(stream), _read_row(corpus.rows, like, query)
         else:
-            at, terms = _read_text(corpus.vocabulary, stream, at, query)
-        terms = _weigh(corpus.formula, query, terms)
+            at, read = _read_text(corpus.vocabulary, stream, at, query)
+        terms = query.terms[: _weigh(corpus.formula, query, read)]
         size = 0
-        if terms:
-            scores, rows = found.scores[results:], found.rows[results:]
-            size = _top(corpus, scope, query, terms, pool, scores, rows, k, max(min_score, LEAST_SCORE))
-        for term in query.terms[:terms]:
+        if len(terms):
+            task = _Task(corpus, scope, work, terms, k, found.scores[results:], found.rows[results:])
+            size = _top(task, max(min_score, LEAST_SCORE))
+        for term in terms:
             query.pull[term] = 0.0
         found.sizes[number] = size
         number += 1
@@ -130,36 +144,20 @@ def _weigh(formula: Formula, query: Query, terms: int) -> int:
 
 
 @inlined
-def _top(
-    corpus: Corpus,
-    scope: Scope,
-    query: Query,
-    terms: int,
-    pool: Pool,
-    scores: Array,
-    rows: Array,
-    k: int,
-    floor: float,
-) -> int:
+def _top(task: _Task, floor: float) -> int:
+    corpus, scope, work, terms, k, scores, rows = task
+    stretch = corpus.stretch * (1 + (len(terms) + 8) * _ROUNDING)
     optimism = OPTIMISM
     while True:
-        size = 0
-        for row in scope.listed:
-            size = _rescore(corpus, scope, query, row, scores, rows, size, k, floor)
-        for row in range(scope.tail, scope.end):
-            size = _rescore(corpus, scope, query, row, scores, rows, size, k, floor)
+        size, listed = 0, len(scope.listed)
+        for i in range(listed + scope.end - scope.tail):
+            size = _rescore(task, scope.listed[i] if i < listed else scope.tail + i - listed, size, floor)
 
-        stretch = corpus.stretch * (1 + (terms + 8) * _ROUNDING)
         goal = Goal(k, optimism, stretch, scope.allowed, corpus.rows.alive)
         now = Progress(scores[0] if size == k else floor, 0, 0)
         for block in range(scope.blocks):
-            now = scan_block(corpus.lists, corpus.bounds, block, query, terms, pool, goal, now)
-
-        left = _order_candidates(pool, now)
-        while left and (size < k or -pool.bounds[0] >= scores[0]):
-            size = _rescore(corpus, scope, query, pool.rows[0], scores, rows, size, k, floor)
-            pop(pool.bounds, pool.rows, left)
-            left -= 1
+            now = scan_block(corpus.lists, corpus.bounds, block, work.query, len(terms), work.pool, goal, now)
+        size = _rescore_candidates(task, now, size, floor)
 
         # Every row passed over has a bound, and so a score, below the threshold.
         floor = scores[0] if size == k else floor
@@ -170,29 +168,21 @@ def _top(
 
 
 @inlined
-def _order_candidates(pool: Pool, now: Progress) -> int:
-    """Heap up the candidates that reach the final threshold, with bounds negated: the highest is on top."""
-    size = 0
-    for i in range(now.candidates):
-        bound = pool.bounds[i]
-        pool.bounds[size], pool.rows[size] = -bound, pool.rows[i]
-        size += bound >= now.threshold
-    heapify(pool.bounds, pool.rows, size)
+def _rescore_candidates(task: _Task, now: Progress, size: int, floor: float) -> int:
+    """Score the k highest bounds first, so that few of the others still reach the k-th score."""
+    pool = task.work.pool
+    kth_bound = pool.best_bounds[0] if now.best == task.k else 0.0
+    for turn in range(2):
+        for i in range(now.candidates):
+            bound = pool.bounds[i]
+            if (bound < kth_bound) == turn and bound >= (task.scores[0] if size == task.k else floor):
+                size = _rescore(task, pool.rows[i], size, floor)
     return size
 
 
 @inlined
-def _rescore(
-    corpus: Corpus,
-    scope: Scope,
-    query: Query,
-    row: int,
-    scores: Array,
-    rows: Array,
-    size: int,
-    k: int,
-    floor: float,
-) -> int:
+def _rescore(task: _Task, row: int, size: int, floor: float) -> int:
+    corpus, scope, work, terms, k, scores, rows = task
     if not (scope.allowed[row] and corpus.rows.alive[row]):
         return size
     if scope.blocks and row < scope.tail:
@@ -200,5 +190,5 @@ def _rescore(
         while row >= block_field(corpus.lists, block + 1, ROW):
             block += 1
         corpus.scored[block] += corpus.rows.starts[row + 1] - corpus.rows.starts[row]
-    score = exact_score(corpus.rows, corpus.formula, query.pull, row)
+    score = exact_score(corpus.rows, corpus.formula, work.query.pull, terms, work.norms, row)
     return keep_best(scores, rows, size, k, score, row) if score >= floor else size

@@ -11,8 +11,9 @@ import numpy as np
 
 from streamidx.arrays import Array
 from streamidx.engine.reader import Reader
-from streamidx.engine.scorer import Scorer, Workspace
+from streamidx.engine.scorer import Scorer
 from streamidx.engine.topk import Found, Scope
+from streamidx.engine.workspace import Workspace
 from streamidx.errors import InputError
 from streamidx.query import restrict
 from streamidx.query.shortlist import Shortlist, can_shortlist
@@ -105,6 +106,7 @@ def _search_shortlist(reader: Reader, query: str, stream: Array, options: Option
     if restricted or options.scoring != "cosine" or not can_shortlist(weighting):
         return None
     with reader.snapshot(counts=False):
+        reader.checked_state()
         count = 2 * depth + 10
         shortlist = Shortlist(reader.connection, weighting, tokens_of(stream))
         while count <= _LONGEST_SHORTLIST:

@@ -207,3 +207,15 @@ def test_where_selects_and_deletes(where, expected):
 def test_an_empty_filter_deletes_nothing(index):
     with pytest.raises(InputError, match="at least one condition"):
         index.delete_where({})
+
+
+@pytest.mark.parametrize("scoring", ["cosine", "bm25"])
+def test_long_documents_while_their_kept_norms_go_stale(scoring):
+    rng, live = np.random.default_rng(4), {}
+    with Index(":memory:") as index:
+        for _ in range(3):
+            live |= {index.add(text): text for text in zipf_texts(rng, 40, 2000, 900)}
+            fit = Fit(live)
+            for query in ["w0 w3 w900", *zipf_texts(rng, 3, 2000, 60)] * 2:
+                scores = fit.scores(query) if scoring == "cosine" else bm25_scores(live, query)
+                assert_top(index.search(query, 30, scoring=scoring), scores, 30)
