@@ -3,20 +3,26 @@
 from sqlite_utils import Database
 
 STATEMENTS = [
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID",
+    """CREATE TABLE settings (
+        value TEXT NOT NULL,          -- a JSON object; there are two equal rows
+        checksum INTEGER NOT NULL
+    ) STRICT""",
     """CREATE TABLE state (
         generation INTEGER NOT NULL,  -- commits that changed the documents
         rebuilt INTEGER NOT NULL,     -- the generation of the last repair
         arrivals INTEGER NOT NULL,    -- the last seq given out
-        documents INTEGER NOT NULL
+        documents INTEGER NOT NULL,
+        tokeniser TEXT NOT NULL,      -- the versions of what cut the texts into terms
+        checksum INTEGER NOT NULL
     ) STRICT""",
-    "INSERT INTO state VALUES (0, 0, 0, 0)",
+    "INSERT INTO state VALUES (0, 0, 0, 0, '', 179787655)",
     """CREATE TABLE documents (
         seq INTEGER PRIMARY KEY,      -- order of arrival; never reused
         id TEXT NOT NULL UNIQUE,
         label TEXT,
         added INTEGER NOT NULL,       -- microseconds since 1970, UTC
         source INTEGER,               -- sources.id; NULL if it came through the API
+        checksum INTEGER NOT NULL DEFAULT 0,
         digest BLOB,                  -- a hash of the text, if that is not stored
         metadata TEXT NOT NULL,       -- a JSON object
         text TEXT
@@ -29,7 +35,8 @@ STATEMENTS = [
         documents INTEGER NOT NULL,
         dead INTEGER NOT NULL,
         entries INTEGER NOT NULL,
-        oldest INTEGER NOT NULL       -- no document in it was added earlier
+        oldest INTEGER NOT NULL,      -- no document in it was added earlier
+        checksum INTEGER NOT NULL
     ) STRICT""",
     """CREATE TABLE segment_data (
         segment INTEGER PRIMARY KEY,  -- segments.first

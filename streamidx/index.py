@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +17,7 @@ from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
 from streamidx.store.database import Database
+from streamidx.store.scopes import scoped
 from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
@@ -60,7 +60,6 @@ class Index:
 
     def close(self) -> None:
         self.reader.close()
-        self.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -111,7 +110,7 @@ class Index:
         """Delete documents by age, or all but the newest `keep_last`, and return how many."""
         return bulk.expire(self.writer, older_than, keep_last)
 
-    @contextmanager
+    @scoped
     def transaction(self) -> Iterator[Self]:
         """All or nothing. In this thread `get`, `in` and `len` see its writes; searches see commits only."""
         with self.writer.atomic():
@@ -285,6 +284,18 @@ class Index:
     def verify(self) -> None:
         """Recount everything, and raise CorruptionError on any mismatch."""
         stored.on_long_snapshot(self.reader, lambda sql: verify(sql, self.analyzer, self.store_text))
+
+    def repair(self) -> list[str]:
+        """Rebuild all counts from the stored documents. Returns the ids of any that had been altered."""
+        from streamidx.engine.repair import repair
+
+        return repair(self.writer)
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the last commit to a file, which is an index like any other. Writers can carry on."""
+        from streamidx.query.backup import backup
+
+        backup(self.reader, path)
 
     def compact(self) -> None:
         """Erase every trace of deleted documents and shrink the file. Searches never need it."""

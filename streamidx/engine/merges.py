@@ -48,8 +48,7 @@ def bury(connection: sqlite3.Connection, seqs: Array, generation: int) -> None:
         rows = np.searchsorted(segment.seqs, here)
         if rows[-1] >= len(segment.seqs) or (segment.seqs[rows] != here).any():
             raise blobs.damaged(f"segment {entry.first} lacks a document")
-        segments.bury(connection, entry.first, generation, here, segment.counts.take(rows))
-        entry = entry._replace(dead=entry.dead + len(here))
+        entry = segments.bury(connection, entry, generation, here, segment.counts.take(rows))
         if entry.dead > MOST_DEAD * entry.documents:
             # Taking in a neighbour of like size keeps shrinking segments from piling up.
             small = min(2 * _size(entry._replace(dead=0)), FULL - _size(entry))

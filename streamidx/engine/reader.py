@@ -68,7 +68,7 @@ class Reader:
                 self.connection = connection = handle.reader()
                 try:
                     handle.is_reading = True
-                    # An interrupt or a fault may have left the last snapshot open, and its state half updated.
+                    # An interrupt or a fault may have left the last snapshot open, and half applied.
                     if self._may_be_torn:
                         connection.rest()
                         self._forget()

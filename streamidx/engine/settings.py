@@ -28,10 +28,8 @@ class Asked:
         self.store_text = store_text
 
     def for_new_file(self) -> dict[str, Any]:
-        analyzer = self.analyzer or Analyzer()
         return {
-            "analyzer": analyzer.to_dict(),
-            "fingerprint": analyzer.fingerprint(),
+            "analyzer": (self.analyzer or Analyzer()).to_dict(),
             "weighting": (self.weighting or Weighting()).to_dict(),
             "store_text": self.store_text is None or bool(self.store_text),
         }

@@ -9,7 +9,6 @@ import threading
 import time
 from base64 import b32encode
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -22,11 +21,14 @@ from streamidx import jit
 from streamidx.arrays import offsets
 from streamidx.engine import merges
 from streamidx.engine.batch import Batch
+from streamidx.engine.tokeniser import Tokeniser
 from streamidx.errors import StorageError, StreamidxError
 from streamidx.records import Tally
 from streamidx.store import blobs, documents, segments
+from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
 from streamidx.store.documents import Version
+from streamidx.store.scopes import scoped
 from streamidx.text.analyzer import Analyzer
 from streamidx.threads import map_on_threads, thread_count
 
@@ -49,16 +51,18 @@ class Writer:
         self.database = database
         self.analyzer = analyzer
         self.store_text = store_text
+        self.tokeniser = Tokeniser(analyzer, store_text, database.name)
         self._local = threading.local()
 
     @property
     def current(self) -> "Transaction | None":
         return getattr(self._local, "transaction", None)
 
-    @contextmanager
+    @scoped
     def transaction(self) -> Iterator["Transaction"]:
         """The thread's open transaction, or a new one that commits at the end of the block."""
         if self.current is not None:
+            self.database.handle.check_open()
             yield self.current
             return
         with self.database.transaction() as connection:
@@ -71,7 +75,7 @@ class Writer:
             finally:
                 self._local.transaction = None
 
-    @contextmanager
+    @scoped
     def atomic(self) -> Iterator["Transaction"]:
         """Like `transaction`, but inside an open one a failing block undoes its own writes."""
         with self.current.savepoint() if self.current else self.transaction() as transaction:
@@ -94,10 +98,15 @@ class Transaction:
         self._unburied: list[int] = []
         self._now = time.time_ns() // 1000
         self._failed = False
+        self._savepoints = 0
 
     def put(self, batch: Batch, source: int | None = None) -> Written:
         """Add or replace documents, as if one by one. Those that differ in nothing are left alone."""
         with self.changing():
+            if self.state.tokeniser != (tokeniser := self._writer.tokeniser).version:
+                self.flush()
+                tokeniser.check(self.connection, self.state)
+                self.state = self.state._replace(tokeniser=tokeniser.version)
             ids = self._with_generated(batch.ids)
             contents: Sequence[str | bytes]
             contents = batch.texts if self._writer.store_text else list(map(digest, batch.texts))
@@ -141,7 +150,7 @@ class Transaction:
                 self.advance(documents=self.state.documents - len(seqs))
         return len(seqs)
 
-    def advance(self, **changes: int) -> None:
+    def advance(self, **changes: Any) -> None:
         """Make the commit a new generation, which readers will catch up with."""
         self.state = self.state._replace(generation=self.generation, **changes)
 
@@ -159,7 +168,7 @@ class Transaction:
             if self.state.generation == self.generation:
                 segments.save_state(self.connection, self.state)
 
-    @contextmanager
+    @scoped
     def changing(self) -> Iterator[None]:
         """A change that stops halfway must never be committed, even if the caller catches its error."""
         if self._failed or not self.connection.in_transaction:
@@ -168,27 +177,30 @@ class Transaction:
             yield
         except BaseException as error:
             self._failed = True
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, SQL_ERRORS):
                 raise self._writer.database.translate(error) from error
             raise
 
-    @contextmanager
+    @scoped
     def savepoint(self) -> Iterator["Transaction"]:
+        # A name of its own, since an interrupt may leave an inner savepoint unreleased.
+        self._savepoints += 1
+        name = f"nested{self._savepoints}"
         with self.changing():
             self.flush()
-            self.connection.execute("SAVEPOINT nested")
+            self.connection.execute(f"SAVEPOINT {name}")
         state = self.state
         try:
             yield self
         except BaseException:
             if not self._failed:
                 with self.changing():
-                    self.connection.execute("ROLLBACK TO nested")
-                    self.connection.execute("RELEASE nested")
+                    self.connection.execute(f"ROLLBACK TO {name}")
+                    self.connection.execute(f"RELEASE {name}")
                     self.state, self._uncounted, self._unburied = state, Batch(), []
             raise
         with self.changing():
-            self.connection.execute("RELEASE nested")
+            self.connection.execute(f"RELEASE {name}")
 
     def _with_generated(self, ids: list[str]) -> list[str]:
         if None not in ids:

@@ -1,7 +1,7 @@
 """Segments and tombstones as checksummed bytes. docs/file-format.md has the layout."""
 
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -117,6 +117,17 @@ def decode_tombstone(segment: int, checksum: bytes, seqs: bytes, df: bytes) -> A
     return np.frombuffer(seqs, "<i8")
 
 
+def sealed(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A row of a small table, with its checksum after it."""
+    return *values, xxhash.xxh32_intdigest(orjson.dumps(values[:], default=repr))
+
+
+def unsealed(row: tuple[Any, ...], what: str) -> tuple[Any, ...]:
+    if sealed(row[:-1]) != row:
+        raise damaged(f"{what} fails its checksum")
+    return row[:-1]
+
+
 def damaged(what: str) -> CorruptionError:
     return CorruptionError(f"the index is damaged: {what}; `streamidx verify --repair` rebuilds it")
 
@@ -126,6 +137,9 @@ def _narrow(array: Array) -> Array:
 
 
 def _checksum(segment: int, *parts: bytes) -> bytes:
+    # Damage to a row's header changes the types of its values.
+    if type(segment) is not int or any(type(part) is not bytes for part in parts):
+        return b""
     digest = xxhash.xxh3_64(seed=segment)
     for part in parts:
         digest.update(len(part).to_bytes(8))

@@ -4,17 +4,23 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import orjson
+from xxhash import xxh3_64_intdigest
 
 from streamidx.errors import CorruptionError
 from streamidx.records import Document
+from streamidx.store import blobs
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_FIELDS = "id, text, metadata, label, added"
+_HEAD = "seq, documents.id, label, added, metadata"
+_FIELDS = f"{_HEAD}, coalesce(text, digest), checksum"
+# A row's checksum has one part for its text and one for the rest, which can thus be read without the text.
+_TEXT_BITS = (1 << 24) - 1
+_HEAD_BITS = (1 << 47) - 1 - _TEXT_BITS
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ROWS_PER_INSERT = 256
 
@@ -27,6 +33,37 @@ class Version(NamedTuple):
     metadata: str
     label: str | None
     source: int | None
+
+
+class Row(NamedTuple):
+    """A stored document. `content` is as in Version."""
+
+    seq: int
+    id: str
+    label: str | None
+    added: int
+    metadata: str
+    content: Any
+
+
+def checksum(seq: int, id: str, label: str | None, added: int, metadata: str, content: Any) -> int:
+    head = xxh3_64_intdigest("\0".join((id, label or "", metadata)).encode(), added + seq)
+    body = xxh3_64_intdigest(content if type(content) is bytes else content.encode())
+    return head & _HEAD_BITS | body & _TEXT_BITS
+
+
+def is_sound(*row: Any, bits: int = -1) -> bool:
+    """Whether a Row, followed by its stored checksum, is as it was written."""
+    try:
+        return not (checksum(*row[:6]) ^ row[6]) & bits
+    except (TypeError, AttributeError):  # Damage to a row's header changes the types of its values.
+        return False
+
+
+def _checked(row: tuple[Any, ...], bits: int = -1) -> tuple[Any, ...]:
+    if not is_sound(*row, bits=bits):
+        raise blobs.damaged(f"document {ascii(row[1])[:80]} has changed since it was added")
+    return row
 
 
 def microseconds(moment: datetime) -> int:
@@ -50,7 +87,9 @@ def insert(
     """Add rows from seq `first` on. `columns` are ids, metadata, labels, and the one named `content`."""
     ids, metadata, labels, contents = columns
     # Binding costs more than inserting, so a column that is empty throughout is left out.
-    bound = {"seq": range(first, first + len(ids)), "id": ids, content: contents}
+    seqs = range(first, first + len(ids))
+    checksums = list(map(checksum, seqs, ids, labels, repeat(added), metadata, contents))
+    bound = {"seq": seqs, "id": ids, "checksum": checksums, content: contents}
     if metadata.count("{}") < len(ids):
         bound["metadata"] = metadata
     if labels.count(None) < len(ids):
@@ -116,34 +155,47 @@ def seq_of(connection: sqlite3.Connection, id: str) -> int | None:
     return rows[0] if rows else None
 
 
+def last_seq(connection: sqlite3.Connection) -> int:
+    return connection.execute("SELECT coalesce(max(seq), 0) FROM documents").fetchall()[0][0]
+
+
 def get(connection: sqlite3.Connection, id: str) -> Document | None:
     rows = connection.execute(f"SELECT {_FIELDS} FROM documents WHERE id = ?", (id,)).fetchall()
-    return _document(*rows[0]) if rows else None
+    return _document(rows[0]) if rows else None
 
 
 def scan(connection: sqlite3.Connection) -> Iterator[Document]:
-    for row in connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"):
-        yield _document(*row)
+    return map(_document, connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"))
 
 
-def between(connection: sqlite3.Connection, first: int, last: int) -> sqlite3.Cursor:
-    """(seq, id, label, added, metadata, text) in order of arrival."""
-    return connection.execute(
-        "SELECT seq, id, label, added, metadata, text FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq",
-        (first, last),
-    )
+def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) -> Iterator[list[Row]]:
+    """The documents in a range of seqs, in order, about `size` characters at a time."""
+    rows: list[Row] = []
+    held = 0
+    statement = f"SELECT {_FIELDS} FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq"
+    for stored in connection.execute(statement, (first, last)):
+        rows.append(row := Row(*_checked(stored)[:6]))
+        held += len(row.id) + len(row.metadata) + len(row.content) + 32
+        if held >= size:
+            yield rows
+            rows, held = [], 0
+    if rows:
+        yield rows
 
 
 def fields(connection: sqlite3.Connection, seqs: Sequence[int], text: bool) -> list[tuple[Any, str, Any]]:
     """(text, metadata, label) for each seq, in the order given."""
+    columns, bits = (_FIELDS, -1) if text else (f"{_HEAD}, x'', checksum", _HEAD_BITS)
     rows = connection.execute(
-        f"SELECT {'text' if text else 'NULL'}, metadata, label"
-        " FROM json_each(?) CROSS JOIN documents ON seq = value",
-        (json_list(seqs),),
+        f"SELECT {columns} FROM json_each(?) CROSS JOIN documents ON seq = value", (json_list(seqs),)
     ).fetchall()
     if len(rows) != len(seqs):
-        raise CorruptionError("a document that has term counts is missing from the documents table")
-    return rows
+        raise blobs.damaged("a document that has term counts is missing from the documents table")
+    return [(_text(_checked(row, bits)[5]), row[4], row[2]) for row in rows]
+
+
+def _text(content: str | bytes) -> str | None:
+    return content if type(content) is str else None
 
 
 def parse_metadata(stored: str) -> dict[str, Any]:
@@ -153,8 +205,9 @@ def parse_metadata(stored: str) -> dict[str, Any]:
         raise CorruptionError(f"a document's stored metadata is damaged: {error}") from None
 
 
-def _document(id: str, text: str | None, metadata: str, label: str | None, added: int) -> Document:
-    return Document(id, text, parse_metadata(metadata), label, _EPOCH + added * _MICROSECOND)
+def _document(row: tuple[Any, ...]) -> Document:
+    _, id, label, added, metadata, content, _ = _checked(row)
+    return Document(id, _text(content), parse_metadata(metadata), label, _EPOCH + added * _MICROSECOND)
 
 
 def count(connection: sqlite3.Connection) -> int:

@@ -3,30 +3,109 @@
 SQLite's own lock is not enough: it ends before a commit's checkpoint does, and it is not fair.
 """
 
+import os
+import threading
 import time
+from collections.abc import Iterator
+from io import FileIO
 
-from filelock import FileLock, Timeout
+from streamidx.errors import BusyError, StreamidxError
+from streamidx.store.scopes import scoped
 
 _POLL_SECONDS = 0.001
 
 
 class WriteLock:
-    """A lock between processes, with a turnstile.
+    """A lock between threads, and between processes if it has a `path`.
 
-    A waiter holds the turnstile, so a busy writer cannot take the lock again ahead of it.
+    Each has a turnstile, which a waiter holds, so that a busy writer cannot get in again ahead of it.
     """
 
-    def __init__(self, path: str) -> None:
-        self._turnstile = FileLock(f"{path}-queue", thread_local=False)
-        self._lock = FileLock(f"{path}-lock", thread_local=False)
+    def __init__(self, path: str | None, name: str) -> None:
+        self._path = path
+        self._name = name
+        self._turnstile = threading.RLock()
+        self._turn = threading.RLock()
+        self._holder: int | None = None
+        self._files: tuple[FileIO, ...] = ()
 
-    def acquire(self, deadline: float) -> bool:
+    @property
+    def is_mine(self) -> bool:
+        return self._holder == threading.get_ident()
+
+    @scoped
+    def among_threads(self, timeout: float) -> Iterator[None]:
+        """Keep out this process's other writers."""
+        if self.is_mine:
+            raise StreamidxError(f"{self._name} is in the middle of a transaction in this thread")
+        deadline, turnstile, turn = time.monotonic() + timeout, self._turnstile, self._turn
+        # An interrupt can come before a successful `acquire` is noted, so only the lock knows who has it.
         try:
-            with self._turnstile.acquire(max(0, deadline - time.monotonic()), _POLL_SECONDS):
-                self._lock.acquire(max(0, deadline - time.monotonic()), _POLL_SECONDS)
-        except Timeout:
-            return False
-        return True
+            try:
+                if not (turnstile.acquire(timeout=timeout) and turn.acquire(timeout=time_left(deadline))):
+                    raise self._busy(timeout)
+            finally:
+                try:  # noqa: SIM105
+                    turnstile.release()
+                except RuntimeError:
+                    pass
+            try:
+                self._holder = threading.get_ident()
+                yield
+            finally:
+                self._holder = None
+        finally:
+            try:  # noqa: SIM105
+                turn.release()
+            except RuntimeError:
+                pass
 
-    def release(self) -> None:
-        self._lock.release(force=True)
+    @scoped
+    def among_all(self, timeout: float) -> Iterator[None]:
+        """Keep out every other writer. Closing a file frees its lock, so a crash leaves none behind."""
+        deadline = time.monotonic() + timeout
+        with self.among_threads(timeout):
+            if self._path is None:
+                yield
+                return
+            from filelock import unlock_descriptor
+
+            with _open(f"{self._path}-queue") as turnstile, _open(f"{self._path}-lock") as lock:
+                self._files = turnstile, lock
+                try:
+                    if not (_wait_for(turnstile, deadline) and _wait_for(lock, deadline)):
+                        raise self._busy(timeout)
+                    turnstile.close()
+                    yield
+                finally:
+                    # A child that is about to run another program may still share the descriptor.
+                    if not lock.closed:
+                        unlock_descriptor(lock.fileno())
+
+    def renewed(self) -> "WriteLock":
+        """For a forked child: a free lock. The parent keeps whatever it held."""
+        for file in self._files:
+            file.close()
+        return WriteLock(self._path, self._name)
+
+    def _busy(self, timeout: float) -> BusyError:
+        return BusyError(f"{self._name} is busy: another writer has held it for {timeout:g} seconds")
+
+
+def time_left(deadline: float) -> float:
+    return max(0, deadline - time.monotonic())
+
+
+def _open(path: str) -> FileIO:
+    # For reading, so that it does not matter which user created the file.
+    return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o666))
+
+
+def _wait_for(file: FileIO, deadline: float) -> bool:
+    from filelock import lock_descriptor
+
+    while not lock_descriptor(file.fileno(), blocking=False):
+        if not time_left(deadline):
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True

@@ -6,21 +6,33 @@ from typing import Any
 import orjson
 
 from streamidx.errors import CorruptionError, InputError
+from streamidx.store import blobs
 
 APPLICATION_ID = int.from_bytes(b"sidx")
+# The number of steps in streamidx.migrations, which takes too long to import just to count them.
 VERSION = 1
+# Nothing can be rebuilt without the settings, so the file holds them twice.
+_COPIES = 2
 
 
 def version(connection: sqlite3.Connection, name: str) -> int:
     """The file's format, 0 if it is blank. Refuses what this release must not touch."""
-    owner, found, objects = connection.execute(
+    ((owner, found, objects),) = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
+    )
     if owner != APPLICATION_ID and (owner or found or objects):
         raise InputError(f"{name} is not a streamidx index: it is another program's SQLite database")
+    if owner and found < 1:
+        raise CorruptionError(f"{name} is damaged: it claims to have format {found}")
+    check_not_newer(connection, name)
+    return found
+
+
+def check_not_newer(connection: sqlite3.Connection, name: str) -> None:
+    """Also for a file that is open already, which a later release may have migrated since."""
+    ((found,),) = connection.execute("PRAGMA user_version")
     if found > VERSION:
         raise InputError(f"{name} has format {found}, and this streamidx reads up to {VERSION}: upgrade it")
-    return found
 
 
 def migrate(connection: sqlite3.Connection) -> None:
@@ -34,13 +46,26 @@ def migrate(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def load_settings(connection: sqlite3.Connection) -> dict[str, Any]:
-    try:
-        return {name: orjson.loads(value) for name, value in connection.execute("SELECT * FROM settings")}
-    except orjson.JSONDecodeError as error:
-        raise CorruptionError(f"the saved settings are damaged: {error}") from None
+def load_settings(connection: sqlite3.Connection, name: str) -> dict[str, Any]:
+    if copies := _sound_copies(connection):
+        return orjson.loads(copies[0])
+    raise CorruptionError(f"{name} is damaged: its settings are lost; plain SQL can still read `documents`")
+
+
+def check_settings(connection: sqlite3.Connection) -> None:
+    if len(_sound_copies(connection)) != _COPIES:
+        raise blobs.damaged("a copy of its settings fails its checksum")
 
 
 def save_settings(connection: sqlite3.Connection, settings: dict[str, Any]) -> None:
-    rows = [(name, orjson.dumps(value).decode()) for name, value in settings.items()]
-    connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+    value = orjson.dumps(settings).decode()
+    connection.execute("DELETE FROM settings")
+    connection.executemany("INSERT INTO settings VALUES (?, ?)", [blobs.sealed((value,))] * _COPIES)
+
+
+def _sound_copies(connection: sqlite3.Connection) -> list[str]:
+    rows = connection.execute(
+        "SELECT coalesce(CAST(value AS BLOB), x''), CAST(checksum AS INT) FROM settings"
+    )
+    copies = [(value.decode(errors="replace"), checksum) for value, checksum in rows]
+    return [copy[0] for copy in copies if blobs.sealed(copy[:1]) == copy]

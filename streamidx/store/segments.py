@@ -1,7 +1,7 @@
 """The tables that hold term counts: `state`, `segments`, `segment_data` and `tombstones`."""
 
 import sqlite3
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ class State(NamedTuple):
     rebuilt: int
     arrivals: int
     documents: int
+    tokeniser: str
 
 
 class Entry(NamedTuple):
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 
 
 def generation(connection: sqlite3.Connection) -> int | None:
-    rows = connection.execute("SELECT generation FROM state").fetchall()
+    rows = connection.execute("SELECT generation FROM state WHERE generation >= 0").fetchall()
     return rows[0][0] if rows else None
 
 
@@ -38,13 +39,14 @@ def load_state(connection: sqlite3.Connection) -> State:
     rows = connection.execute("SELECT * FROM state").fetchall()
     if len(rows) != 1:
         raise blobs.damaged("its state row is missing")
-    return State(*rows[0])
+    return State(*blobs.unsealed(rows[0], "its state row"))
 
 
 def save_state(connection: sqlite3.Connection, state: State) -> None:
     connection.execute(
-        "UPDATE state SET generation = ?, rebuilt = ?, arrivals = ?, documents = ?",
-        state,
+        "REPLACE INTO state (rowid, generation, rebuilt, arrivals, documents, tokeniser, checksum)"
+        " VALUES (1, ?, ?, ?, ?, ?, ?)",
+        blobs.sealed(state),
     )
 
 
@@ -52,7 +54,7 @@ def listing(connection: sqlite3.Connection, after_generation: int = -1) -> list[
     rows = connection.execute(
         "SELECT * FROM segments WHERE generation > ? ORDER BY first", (after_generation,)
     )
-    return list(map(Entry._make, rows))
+    return list(map(_entry, rows))
 
 
 def up_to(connection: sqlite3.Connection, seq: int, count: int) -> list[Entry]:
@@ -60,7 +62,15 @@ def up_to(connection: sqlite3.Connection, seq: int, count: int) -> list[Entry]:
     rows = connection.execute(
         "SELECT * FROM segments WHERE first <= ? ORDER BY first DESC LIMIT ?", (seq, count)
     )
-    return list(map(Entry._make, rows))
+    return list(map(_entry, rows))
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    return Entry(*blobs.unsealed(row, "the list of segments"))
+
+
+def _save(connection: sqlite3.Connection, entry: Entry) -> None:
+    connection.execute("REPLACE INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?)", blobs.sealed(entry))
 
 
 def load(connection: sqlite3.Connection, first: int) -> blobs.Segment:
@@ -87,7 +97,7 @@ def load_live(connection: sqlite3.Connection, entry: Entry) -> blobs.Segment:
 
 
 def insert(connection: sqlite3.Connection, entry: Entry, encoded: blobs.Encoded) -> None:
-    connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", entry)
+    _save(connection, entry)
     connection.execute(
         "INSERT INTO segment_data VALUES (?, ?, CAST(? AS TEXT), ?, ?)", (entry.first, *encoded)
     )
@@ -98,12 +108,14 @@ def drop(connection: sqlite3.Connection, first: int, last: int) -> None:
         connection.execute(f"DELETE FROM {table} WHERE {key} BETWEEN ? AND ?", (first, last))
 
 
-def bury(connection: sqlite3.Connection, segment: int, generation: int, seqs: Array, counts: Counts) -> None:
+def bury(connection: sqlite3.Connection, entry: Entry, generation: int, seqs: Array, counts: Counts) -> Entry:
     connection.execute(
         "INSERT INTO tombstones VALUES (?, ?, ?, ?, CAST(? AS TEXT))",
-        (segment, generation, *blobs.encode_tombstone(segment, seqs, counts)),
+        (entry.first, generation, *blobs.encode_tombstone(entry.first, seqs, counts)),
     )
-    connection.execute("UPDATE segments SET dead = dead + ? WHERE first = ?", (len(seqs), segment))
+    entry = entry._replace(dead=entry.dead + len(seqs))
+    _save(connection, entry)
+    return entry
 
 
 def buried_in(connection: sqlite3.Connection, entry: Entry) -> Array:

@@ -1,0 +1,116 @@
+"""A connection to SQLite that can always be brought to rest, and SQLite's errors as ours."""
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import Any, NoReturn
+from weakref import ref
+
+from streamidx.errors import BusyError, CorruptionError, InputError, StorageError, StreamidxError
+
+PAGE_BYTES = 16384
+# Python raises the second for a message of SQLite's that quotes damaged text.
+SQL_ERRORS = (sqlite3.Error, UnicodeDecodeError)
+FORKED = (
+    "cannot be used in this process, which was forked in the middle of a transaction or a long read:"
+    " fork between them, or start processes with 'spawn'"
+)
+
+_SIGNS_OF_DAMAGE = (
+    "decode to UTF-8",
+    "malformed JSON",
+    "JSON cannot hold",
+    "no such column",
+    "no such table",
+    "unsupported file format",
+)
+
+
+class Connection(sqlite3.Connection):
+    """Knows its cursors, since one that is half read would pin an old snapshot past the rollback."""
+
+    def __init__(self, uri: str, timeout: float) -> None:
+        super().__init__(uri, timeout, uri=True, isolation_level=None, check_same_thread=False)
+        self._cursors: set[ref[sqlite3.Cursor]] = set()
+
+    def execute(self, statement: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        cursor = self.cursor()
+        self._cursors.add(ref(cursor, self._cursors.discard))
+        return cursor.execute(statement, parameters)
+
+    def is_current(self) -> bool:
+        """Whether the next read will see the last commit."""
+        return True
+
+    def confirm(self) -> None:
+        """Raise if what was just read may not be one snapshot. SQLite's locks see to it that it is."""
+
+    def rest(self) -> None:
+        """End whatever is under way, without committing it."""
+        if self._cursors:
+            for cursor in self._live_cursors():
+                cursor.close()
+            self._cursors.clear()
+        self.rollback()
+
+    def close(self) -> None:
+        for cursor in self._live_cursors():
+            cursor.close()
+        self._cursors.clear()
+        super().close()
+
+    def abandon(self) -> None:
+        """In a forked child, never touch it again: a rollback would undo the parent's work."""
+        import ctypes
+
+        for kept in (self, *self._live_cursors()):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
+        vars(self).update(dict.fromkeys(("execute", "executemany"), _refuse))
+        vars(self).update(dict.fromkeys(("rest", "rollback", "close"), lambda: None))
+
+    def _live_cursors(self) -> list[sqlite3.Cursor]:
+        return [cursor for watch in list(self._cursors) if (cursor := watch()) is not None]
+
+
+def _refuse(*arguments: object) -> NoReturn:
+    raise StreamidxError(f"the index {FORKED}")
+
+
+def uri_of(path: str, options: str) -> str:
+    return f"{Path(path).as_uri()}?{options}"
+
+
+def identity(path: str) -> tuple[int, int] | None:
+    """What tells a file from one that has taken its name; None if there is none."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def size_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return None
+
+
+def code_of(error: BaseException) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def translate(error: Exception, name: str) -> StreamidxError:
+    code = code_of(error)
+    if code == sqlite3.SQLITE_NOTADB:
+        return InputError(f"{name} is not a streamidx index: it does not begin as a SQLite database does")
+    if (
+        code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT)
+        or isinstance(error, UnicodeDecodeError)
+        or any(sign in str(error) for sign in _SIGNS_OF_DAMAGE)
+    ):
+        return CorruptionError(f"{name} is damaged: {str(error)[:80]}")
+    if code == sqlite3.SQLITE_BUSY:
+        return BusyError(f"{name} is busy: another program has locked it")
+    return StorageError(f"{name}: {error}")

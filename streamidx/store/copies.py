@@ -1,0 +1,67 @@
+"""Whole copies of an index: a backup, and the scratch file in which a repair is prepared."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from streamidx.errors import BusyError
+from streamidx.store import schema
+from streamidx.store.connection import Connection, uri_of
+
+# The tables that a repair fills itself.
+_REBUILT = {"documents", "segment_data", "segments", "settings", "state", "tombstones", "_sqlite_migrations"}
+
+
+def write_snapshot(connection: sqlite3.Connection, path: str) -> None:
+    """Copy the last commit to a new file, without the free pages, where deleted text may linger."""
+    connection.execute("VACUUM INTO ?", (uri_of(path, "mode=rwc"),))
+
+
+@contextmanager
+def finishing_snapshot(path: str, original: str | None) -> Iterator[Connection]:
+    """A connection to check the copy with. It then becomes an index as private as the original."""
+    with closing(Connection(uri_of(path, "mode=rw"), 0)) as connection:
+        yield connection
+        connection.execute("PRAGMA journal_mode = WAL").fetchall()
+    if original is not None:
+        shutil.copymode(original, path)
+
+
+@contextmanager
+def replacement(live: Connection) -> Iterator[Connection]:
+    """An index to fill, which then overwrites `live` page by page in one commit, however damaged that is.
+
+    It is a temporary file of SQLite's, which not even a crash leaves behind.
+    """
+    with closing(Connection("", 0)) as fresh:
+        ((page_bytes,),) = live.execute("PRAGMA page_size")
+        fresh.execute(f"PRAGMA page_size = {page_bytes}")
+        fresh.execute("BEGIN")
+        schema.migrate(fresh)
+        yield fresh
+        _carry_over(live, fresh)
+        fresh.execute("COMMIT")
+        live.rest()
+        fresh.backup(live, progress=_give_up_if_busy)
+
+
+def _carry_over(live: Connection, fresh: Connection) -> None:
+    """Copy what is not derived from the documents: how far files were read, and others' tables."""
+    objects = "SELECT type, name, sql, rootpage FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+    # Triggers come after the rows, so that copying fires none.
+    for kind, name, sql, pages in live.execute(
+        f"{objects} ORDER BY type != 'table', rootpage > 0"
+    ).fetchall():
+        if not fresh.execute(f"{objects} AND name = ?", (name,)).fetchall():
+            fresh.execute(sql)
+        if kind == "table" and pages and name not in _REBUILT:
+            table = '"' + name.replace('"', '""') + '"'
+            rows = live.execute(f"SELECT * FROM {table} NOT INDEXED")
+            fresh.execute(f"DELETE FROM {table}")
+            fresh.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+
+
+def _give_up_if_busy(status: int, remaining: int, total: int) -> None:
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise BusyError("the index is busy: another program has locked it")
