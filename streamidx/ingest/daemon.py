@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from filelock import FileLock, Timeout
@@ -21,7 +21,7 @@ from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.outlet import Outlet, log
 from streamidx.ingest.tail import Tailer
 from streamidx.ingest.watch import SETTLE_SECONDS, Watcher
-from streamidx.store import documents, sources
+from streamidx.store import sources
 
 _EXPIRY_SECONDS = 1.0
 
@@ -58,7 +58,7 @@ class Daemon:
 
     def run(self) -> None:
         with ExitStack() as stack:
-            if self._plan.watch or self._plan.tail:
+            if (self._plan.watch or self._plan.tail) and not self._outlet.index.database.in_memory:
                 stack.enter_context(self._sole_follower())
             threads = [threading.Thread(target=self._guarded, args=(task,)) for task in self._tasks()]
             for thread in threads:
@@ -130,11 +130,7 @@ class Daemon:
             return
 
         def write(transaction: Transaction) -> int:
-            before = (
-                None
-                if age is None
-                else documents.microseconds(datetime.now(UTC)) - age // timedelta(microseconds=1)
-            )
+            before = None if age is None else max(0, int(1e6 * (time.time() - age.total_seconds())))
             sources.expire_rejects(transaction.connection, before, keep_last)
             return transaction.expire(before, keep_last)
 

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from typing import IO
 
@@ -16,7 +15,6 @@ MAX_RECORD = 2 * (MAX_TEXT_BYTES + MAX_METADATA_BYTES)
 
 # A byte that cannot be decoded becomes a lone surrogate, so that the record holding it can be named.
 MARK_ERRORS = "streamidx-mark"
-_MARK = re.compile("[\udc00-\udcff]")
 
 
 def _mark(error: UnicodeError) -> tuple[str, int]:
@@ -32,7 +30,12 @@ def text_stream(file: IO[bytes], options: ReadOptions, newline: str | None = Non
 
 
 def is_misdecoded(text: str) -> bool:
-    return not text.isascii() and _MARK.search(text) is not None
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 def wrong_encoding(options: ReadOptions, line: int | None = None) -> InputError:

@@ -75,15 +75,14 @@ def scan(top: str, home: Home, on_problem: OnProblem) -> Iterator[tuple[str, os.
     while stack:
         path = stack.pop()
         try:
-            status = os.stat(path)
+            status = os.lstat(path)
             if stat.S_ISREG(status.st_mode):
                 if path in home.own_paths or (status.st_dev, status.st_ino) in own:
                     raise Skipped("part of the index")
                 yield path, status
             elif not stat.S_ISDIR(status.st_mode):
-                raise Skipped("not a regular file")
-            elif os.path.islink(path):
-                raise Skipped("a link to a folder")
+                # Whoever can put a link in the folder must not thereby publish files outside it.
+                raise Skipped("a link" if stat.S_ISLNK(status.st_mode) else "not a regular file")
             else:
                 prefix = os.path.join(path, "")
                 for name in sorted(os.listdir(path), reverse=True):

@@ -17,7 +17,7 @@ from streamidx.errors import InputError, missing_extra
 from streamidx.ingest import decoding, folders, typed_records
 from streamidx.ingest.fields import Fields, Place, Records, Rows, Skipped, clean_label
 from streamidx.ingest.folders import Home, OnProblem
-from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream
+from streamidx.ingest.formats import FORMATS, Format, format_of_name, format_of_stream
 from streamidx.ingest.options import ReadOptions
 from streamidx.records import Document
 
@@ -26,6 +26,8 @@ STDIN_NAME = "standard input"
 
 _GZIP = b"\x1f\x8b"
 _HEAD = 8192
+_CONTROL = re.compile("[\0-\x06\x10-\x19]")
+_OBJECTS = re.compile(r'\s*(\{|\[\s*\{\s*")')
 
 
 class Input(NamedTuple):
@@ -72,7 +74,7 @@ def find_inputs(
             found.append(_named_file(argument, home))
     if query is not None and not any(input.query for input in found):
         raise InputError("--query needs a database URL among the inputs")
-    return list({input.name: input for input in found}.values())
+    return list({(input.name, input.location): input for input in found}.values())
 
 
 def _named_file(argument: str, home: Home) -> Input:
@@ -82,7 +84,7 @@ def _named_file(argument: str, home: Home) -> Input:
         raise InputError(f"{argument}: {error.strerror}") from None
     if folders.identity(status) in home.own_files():
         raise InputError(f"{argument} is the index itself")
-    if not os.path.isfile(argument):
+    if not os.path.isfile(argument) or argument.startswith(("/dev/stdin", "/dev/fd/")):
         # A pipe, as from <(...), has a name that the next pipe will have too.
         return Input(STDIN_NAME, argument)
     path = folders.absolute(argument)
@@ -116,23 +118,7 @@ def read_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], obje
 def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
     if file.peek(2).startswith(_GZIP):
         file = io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16)
-    head = file.peek(_HEAD)[:_HEAD]
-    start = head.decode(options.codec, "ignore")
-    name = options.format or format_of_name(input.location)
-    if name is None and "\0" in start and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        old_office = input.location.lower().endswith((".xls", ".doc", ".ods", ".odt"))
-        if old_office or not input.scanned:
-            raise InputError(
-                "save it as .xlsx or .docx" if old_office else "a binary file of no known format"
-            )
-        raise Skipped("binary")
-    if name is None or (name == "json" and start.startswith("{")):
-        name = format_of_stream(start) if name or input.name == STDIN_NAME else "text"
-    if name == "jsonl" and re.match(r"\s*\[\s*\{", start):
-        name = "json"
-    format = FORMATS[name]
-    if not format.binary and start[:16].count("\0") > 1:
-        raise decoding.wrong_encoding(options)
+    format = _format(input, file.peek(_HEAD)[:_HEAD], options)
     if format.binary and not file.seekable():
         file = io.BytesIO(file.read())
     folder = None
@@ -152,6 +138,26 @@ def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
         if format.extra is None:
             raise
         raise InputError(str(missing_extra("reading this format", format.extra))) from None
+
+
+def _format(input: Input, head: bytes, options: ReadOptions) -> Format:
+    start = head.decode(options.codec, "ignore")
+    name = options.format or format_of_name(input.location)
+    if name is None:
+        if _CONTROL.search(start) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            if input.location.lower().endswith((".xls", ".doc", ".ods", ".odt")):
+                raise InputError("this format is not read: save it as .xlsx or .docx")
+            raise Skipped("binary") if input.scanned else InputError("a binary file of no known format")
+        if input.scanned and not head:
+            raise Skipped("empty")
+        name = format_of_stream(start) if input.name == STDIN_NAME else "text"
+    # Either is often saved under the other's suffix.
+    elif name in ("json", "jsonl") and _OBJECTS.match(start):
+        name = format_of_stream(start)
+    # UTF-16 without a byte order mark may decode as UTF-8.
+    if not FORMATS[name].binary and start[:16].count("\0") > 1:
+        raise decoding.wrong_encoding(options)
+    return FORMATS[name]
 
 
 def _rows_of(records: Records, options: ReadOptions) -> Rows:

@@ -60,13 +60,15 @@ def take_lines(data: bytes, at: Position, options: ReadOptions, *, final: bool) 
         return parcel, at._replace(bytes=at.bytes + len(data), skipping=True)
     if final and not end:
         end = len(data)
-    if data.count(b"\n") > _MOST_LINES:
-        end = len(data) - len(data.split(b"\n", _MOST_LINES)[-1])
     if not end:
         return parcel, at
-    parcel.lines = data[:end]
-    text = parcel.lines.decode(options.codec, decoding.MARK_ERRORS)
-    lines = text.removesuffix("\n").split("\n")
+    parcel.lines = data
+    text = str(memoryview(data)[:end], options.codec, decoding.MARK_ERRORS)
+    lines = text.split("\n", _MOST_LINES)
+    if len(lines) > _MOST_LINES:
+        end = len(data) - len(data.split(b"\n", _MOST_LINES)[-1])
+    if text.endswith("\n"):
+        lines.pop()
     if decoding.is_misdecoded(text):
         for number in decoding.other_encoding(lines):
             parcel.bad.append((parcel.first_line + number, str(decoding.wrong_encoding(options))))

@@ -21,7 +21,7 @@ from streamidx.store import sources
 
 POLL_SECONDS = 0.04
 # An open file can be read to its end after it is deleted or moved away. Windows would refuse those.
-_MOST_OPEN = 0 if os.name == "nt" else 200
+_MOST_OPEN = 0 if os.name == "nt" else 100
 _LINGER_SECONDS = 30
 _RETIRED_SECONDS = 7 * 24 * 3600
 
@@ -37,6 +37,8 @@ class Tailer:
         self._attached: dict[tuple[int, int], Trail] = {}
         self._loose = [Trail(position) for position in consult(outlet.index, sources.positions)]
         self._passed_over: set[Sighting] = set()
+        # Sources whose next file must wait, and with it their newer ones.
+        self._held_up: set[str] = set()
         self._added_before: dict[str, Earlier] = {}
         self._remember()
 
@@ -158,6 +160,7 @@ class Tailer:
             return
         # Nothing tells one unread file from another once it is closed.
         self._loose = [trail for trail in self._loose if trail.file or trail.position.bytes]
+        self._held_up.clear()
         own = self._home.own_files()
         self._passed_over.update(
             seen for seen in new if seen.identity in own or seen.path in self._home.own_paths
@@ -212,7 +215,8 @@ class Tailer:
             self._check_source(source)
         kin = [trail for trail in self._loose if trail.position.source == source and not trail.is_linked]
         # A deleted file that is still open may be what this one was compressed from, so it is read first.
-        if seen.rotated and not all(trail.is_drained for trail in kin):
+        if source in self._held_up or (seen.rotated and not all(trail.is_drained for trail in kin)):
+            self._held_up.add(source)
             return
         kin = [trail for trail in kin if trail.position.bytes]
         for trail in sorted(kin, key=lambda trail: -trail.position.bytes):

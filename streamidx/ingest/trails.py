@@ -84,6 +84,7 @@ class Trail:
         self.file: Any = None
         self.active = time.monotonic()
         self._edges = b"", b""
+        self._ahead = b""
         self._read_to: object = None
         self._unended = False
 
@@ -101,7 +102,7 @@ class Trail:
     def close(self) -> None:
         if self.file:
             self.file.close()
-            self.file = None
+            self.file, self._ahead = None, b""
 
     def give_up(self) -> None:
         """Leave the file alone until it changes."""
@@ -149,10 +150,13 @@ class Trail:
         if self.file is None:
             self.check()
         compressed = self.is_compressed
-        self.file.seek(before.bytes)
-        data = streams.read_block(self.file.read)
-        # Checked after the read, so that a truncation cannot come between the two unnoticed.
-        if not compressed:
+        if compressed:
+            # A step back would decompress from the start again, so what is read ahead is kept.
+            data = self._ahead if b"\n" in self._ahead else self._ahead + streams.read_block(self.file.read)
+        else:
+            self.file.seek(before.bytes)
+            data = streams.read_block(self.file.read)
+            # Checked after the read, so that a truncation cannot come between the two unnoticed.
             self.check()
         parcel, after = streams.take_lines(data, before, options, final=compressed or self._is_finished())
         taken = after.bytes - before.bytes
@@ -160,11 +164,13 @@ class Trail:
             head, last = self._edges
             self._edges = (
                 (head + data[: min(taken, _HEAD)])[:_HEAD],
-                (last + data[:taken][-_BEFORE:])[-_BEFORE:],
+                (last + data[max(0, taken - _BEFORE) : taken])[-_BEFORE:],
             )
             self.position = after._replace(fingerprint=_fingerprint(*self._edges))
         more = taken and (len(data) >= streams.BLOCK or compressed or data.find(b"\n", taken) >= 0)
         self._read_to, self._unended = None if more else state, taken < len(data)
-        if compressed and not more:
+        if compressed and more:
+            self._ahead = data[taken:]
+        elif compressed:
             self.close()
         return parcel

@@ -99,7 +99,8 @@ def _parsed(url: str) -> "URL":
     # With a bare @ in the password, the rest of the password would pass for the host.
     if parsed is None or (parsed.host and "@" in f"{parsed.host}{parsed.database}"):
         raise InputError("a database URL looks like postgresql://user:password@host/name, with %40 for an @")
-    return parsed
+    # Hosting services hand out the short name, which SQLAlchemy does not know.
+    return parsed.set(drivername="postgresql") if parsed.drivername == "postgres" else parsed
 
 
 def read_query(url: str, query: str, options: ReadOptions) -> Records:

@@ -229,7 +229,7 @@ class Watcher:
     def _unchanged(self, name: str, change: _Change) -> os.stat_result | None:
         """The file's status if it is still as noted; otherwise its wait starts again."""
         try:
-            status = os.stat(change.path)
+            status = os.lstat(change.path)
         except OSError:
             status = None
         if status and self._stamp(status) == change.stamp:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -98,7 +99,9 @@ def test_a_folder_scan_reports_what_it_skips():
     write(".git/config", "hidden")
     write("~$a.docx", "lock")
     write("photo.jpg", "\xff\0\0")
+    write("other.db-lock", "")
     Path("loop").symlink_to(".")
+    Path("secret.txt").symlink_to(".git/config")
     run("add", "x.db", ".")
     notices = run("add", "x.db", ".").stderr
     assert [document.id for document in stored()] == ["README", "a.txt"]
@@ -107,7 +110,7 @@ def test_a_folder_scan_reports_what_it_skips():
         "(temporary): ~$a.docx",
         "(binary): photo.jpg",
         "index): x.db",
-        "folder): loop",
+        "link): loop, secret.txt",
     ):
         assert reason in notices
     assert "the index itself" in error("add", "x.db", "x.db")
@@ -127,6 +130,16 @@ def test_standard_input():
     assert tally("-", input="[info] plain\n\nplain\n") == (2, 0, 0)
     assert tally("-", "--format", "csv", input="text\nplain\n") == (1, 0, 0)
     assert [document.text for document in stored()] == ["array", "[info] plain", "plain", "plain"]
+
+
+def test_two_pipes_are_both_read():
+    pipes = [os.pipe() for _ in range(2)]
+    for _, end in pipes:
+        os.write(end, b"line\n")
+        os.close(end)
+    assert tally(*(f"/dev/fd/{end}" for end, _ in pipes)) == (2, 0, 0)
+    for end, _ in pipes:
+        os.close(end)
 
 
 def test_a_filter_works_on_a_csv_column():

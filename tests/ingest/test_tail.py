@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from streamidx.ingest import decoding, loading, streams, trails
+from streamidx.ingest import decoding, loading, streams, tail, trails
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import find_inputs
@@ -218,6 +218,8 @@ def test_a_file_compressed_before_any_of_it_was_read(logs):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TAIL_SEEDS", 6))))
 def test_any_order_of_writes_rotations_and_restarts(logs, monkeypatch, seed):
     monkeypatch.setattr(streams, "BLOCK", 600)
+    monkeypatch.setattr(streams, "_MOST_LINES", 50)
+    monkeypatch.setattr(tail, "_MOST_OPEN", 100 if seed % 3 else 1)
     rng, numbers, written = random.Random(seed), count(), []
     logs.pattern = rng.choice(["*.log", "app.log*"])
     logs.append("")
