@@ -7,13 +7,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
-from streamidx.errors import InputError
+from streamidx.errors import InputError, LimitError
 from streamidx.ingest import decoding, tables
 from streamidx.ingest.cells import is_ambiguous, typed
 from streamidx.ingest.fields import Records, Skipped, layout_of
 from streamidx.ingest.options import ReadOptions
 
 _LONGEST_HEADER = 1 << 16
+_MOST_LINES = 4_000_000
 
 
 def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
@@ -95,33 +96,41 @@ def split_rows(
     lines: Iterator[str], separator: str, number: int
 ) -> Iterator[tuple[int, list[str] | InputError]]:
     """Rows, each with the number of its first line."""
+    # Many programs write tab-separated text with no quoting. So there, a row whose quotes do not pair up is
+    # taken as it stands, and the lines that it swallowed are read again.
     taken: list[str] = []
     again: deque[str] = deque()
+    spanned = 0
 
     def feed() -> Iterator[str]:
+        nonlocal spanned
         size = 0
         while line := again.popleft() if again else next(lines, ""):
-            size = size + len(line) if taken else len(line)
-            if size > decoding.MAX_RECORD:
-                raise decoding.too_long(f"the row at line {number}")
-            taken.append(line)
+            size = size + len(line) if spanned else len(line)
+            spanned += 1
+            if size > decoding.MAX_RECORD or spanned > _MOST_LINES:
+                raise LimitError(
+                    f"the row at line {number} is over the limit of {decoding.MAX_RECORD >> 20} MB"
+                    f" or {_MOST_LINES:,} lines; is a quote left open?"
+                )
+            if separator == "\t":
+                taken.append(line)
             yield line
 
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True):
                 yield number, cells
-                number += len(taken)
+                number, spanned = number + spanned, 0
                 taken.clear()
             return
         except csv.Error:
-            if separator == "\t":
-                # Many programs write tab-separated text with no quoting, where a quote is a character.
+            if taken:
                 again.extendleft(reversed(taken[1:]))
-                del taken[1:]
+                spanned = 1
                 yield number, taken[0].rstrip("\r\n").split("\t")
             else:
-                lost = f", which spoils the row up to line {number + len(taken) - 1}" * (len(taken) > 1)
+                lost = f", which spoils the row up to line {number + spanned - 1}" * (spanned > 1)
                 yield number, InputError(f"a quoted cell is not closed properly{lost}")
-            number += len(taken)
+            number, spanned = number + spanned, 0
             taken.clear()

@@ -23,7 +23,8 @@ def json_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
     loads = orjson.loads
     for number, line in enumerate(lines, first):
         try:
-            yield number, loads(line)
+            if line:
+                yield number, loads(line)
         except orjson.JSONDecodeError:
             # Files joined by `cat` have byte order marks in the middle.
             if line := line.strip("\ufeff").strip():

@@ -14,7 +14,7 @@ from email.message import EmailMessage
 import pytest
 
 from streamidx import InputError
-from streamidx.ingest import decoding, documents
+from streamidx.ingest import csv_records, decoding, documents
 from streamidx.ingest.cells import typed
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
@@ -182,6 +182,12 @@ def test_a_gzip_that_expands_into_one_endless_line_is_refused(suffix, monkeypatc
     endless = gzip.compress(start) + gzip.compress(b"a" * (1 << 22)) * 2500
     with pytest.raises(InputError, match="limit of 64 MB"):
         read(f"a.{suffix}.gz", endless)
+
+
+def test_a_quote_left_open_before_endless_lines_is_refused(monkeypatch):
+    monkeypatch.setattr(csv_records, "_MOST_LINES", 100)
+    with pytest.raises(InputError, match=r"row at line 3 .* quote left open"):
+        read("a.csv", 'text\nfine\n"' + "a\n" * 200)
 
 
 def test_damaged_files_are_named():
