@@ -19,6 +19,8 @@ from streamidx import Index
 
 CORPORA = ("gcide", "million")
 
+WORDS_IN_A_BATCH = {"gcide": 8000, "million": 2000}
+
 
 class Pisa:
     def __init__(self, corpus: str) -> None:
@@ -38,12 +40,12 @@ class Pisa:
 
 
 def run(trial: Trial) -> None:
-    size = 500 if trial.corpus == "gcide" else 200
     pisa, truth, pairs = Pisa(trial.corpus), oracle.fitted(trial.corpus), []
     with pisa.process, Index(ours.index_file(trial.corpus)) as index:
         on_all_cores = partial(index.search_many, include=())
         on_one = partial(on_all_cores, threads=1)
         for words in corpora.QUERY_LENGTHS:
+            size = min(500, WORDS_IN_A_BATCH[trial.corpus] // words)
             queries = corpora.queries(trial.texts, words, 13 * size)
             tuning, *batches = (queries[start::13] for start in range(13))
             variants = {name: partial(pisa.search_many, name) for name in pisa.variants}

@@ -30,6 +30,7 @@ CHARTED = (
     ("Add, then search, 1M", "live", "million", "In one process"),
     ("Search, 10 words, 126k", "search", "gcide", "Cosine, 10 words, top 10"),
     ("Search, 10 words, 1M", "search", "million", "Cosine, 10 words, top 10"),
+    ("Search, 10 words, 8k long documents", "search", "linux", "Cosine, 10 words, top 10"),
     ("Batch search, 10 words, 1M", "batches", "million", "10 words, one thread"),
     ("Ingest, a commit per 1,000, 126k", "ingest", "gcide", "A durable commit per 1,000 documents"),
     ("Ingest in bulk, 126k", "ingest", "gcide", "In bulk"),
@@ -105,7 +106,7 @@ def _draw(rows: dict[str, list[Row]]) -> None:
             (0.19, peer, row.theirs, "#afb8c1"),
         ):
             bar = axes.barh(place + shift, seconds / longest, 0.36, color=colour)
-            ratio = f"  ({row.ratio:.1f}x)" if name == "streamidx" else ""
+            ratio = f"  ({quantity(row.ratio)}x)" if name == "streamidx" else ""
             axes.bar_label(bar, [f"{name} {quantity(seconds, 's')}{ratio}"], padding=4, fontsize=9)
     axes.set(xlim=(0, 1.45), ylim=(len(bars) - 0.5, -0.5), xticks=[], frame_on=False)
     axes.set_yticks(range(len(bars)), list(bars))
