@@ -12,7 +12,7 @@ from streamidx.engine.settings import Asked
 from streamidx.engine.verify import verify
 from streamidx.engine.writer import Writer
 from streamidx.query import search, stored, vectors
-from streamidx.query.search import DEFAULT_FIELDS, Options
+from streamidx.query.options import DEFAULT_FIELDS, Options
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents

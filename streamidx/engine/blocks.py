@@ -64,7 +64,8 @@ def find_place(lists: Lists, block: int, term: int) -> int:
     place = lower_bound(lists.terms, start, middle, term)
     if place < middle and lists.terms[place] == term:
         return place
-    place = lower_bound(lists.terms, middle, end, term)
+    # Ids are distinct and sorted, so a term lies no further in than its id; common terms have low ones.
+    place = lower_bound(lists.terms, middle, min(end, middle + term), term)
     return place if place < end and lists.terms[place] == term else -1
 
 

@@ -27,6 +27,10 @@ LENGTH_DRIFT = 1.1
 # Scoring a row exactly costs about as much as scanning this many in a block.
 DIRECT_ADVANTAGE = 1000
 
+# How close scores usually come to their bounds, with a little to spare.
+COSINE_OPTIMISM = 0.92
+BM25_OPTIMISM = 0.98
+
 _editions = count(1)
 
 
@@ -118,10 +122,14 @@ class Scorer:
     def _assemble(self) -> None:
         replica, length = self._replica, self._average_length()
         # A longer average raises each BM25 part by less than its own ratio.
-        stretch = 1.0 if self.tf else max(1.0, length / self._anchored_length)
+        drift = length / self._anchored_length
+        stretch = 1.0 if self.tf else max(1.0, drift)
         self.formula = self._formula(length)
         lists, bounds, table = self._blocks.lists, self._anchors.bounds, replica.vocabulary.table
-        self._corpus = Corpus(table, replica.rows, self.formula, lists, bounds, stretch, self._scored)
+        optimism = COSINE_OPTIMISM if self.tf else BM25_OPTIMISM * min(drift, 1 / drift)
+        self._corpus = Corpus(
+            table, replica.rows, self.formula, lists, bounds, stretch, optimism, self._scored
+        )
         tail = self._blocks.end
         self._everything = Scope(
             replica.rows.alive, self._blocks.count, self._anchors.loose, tail, replica.size

@@ -15,9 +15,6 @@ from streamidx.jit import FixedKernel, inlined
 from streamidx.text.counts import TEXT_END, TOKEN_END
 from streamidx.text.vocabulary import Table, find_term
 
-# The k-th best score is nearly always above this share of the k-th highest bound. Where not, a second
-# scan starts from the scores that the first one found.
-OPTIMISM = 0.9
 LEAST_SCORE = 1e-30
 # Twice what one float32 addition can lose.
 _ROUNDING = 2.0**-23
@@ -29,7 +26,8 @@ class Corpus(NamedTuple):
     formula: Formula
     lists: Lists
     bounds: Bounds
-    stretch: float
+    stretch: float  # impacts times this bound today's scores
+    optimism: float  # the k-th score is likely to reach this share of the k-th bound; if not, scan again
     scored: Array  # int64, by block: the entries that were scored exactly
 
 
@@ -147,7 +145,7 @@ def _weigh(formula: Formula, query: Query, terms: int) -> int:
 def _top(task: _Task, floor: float) -> int:
     corpus, scope, work, terms, k, scores, rows = task
     stretch = corpus.stretch * (1 + (len(terms) + 8) * _ROUNDING)
-    optimism = OPTIMISM
+    optimism = corpus.optimism
     while True:
         size, listed = 0, len(scope.listed)
         for i in range(listed + scope.end - scope.tail):

@@ -13,7 +13,8 @@ from streamidx.engine.allpairs import BUCKETS, Heads, Lists, Space, Vectors
 from streamidx.engine.reader import Reader
 from streamidx.engine.replica import Replica
 from streamidx.errors import InputError
-from streamidx.query.search import TOLERANCE, Options, Plan
+from streamidx.query.options import TOLERANCE, Options
+from streamidx.query.plan import Plan
 from streamidx.scoring.weighting import Weighting
 from streamidx.threads import map_on_threads, thread_count
 

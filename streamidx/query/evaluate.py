@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from streamidx.engine.batch import checked_name
 from streamidx.errors import InputError
-from streamidx.query.search import whole_number
+from streamidx.query.options import whole_number
 from streamidx.records import Hit
 
 NDCG_RANKS = 10

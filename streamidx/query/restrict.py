@@ -1,6 +1,5 @@
 """Which rows a search may return: `where`, `require` and `exclude`."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -58,15 +57,6 @@ def _key(where: Any) -> object:
         return object()
 
 
-def as_phrases(name: str, given: Any) -> tuple[str, ...]:
-    if isinstance(given, str):
-        return (given,)
-    phrases = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
-    if not all(isinstance(phrase, str) for phrase in phrases):
-        raise InputError(f"{name} takes a word or phrase, or a list of them")
-    return phrases
-
-
 class Wording:
     """Words are settled by the inverted lists. Phrases narrow the rows by their words, and need the text."""
 
@@ -84,8 +74,8 @@ class Wording:
     def _add(self, name: str, phrase: str, wanted: bool) -> None:
         analyzer = self._reader.analyzer
         terms = analyzer.phrase_terms(phrase)
-        if not terms and not analyzer(phrase):
-            raise InputError(f"{name} {phrase!r} has no word that this index's analyzer keeps")
+        if not analyzer.has_phrase(phrase, phrase):
+            raise InputError(f"{name} {phrase!r} has no word in it")
         possible = np.ones_like(self.mask)
         for term in self._reader.replica.vocabulary.find(Terms.of(terms)).tolist():
             possible &= self._scorer.rows_with(term) if term >= 0 else 0

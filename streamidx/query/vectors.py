@@ -11,7 +11,7 @@ from streamidx.engine.exact import term_part
 from streamidx.engine.reader import Reader
 from streamidx.engine.replica import Entries
 from streamidx.errors import InputError
-from streamidx.query.search import Options, checked_text, checked_texts, whole_number
+from streamidx.query.options import Options, checked_text, checked_texts, whole_number
 from streamidx.records import Explanation, TermShare
 from streamidx.scoring.weighting import Weighting, weigh
 from streamidx.text.counts import Counts, Terms

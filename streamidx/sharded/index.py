@@ -15,7 +15,7 @@ from streamidx.engine.batch import Batch, checked_name, is_name
 from streamidx.engine.settings import Asked
 from streamidx.errors import InputError
 from streamidx.index import Id, Where
-from streamidx.query.search import Options, checked_text, checked_texts
+from streamidx.query.options import Options, checked_text, checked_texts
 from streamidx.query.stored import Stats
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting

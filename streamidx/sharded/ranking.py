@@ -11,7 +11,8 @@ import numpy as np
 from streamidx.arrays import Array, offsets, with_room
 from streamidx.engine.reader import Reader
 from streamidx.engine.topk import Found
-from streamidx.query.search import Options, Plan
+from streamidx.query.options import Options
+from streamidx.query.plan import Plan
 from streamidx.records import Hit
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard
@@ -94,7 +95,7 @@ def _ranking(plan: Plan, groups: Iterable[tuple[Sequence[str], Found]]) -> Ranki
     for queries, found in groups:
         parts.append([array.copy() for array in found])
         if fields:
-            hits += plan.hits(found, None, queries)
+            hits += plan.hits(found, queries)
     sizes, scores, rows = map(np.concatenate, zip(*parts, strict=True))
     columns = {name: [getattr(hit, name) for hit in hits] for name in fields}
     arrivals = reader.derived("arrivals", None, _Arrivals).of(reader, rows)

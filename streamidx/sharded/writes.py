@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from streamidx.engine.batch import Batch, batches
 from streamidx.errors import InputError, StreamidxError
-from streamidx.query.search import whole_number
+from streamidx.query.options import whole_number
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.partitions import add_partitions
 from streamidx.sharded.routing import fresh_name, route, shard_of

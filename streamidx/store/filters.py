@@ -2,6 +2,7 @@
 
 import math
 import operator
+import reprlib
 import sqlite3
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -49,7 +50,7 @@ class Filter:
     def _parse(self, where: Any, depth: int) -> Condition:
         if not isinstance(where, Mapping) or not where:
             raise InputError(
-                f"a filter must be a mapping with at least one condition, not {ascii(where)[:60]}"
+                f"a filter must be a mapping with at least one condition, not {reprlib.repr(where)}"
             )
         if depth > MOST_DEPTH:
             raise LimitError(f"the filter is nested over the limit of {MOST_DEPTH} levels")
@@ -144,7 +145,7 @@ def _moment(value: Any) -> int:
     except ValueError:
         pass
     raise InputError(
-        f"_added takes a time with its zone, such as '2026-01-31T00:00Z', not {ascii(value)[:60]}"
+        f"_added takes a time with its zone, such as '2026-01-31T00:00Z', not {reprlib.repr(value)}"
     )
 
 

@@ -7,7 +7,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
 
 from streamidx.errors import LimitError
-from streamidx.query.search import DEFAULT_FIELDS
+from streamidx.query.options import DEFAULT_FIELDS
 from streamidx.records import METHODS, SCHEMES
 from streamidx.scoring import weighting
 

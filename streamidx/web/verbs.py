@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from streamidx.errors import NotFoundError
 from streamidx.index import Index
-from streamidx.query.search import DEFAULT_FIELDS
+from streamidx.query.options import DEFAULT_FIELDS
 from streamidx.records import Document, Hit
 from streamidx.web import parameters, replies
 

@@ -5,7 +5,7 @@ import numpy as np
 from streamidx.engine.batch import checked_name
 from streamidx.engine.reader import Reader
 from streamidx.errors import InputError, NotFoundError
-from streamidx.query.search import whole_number
+from streamidx.query.options import whole_number
 from streamidx.query.vectors import term_strings
 from streamidx.records import SCHEMES
 from streamidx.scoring.class_aware import class_tfidf, distribution

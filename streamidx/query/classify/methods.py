@@ -10,7 +10,7 @@ from streamidx.engine.reader import Reader
 from streamidx.errors import InputError
 from streamidx.query.classify import features, linear, neighbours
 from streamidx.query.classify.results import Classification, Opinion, Verdicts
-from streamidx.query.search import checked_text, checked_texts
+from streamidx.query.options import checked_text, checked_texts
 from streamidx.records import METHODS
 from streamidx.scoring.weighting import Weighting
 from streamidx.text.counts import Counts

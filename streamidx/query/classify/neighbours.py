@@ -7,7 +7,8 @@ import numpy as np
 from streamidx.arrays import Array, offsets
 from streamidx.engine.reader import Reader
 from streamidx.query.classify.results import Opinion, sides
-from streamidx.query.search import Options, Plan
+from streamidx.query.options import Options
+from streamidx.query.plan import Plan
 from streamidx.scoring.weighting import TF, Weighting
 from streamidx.text.counts import Counts
 

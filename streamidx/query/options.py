@@ -1,0 +1,78 @@
+"""What a search takes besides its query, checked."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from streamidx.errors import InputError
+from streamidx.scoring.weighting import Weighting
+
+FIELDS = frozenset(("text", "metadata", "label", "snippet"))
+DEFAULT_FIELDS = ("text", "metadata", "label")
+# Thresholds allow this much, so that rounding never shuts out a score that equals one.
+TOLERANCE = 1e-9
+
+
+@dataclass(slots=True)
+class Options:
+    k: int = 10
+    offset: int = 0
+    where: Any = None
+    require: Any = ()
+    exclude: Any = ()
+    min_score: float = 0.0
+    scoring: str = "cosine"
+    weighting: Weighting | None = None
+    include: Any = DEFAULT_FIELDS
+
+    def __post_init__(self) -> None:
+        if not (type(self.k) is type(self.offset) is int and self.k >= 0 <= self.offset):
+            self.k, self.offset = whole_number("k", self.k), whole_number("offset", self.offset)
+        if not isinstance(self.min_score, float | Real) or math.isnan(self.min_score):
+            raise InputError(f"min_score must be a number, not {self.min_score!r}")
+        if self.scoring not in ("cosine", "bm25"):
+            raise InputError(f"unknown scoring {self.scoring!r}: choose 'cosine' or 'bm25'")
+        if self.scoring == "bm25" and self.weighting is not None:
+            raise InputError("weighting applies to cosine scoring; BM25 has its own formula")
+        if self.require != () or self.exclude != ():
+            self.require = _strings("require", self.require)
+            self.exclude = _strings("exclude", self.exclude)
+        if self.include != () and self.include is not DEFAULT_FIELDS:
+            self.include = _strings("include", self.include)
+            if unknown := set(self.include) - FIELDS - {"id", "score"}:
+                raise InputError(f"unknown include {min(unknown)!r}: choose from {', '.join(sorted(FIELDS))}")
+        if isinstance(self.where, dict) and not self.where:
+            self.where = None
+
+    @property
+    def needs_sql(self) -> bool:
+        return bool(self.include or self.require or self.exclude) or self.where is not None
+
+
+def whole_number(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise InputError(f"{name} must be a whole number from 0, not {value!r}")
+    return int(value)
+
+
+def checked_text(name: str, text: Any) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{name} must be a string, not {type(text).__name__}")
+    return text
+
+
+def checked_texts(name: str, texts: Any) -> list[str]:
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise InputError(f"{name} must be a list of strings, not {type(texts).__name__}")
+    return [checked_text(f"each of {name}", text) for text in texts]
+
+
+def _strings(name: str, given: Any) -> tuple[str, ...]:
+    if isinstance(given, str):
+        return (given,)
+    phrases = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
+    if not all(isinstance(phrase, str) for phrase in phrases):
+        raise InputError(f"{name} takes a string or a list of strings")
+    return phrases
