@@ -8,9 +8,9 @@ from functools import partial
 
 from bench import corpora
 from bench.oracle import Oracle
+from bench.ours import Streamidx
 from bench.timing import race, timed
 from bench.trial import Trial
-from streamidx import Index
 
 CORPORA = ("gcide",)
 
@@ -19,7 +19,7 @@ COMMITS = 50_000
 
 def run(trial: Trial) -> None:
     rng, live, ids = random.Random(0), {}, []
-    with Index(trial.scratch / "churned.db") as churned:
+    with Streamidx(trial.scratch / "churned.db").index as churned:
         seconds = []
         for n, text in enumerate(rng.sample(trial.texts, COMMITS)):
             if n % 6 == 5:
@@ -37,7 +37,7 @@ def run(trial: Trial) -> None:
 
         churned.backup(trial.scratch / "compacted.db")
         truth = Oracle(live.values(), list(live))
-        with Index(trial.scratch / "compacted.db") as compacted:
+        with Streamidx(trial.scratch / "compacted.db").index as compacted:
             compacted.compact()
             searches = {"ours": churned.search, "freshly compacted": compacted.search}
             rivals = {name: partial(search, include=()) for name, search in searches.items()}

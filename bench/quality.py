@@ -17,11 +17,11 @@ from pathlib import Path
 import bm25s
 import Stemmer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from streamidx.query.evaluate import evaluate_retrieval
 
 from bench.peers import Fts5
 from bench.trial import Trial, check
 from streamidx import Document, Index
+from streamidx.query.evaluate import evaluate_retrieval
 
 ENGLISH_SETS = {"cranfield": "Cranfield", "cacm": "CACM", "scifact": "SciFact"}
 
