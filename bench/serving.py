@@ -1,8 +1,8 @@
 """Over HTTP.
 
 The server, the searching client and the posting client each have a process, on loopback with keep-alive.
-Bodies are encoded off the clock. A search has ten words and returns ten hits with their text. Searches go out
-at random moments, about 200 a second, so that a stall meets its fair share of them.
+Bodies are encoded, and kernels loaded, off the clock. A search has ten words and returns ten hits with their
+text. Searches go out at random moments, about 200 a second, so that a stall meets its fair share of them.
 """
 
 import itertools
@@ -60,7 +60,7 @@ def _posting(trial: Trial) -> None:
         add_many(None), post(10_000, 1)
         # How many documents a request has, how many clients post, and add_many's batch size.
         for size, clients, theirs in ((10_000, 2, None), (10_000, 1, None), (1000, 1, 1000)):
-            turns = [(post(size, clients), add_many(theirs)) for _ in range(2)]
+            turns = [(post(size, clients), add_many(theirs)) for _ in range(ROUNDS)]
             rates = len(records) / np.min(turns, axis=0)
             trial.record(
                 f"Posting NDJSON, {size:,} a request, " + ("one client" if clients == 1 else "two clients"),
