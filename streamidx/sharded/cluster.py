@@ -13,6 +13,7 @@ from streamidx.sharded.host import Host, ShardError
 from streamidx.sharded.placement import Placement, locate
 from streamidx.sharded.shard import Job, Shard
 from streamidx.sharded.transport import Transport
+from streamidx.store.scopes import scoped
 
 Result = TypeVar("Result")
 
@@ -41,7 +42,7 @@ class Cluster:
             self._is_lost = True
             raise
 
-    @contextmanager
+    @scoped
     def writing(self, documents: int = 0) -> Iterator[tuple["Shards", int]]:
         """A turn at the index, and the first of the arrivals that are reserved for `documents`."""
         with self.located() as shards, self.transport.turn(documents, shards.placement.next_arrival) as first:

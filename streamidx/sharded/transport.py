@@ -12,6 +12,7 @@ from streamidx.errors import BusyError, InputError, StreamidxError
 from streamidx.sharded import turns
 from streamidx.sharded.host import Host, ShardError, serve
 from streamidx.sharded.routing import fresh_name
+from streamidx.store.scopes import scoped
 
 # The addresses of some workers, and what each is to do.
 Message = tuple[Collection[str], Callable[[Host], Any]]
@@ -90,7 +91,7 @@ class Transport:
                 raise result
         return results
 
-    @contextmanager
+    @scoped
     def turn(self, documents: int = 0, least_arrival: int = 0) -> Iterator[int]:
         """Keep other clients' writes and exchanges out. Gives the first of the arrivals reserved."""
         ticket, run = fresh_name(), self.client.run_on_scheduler

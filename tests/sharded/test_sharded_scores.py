@@ -150,6 +150,17 @@ def test_a_shard_is_an_ordinary_index(folder, sharded):
     assert sharded.df("common") == 29
 
 
+def test_a_repaired_shard_keeps_its_place_and_its_order(folder, sharded):
+    texts = {str(n): f"common group{n % 2}" for n in range(12)}
+    sharded.add_many({"id": id, "text": text} for id, text in texts.items())
+    before = sharded.search("common group1")
+    with Index(folder / "shard-001.db") as shard:
+        shard.repair()
+    assert sharded.search("common group1") == before
+    sharded.unload()
+    assert_top(sharded.search("common group1"), Fit(texts).scores("common group1"), 10)
+
+
 def test_routing_never_changes():
     assert [shard_of(id, 1000) for id in ("1", "news/ä.txt")] == [464, 163]
 
