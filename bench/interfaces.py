@@ -85,7 +85,8 @@ def run(trial: Trial) -> None:
     def seconds(work: Callable[[Any], object], inputs: list) -> float:
         return race({"": work}, inputs, rounds=3, limit=0.15)[""]
 
-    with Index(path) as index, _daemon(path) as request:
+    with Index(path) as index, _daemon(path) as connection:
+        request = partial(_request, connection)
         truth.check(queries[0], once["search"].python(index))
         printed = json.loads(command(STREAMIDX, "search", path, queries[0], "--json").stdout)
         for hits in (printed, request(*once["search"].request)["hits"]):
@@ -98,23 +99,23 @@ def run(trial: Trial) -> None:
             record(seconds(lambda way: way.python(index), ways[:CALLS]), column="Python", **beside)
             record(timed(command, STREAMIDX, verb, path, *arguments), column="Command line")
             if served:
+                connection.close()  # The server drops an idle one; the warm-up connects again.
                 record(seconds(lambda way: request(*way.request), ways[CALLS:]), column="HTTP")
 
 
+def _request(connection: http.client.HTTPConnection, method: str, url: str, body: object = None) -> Any:
+    connection.request(method, url, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+    response = connection.getresponse()
+    reply = response.read()
+    check(response.status < 300, f"{method} {url} gave {response.status}: {reply!r}")
+    return reply and json.loads(reply)
+
+
 @contextmanager
-def _daemon(path: Path) -> Iterator[Callable[..., Any]]:
+def _daemon(path: Path) -> Iterator[http.client.HTTPConnection]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     connection = http.client.HTTPConnection("127.0.0.1", port)
-
-    def request(method: str, url: str, body: object = None) -> Any:
-        connection.request(
-            method, url, body and json.dumps(body).encode(), {"Content-Type": "application/json"}
-        )
-        response = connection.getresponse()
-        reply = response.read()
-        check(response.status < 300, f"{method} {url} gave {response.status}: {reply!r}")
-        return reply and json.loads(reply)
 
     arguments = [STREAMIDX, "daemon", path, "--port", str(port)]
     variables = os.environ | {"STREAMIDX_KERNELS": "compiled"}
@@ -127,6 +128,7 @@ def _daemon(path: Path) -> Iterator[Callable[..., Any]]:
                 except ConnectionRefusedError:
                     check(daemon.poll() is None, f"the daemon exited with {daemon.returncode}")
                     time.sleep(0.05)
-            yield request
+            connection.close()
+            yield connection
         finally:
             daemon.terminate()
