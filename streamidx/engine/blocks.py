@@ -124,16 +124,9 @@ class Blocks:
         place, column = block_field(lists, block, TERM), block_field(lists, block, COLUMN)
         starts = lists.starts[place] + offsets(df[~is_dense])
         next_place, next_column = place + len(terms), column + (dense + 1) * padded(end - first)
-        sizes = (
-            (block + 2) * FIELDS,
-            next_place,
-            next_place,
-            next_place + 1,
-            starts[-1],
-            starts[-1],
-            next_column,
-        )
-        lists = self.lists = Lists(*map(with_room, lists, sizes))
+        postings = int(starts[-1])
+        self._reserve((block + 2) * FIELDS, *[next_place + 1] * 3, postings, postings, next_column, rows=end)
+        lists = self.lists
         lists.terms[place:next_place] = np.concatenate([terms[is_dense], terms[~is_dense]])
         lists.starts[place : place + dense] = starts[0]
         lists.starts[place + dense : next_place + 1] = starts
@@ -141,6 +134,12 @@ class Blocks:
         lists.table[(block + 1) * FIELDS :][:DENSE] = end, next_place, next_column
         self.count, self.end = block + 1, end
         return terms
+
+    def _reserve(self, *sizes: int, rows: int) -> None:
+        """An array too short for these rows grows for those to come too, so that it is seldom copied."""
+        ahead = 1.1 * min(self._replica.size / rows, 256)
+        pairs = zip(self.lists, sizes, strict=True)
+        self.lists = Lists(*(a if size <= len(a) else with_room(a, int(size * ahead)) for a, size in pairs))
 
     def terms(self, block: int) -> Array:
         return self.lists.terms[

@@ -243,7 +243,9 @@ class Transaction:
 
     def _add_segment(self, entry: segments.Entry, data: blobs.Encoded) -> None:
         segments.insert(self.connection, entry, data)
-        merges.merge_newest(self.connection, entry.last, self.generation)
+        # Between every FAN_IN-th document there are too few new segments to be worth a look.
+        if (entry.first - 1) // merges.FAN_IN < entry.last // merges.FAN_IN:
+            merges.merge_newest(self.connection, entry.last, self.generation)
 
 
 def _even_parts(sizes: list[int]) -> list[tuple[int, int]]:

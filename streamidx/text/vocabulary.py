@@ -14,7 +14,7 @@ from streamidx.text.counts import Terms
 _SHORT = 7
 _LONG = 1 << 62
 _MASK = _LONG - 1
-_MAX_LOAD = 0.625
+_MAX_LOAD = 0.75
 # Slots are fetched for this many terms at a time, so that their cache misses overlap.
 BLOCK = 128
 # Secret, so that nobody can prepare terms that collide. Odd, so that multiplying by it loses nothing.
