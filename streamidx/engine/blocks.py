@@ -15,6 +15,7 @@ from streamidx.arrays import Array, offsets, with_room
 from streamidx.engine.exact import Formula, term_part
 from streamidx.engine.replica import GROUP, Replica
 from streamidx.engine.rows import Rows, count_at, lower_bound
+from streamidx.errors import LimitError
 from streamidx.jit import Kernel, inlined
 
 MOST_ROWS = 1 << 16
@@ -35,7 +36,7 @@ class Lists(NamedTuple):
     table: Array  # int64
     terms: Array  # uint32: the directory
     peaks: Array  # float32, by directory place
-    starts: Array  # int64, by directory place: postings are `starts[place]:starts[place + 1]`
+    starts: Array  # uint32, by directory place: postings are `starts[place]:starts[place + 1]`
     rows: Array  # uint16: postings, counted from the block's first row
     impacts: Array  # uint8, by posting
     columns: Array  # uint8
@@ -90,7 +91,7 @@ class Blocks:
         self._replica = replica
         self.count = 0
         self.end = 0
-        types = (np.int64, np.uint32, np.float32, np.int64, np.uint16, np.uint8, np.uint8)
+        types = (np.int64, np.uint32, np.float32, np.uint32, np.uint16, np.uint8, np.uint8)
         self.lists = Lists(*(np.zeros(FIELDS, dtype) for dtype in types))
         self._by_term = np.zeros(1, np.uint32)  # all zero between builds
 
@@ -125,6 +126,8 @@ class Blocks:
         starts = lists.starts[place] + offsets(df[~is_dense])
         next_place, next_column = place + len(terms), column + (dense + 1) * padded(end - first)
         postings = int(starts[-1])
+        if postings >> 32:
+            raise LimitError("the index is over the limit of 4 billion postings in one process: shard it")
         self._reserve((block + 2) * FIELDS, *[next_place + 1] * 3, postings, postings, next_column, rows=end)
         lists = self.lists
         lists.terms[place:next_place] = np.concatenate([terms[is_dense], terms[~is_dense]])
@@ -158,7 +161,7 @@ class Blocks:
         _measure(steps, rows, first, formula, anchors[terms], self._by_term, scales, peaks)
         # Rounded up by more than float32 can lose, here and in a search.
         peaks = lists.peaks[place : place + len(terms)] = np.maximum(peaks * np.float32(1.0001), 1e-30)
-        cursors = lists.starts[place : place + len(terms)].copy()
+        cursors = lists.starts[place : place + len(terms)].astype(np.int64)
         dense = block_field(lists, block, DENSE)
         cursors[:dense] = block_field(lists, block, COLUMN) + np.arange(dense) * padded(end - first)
         masses = np.zeros(end - first)
