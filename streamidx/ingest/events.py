@@ -19,14 +19,16 @@ _SHORTEST_PERIOD = 5.0
 _REST = 250
 # From so many reports at once, some may have been lost.
 _FLOOD = 500
+_LONGEST_PAUSE = 600
 
 
 def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
+    pause = _TICK_SECONDS
     while not stop.is_set():
         watcher.root_moved()
-        root = watcher.root_inode
+        root, began = watcher.root_inode, time.monotonic()
         # Reports begin before the first scan, so that no change falls between the two.
-        with closing(_reports(watcher, stop)) as reports:
+        with closing(_reports(watcher, stop, pause)) as reports:
             due = 0.0
             for paths in reports:
                 watcher.root_moved()
@@ -39,9 +41,14 @@ def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
                 elif paths:
                     watcher.scan(paths)
                 watcher.step()
+        # Reports break off at a name that is not UTF-8. They begin anew, ever later if that recurs.
+        recurs = watcher.root_inode == root and time.monotonic() - began < pause + _LONGEST_PAUSE
+        pause = min(4 * pause, _LONGEST_PAUSE) if recurs else _TICK_SECONDS
 
 
-def _reports(watcher: Watcher, stop: threading.Event) -> Generator[list[str] | None, None, None]:
+def _reports(
+    watcher: Watcher, stop: threading.Event, pause: float
+) -> Generator[list[str] | None, None, None]:
     """At each tick, the paths that changed; None if that is not known. It ends when it should begin anew."""
     import watchfiles
 
@@ -67,9 +74,9 @@ def _reports(watcher: Watcher, stop: threading.Event) -> Generator[list[str] | N
             )
     except (OSError, RuntimeError, ValueError) as error:
         if os.path.isdir(watcher.root):
-            log.warning("no change reports for %s, so it is scanned on a timer: %s", watcher.root, error)
+            log.warning("change reports for %s broke off; scans go on: %s", watcher.root, error)
         yield None
-        for _ in range(int(600 / _TICK_SECONDS)):
+        for _ in range(int(pause / _TICK_SECONDS)):
             if stop.wait(_TICK_SECONDS):
                 return
             yield []

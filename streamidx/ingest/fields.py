@@ -1,7 +1,10 @@
 """From a record's fields to a document's text, id, metadata and label."""
 
 import unicodedata
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError
@@ -13,9 +16,34 @@ Place = int | str | None
 Row = tuple[Any, Any, dict[str, Any] | None, Any]
 # What a reader yields. An error in place of a record spoils that record only.
 Records = Iterator[tuple[Place, Any]]
-Rows = Iterator[tuple[Place, Row | InputError]]
+Rows = Iterator[tuple[Place, "Row | Columns | InputError"]]
 
 _MOST_LAYOUTS = 1000
+
+
+class Run(NamedTuple):
+    """The records of consecutive lines, which a reader may yield in place of one, for speed."""
+
+    first: int
+    records: list[Any]
+
+
+class Columns(NamedTuple):
+    """The rows of a Run: an iterable for each part of a Row, to be consumed once."""
+
+    places: range
+    parts: tuple[Iterable[Any], ...]
+
+
+def one_by_one(rows: Records | Rows) -> Records:
+    """Records or rows, with each Run or Columns spelt out."""
+    for place, row in rows:
+        if isinstance(row, Columns):
+            yield from zip(row.places, zip(*row.parts, strict=False), strict=True)
+        elif isinstance(row, Run):
+            yield from enumerate(row.records, row.first)
+        else:
+            yield place, row
 
 
 class Skipped(InputError):
@@ -73,8 +101,9 @@ def clean_label(label: Any) -> Any:
 class Fields:
     """Turns records into rows. The search for fields is done once for each set of names."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, default_label: str | None = None) -> None:
         self._options = options
+        self._default_label = default_label
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._saw_label = False
 
@@ -84,36 +113,65 @@ class Fields:
         return bool(self._layouts) and not self._saw_label
 
     def rows(self, records: Records) -> Rows:
-        layouts, prefix = self._layouts, self._options.id_prefix
         for place, record in records:
-            if type(record) is not dict:
-                yield place, _other(record)
-                continue
-            try:
-                texts, id_field, label_field = layouts.get(tuple(record)) or self._learn(record)
-                id = None if id_field is None else record[id_field]
-                label = None if label_field is None else record[label_field]
-                text = record.pop(texts[0]) if len(texts) == 1 else _joined(record, texts)
-                if text is None:
-                    raise InputError(f"{texts[0]!r} is null")
-            except InputError as error:
-                yield place, error
-                continue
-            if id_field is not None:
-                record.pop(id_field, None)
-                if type(id) is not str:
-                    id = _whole(id)
-                if id == "":
-                    id = None
-                elif prefix and type(id) in (str, int):
-                    id = f"{prefix}{id}"
-            if label_field is not None:
-                record.pop(label_field, None)
-                # An export's labels are those of an index already.
-                label = label if "added" in record and "metadata" in record else clean_label(label)
-            if "metadata" in record:
-                record = _unwrapped(record)
-            yield place, (text, id, record or None, label)
+            if type(record) is not Run:
+                yield place, self._row(record)
+            elif columns := self._columns(record):
+                yield place, columns
+            else:
+                yield from enumerate(map(self._row, record.records), record.first)
+
+    def _row(self, record: Any) -> Row | InputError:
+        if type(record) is not dict:
+            return (record, None, None, self._default_label) if isinstance(record, str) else _refusal(record)
+        try:
+            texts, id_field, label_field = self._layouts.get(tuple(record)) or self._learn(record)
+            id = None if id_field is None else self._id(record[id_field])
+            label = self._default_label if label_field is None else self._label(record[label_field], record)
+            text = record.pop(texts[0]) if len(texts) == 1 else _joined(record, texts)
+        except InputError as error:
+            return error
+        if text is None:
+            return InputError(f"{texts[0]!r} is null")
+        record.pop(id_field, None)
+        record.pop(label_field, None)
+        return text, id, (_unwrapped(record) if "metadata" in record else record) or None, label
+
+    def _columns(self, run: Run) -> Columns | None:
+        """What `_row` would give, without a turn of Python for each record; None unless all are alike."""
+        records = run.records
+        if set(map(type, records)) != {dict} or len(shapes := set(map(tuple, records))) > 1:
+            return None
+        try:
+            layout = self._layouts.get(names := shapes.pop()) or self._learn(records[0])
+        except InputError:
+            return None
+        if len(layout.text) > 1 or None in (texts := list(map(itemgetter(layout.text[0]), records))):
+            return None
+        ids: Iterable[Any] = repeat(None)
+        labels: Iterable[Any] = repeat(self._default_label)
+        metadata: Iterable[Any] = repeat(None)
+        if layout.id is not None:
+            ids = list(map(itemgetter(layout.id), records))
+            if self._options.id_prefix or "" in ids or float in set(map(type, ids)):
+                ids = map(self._id, ids)
+        if layout.label is not None:
+            labels = list(map(self._label, map(itemgetter(layout.label), records), records))
+        taken = {layout.text[0], layout.id, layout.label}.intersection(names)
+        if len(taken) < len(names):
+            for name in taken:
+                deque(map(dict.pop, records, repeat(name)), 0)
+            metadata = map(_unwrapped, records) if "metadata" in records[0] else records
+        return Columns(range(run.first, run.first + len(records)), (texts, ids, metadata, labels))
+
+    def _id(self, id: Any) -> Any:
+        id, prefix = _whole(id), self._options.id_prefix
+        return None if id == "" else f"{prefix}{id}" if prefix and type(id) in (str, int) else id
+
+    def _label(self, label: Any, record: dict[str, Any]) -> Any:
+        # An export's labels are those of an index already.
+        label = label if "added" in record and "metadata" in record else clean_label(label)
+        return self._default_label if label is None else label
 
     def _learn(self, record: dict[str, Any]) -> Layout:
         if len(self._layouts) >= _MOST_LAYOUTS:
@@ -123,14 +181,11 @@ class Fields:
         return layout
 
 
-def _other(record: Any) -> Row | InputError:
+def _refusal(record: Any) -> InputError:
     if isinstance(record, InputError):
         return record
-    if isinstance(record, str):
-        return record, None, None, None
-    return InputError(
-        f"expected a JSON object or string, not {'null' if record is None else type(record).__name__}"
-    )
+    kind = "null" if record is None else type(record).__name__
+    return InputError(f"expected a JSON object or string, not {kind}")
 
 
 def _joined(record: dict[str, Any], names: list[str]) -> str | None:

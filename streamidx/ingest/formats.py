@@ -23,7 +23,7 @@ class Format(NamedTuple):
 
 
 # The formats that can be followed as they grow.
-LINE_PARSERS: dict[str, LineParser] = {"jsonl": json_records.json_lines, "lines": json_records.plain_lines}
+LINE_PARSERS: dict[str, LineParser] = {"jsonl": json_records.json_runs, "lines": json_records.plain_lines}
 
 FORMATS = {
     "jsonl": Format(".jsonl .ndjson", partial(json_records.read_lines, LINE_PARSERS["jsonl"])),

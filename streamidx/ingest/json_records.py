@@ -9,11 +9,12 @@ import orjson
 
 from streamidx.errors import InputError
 from streamidx.ingest import decoding
-from streamidx.ingest.fields import Records
+from streamidx.ingest.fields import Records, Run
 from streamidx.ingest.options import ReadOptions
 
 LineParser = Callable[[list[str], int, ReadOptions], Records]
 
+_RUN = 256
 _GAP = re.compile(r"[\s,]*")
 # An error this near the end of the text in hand may only mean that a token is cut short.
 _LONGEST_TOKEN = 64
@@ -29,6 +30,16 @@ def json_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
             # Files joined by `cat` have byte order marks in the middle.
             if line := line.strip("\ufeff").strip():
                 yield number, _parsed_or_error(line, options)
+
+
+def json_runs(lines: list[str], first: int, options: ReadOptions) -> Records:
+    """Like `json_lines`, but many lines at a time where none of them is blank or broken."""
+    for start in range(0, len(lines), _RUN):
+        some = lines[start : start + _RUN]
+        try:
+            yield first + start, Run(first + start, list(map(orjson.loads, some)))
+        except orjson.JSONDecodeError:
+            yield from json_lines(some, first + start, options)
 
 
 def _parsed_or_error(line: str, options: ReadOptions) -> Any:

@@ -12,7 +12,7 @@ from streamidx.errors import InputError
 from streamidx.ingest import tables
 from streamidx.ingest.cells import typed
 from streamidx.ingest.csv_records import split_rows
-from streamidx.ingest.fields import Place, Records, folded, listing
+from streamidx.ingest.fields import Place, Records, folded, listing, one_by_one
 from streamidx.ingest.folders import Home
 from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream
 from streamidx.ingest.options import ReadOptions
@@ -78,7 +78,7 @@ class _File:
             raise InputError(f"{path}: expected one text file, such as JSON Lines, CSV or TSV")
         self.name = inputs[0].name if path == "-" else path
         self.lines: list[str] = []
-        for number, row in read_rows(inputs[0], self._options):
+        for number, row in one_by_one(read_rows(inputs[0], self._options)):
             if isinstance(row, InputError):
                 raise type(row)(f"{where(self.name, number)}: {row}")
             self.lines += ["\n"] * (int(number or 0) - 1 - len(self.lines)) + [row[0] + "\n"]
@@ -98,7 +98,7 @@ class _File:
         read = FORMATS[self.format or "json"].records
         assert read is not None
         with self.at(None):
-            yield from read(io.BytesIO("".join(self.lines).encode()), ReadOptions())
+            yield from one_by_one(read(io.BytesIO("".join(self.lines).encode()), ReadOptions()))
 
     def rows(self, separator: str, lines: Sequence[str] | None = None) -> Iterator[tuple[int, Any]]:
         """The rows that are not empty, each a list of cells or an error."""

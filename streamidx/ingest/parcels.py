@@ -1,6 +1,7 @@
 """Rows of one source that commit together, and the rule that none overwrites a row from another."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ import orjson
 from streamidx.engine.batch import Batch
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
-from streamidx.ingest.fields import Place, Rows, Skipped
+from streamidx.ingest.fields import Columns, Place, Rows, Skipped
 from streamidx.ingest.numbering import content_key, row_key
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
@@ -46,13 +47,30 @@ class Parcel:
             try:
                 if isinstance(row, InputError):
                     raise row
-                append(*row)
-                places.append(place)
+                if isinstance(row, Columns):
+                    self._take(row)
+                else:
+                    append(*row)
+                    places.append(place)
             except InputError as error:
                 (self.skipped if isinstance(error, Skipped) else bad).append((place, str(error)))
             if len(places) >= most or batch.bytes >= most_bytes or len(bad) >= most:
                 return True
         return False
+
+    def _take(self, columns: Columns) -> None:
+        places, appending = columns.places, map(self.batch.append, *columns.parts)
+        while places:
+            before, fault = len(self.batch), None
+            try:
+                deque(appending, 0)
+            except InputError as error:
+                fault = str(error)
+            taken = len(self.batch) - before
+            self.places += places[:taken]
+            if fault:
+                self.bad.append((places[taken], fault))
+            places = places[taken + 1 :]
 
     @property
     def failed(self) -> bool:

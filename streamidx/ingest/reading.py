@@ -15,7 +15,7 @@ import xxhash
 from streamidx.engine.batch import Batch
 from streamidx.errors import InputError, missing_extra
 from streamidx.ingest import decoding, folders, typed_records
-from streamidx.ingest.fields import Fields, Place, Records, Rows, Skipped, clean_label
+from streamidx.ingest.fields import Fields, Place, Records, Rows, Skipped, clean_label, one_by_one
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.formats import FORMATS, Format, format_of_name, format_of_stream
 from streamidx.ingest.options import ReadOptions
@@ -129,11 +129,8 @@ def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
             text, metadata = format.content(file, options)
             id = None if input.name == STDIN_NAME else options.id_prefix + input.name
             yield None, (text, id, metadata, folder)
-        elif format.records and folder:
-            for place, row in _rows_of(format.records(file, options), options):
-                yield place, row if isinstance(row, InputError) else (*row[:3], row[3] or folder)
         elif format.records:
-            yield from _rows_of(format.records(file, options), options)
+            yield from _rows_of(format.records(file, options), options, folder)
     except ImportError:
         if format.extra is None:
             raise
@@ -160,8 +157,8 @@ def _format(input: Input, head: bytes, options: ReadOptions) -> Format:
     return FORMATS[name]
 
 
-def _rows_of(records: Records, options: ReadOptions) -> Rows:
-    fields = Fields(options)
+def _rows_of(records: Records, options: ReadOptions, default_label: str | None = None) -> Rows:
+    fields = Fields(options, default_label)
     yield from fields.rows(records)
     if options.label is not None and fields.lacks_label:
         raise InputError(f"no record has the field {options.label!r} that --label names")
@@ -203,7 +200,7 @@ def read_documents(
             raise type(error)(f"{name}: {error}") from None
 
     for input in find_inputs(paths, Home(index_path), refuse):
-        for place, row in read_rows(input, options or ReadOptions()):
+        for place, row in one_by_one(read_rows(input, options or ReadOptions())):
             try:
                 if isinstance(row, InputError):
                     raise row

@@ -40,15 +40,15 @@ class Tailer:
         # Sources whose next file must wait, and with it their newer ones.
         self._held_up: set[str] = set()
         self._added_before: dict[str, Earlier] = {}
+        self._survey_seconds = 0.0
         self._remember()
 
     def run(self) -> None:
         try:
             while not self._outlet.stop.is_set():
-                start = time.thread_time()
                 if not self.step():
                     # Thousands of files are polled less often, to keep an idle daemon idle.
-                    self._outlet.stop.wait(min(max(POLL_SECONDS, 30 * (time.thread_time() - start)), 1))
+                    self._outlet.stop.wait(min(max(POLL_SECONDS, 30 * self._survey_seconds), 1))
         finally:
             self.close()
 
@@ -58,7 +58,10 @@ class Tailer:
 
     def step(self) -> bool:
         """Look once, and commit what is new. True if there may be more."""
-        self._match(self._patterns.survey(self._lives, self._inodes))
+        start = time.thread_time()
+        sightings = self._patterns.survey(self._lives, self._inodes)
+        self._survey_seconds = time.thread_time() - start
+        self._match(sightings)
         parcels: list[Parcel] = []
         behind: set[str] = set()
         size = 0

@@ -14,10 +14,12 @@ from email.message import EmailMessage
 import pytest
 
 from streamidx import InputError
-from streamidx.ingest import csv_records, decoding, documents
+from streamidx.ingest import csv_records, decoding, documents, json_records
 from streamidx.ingest.cells import typed
+from streamidx.ingest.fields import Columns, Fields, one_by_one
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.parcels import Parcel
 from streamidx.ingest.reading import find_inputs, read_documents, read_rows
 from streamidx.ingest.typed_records import public_url
 
@@ -47,7 +49,7 @@ def read(name, content=None, **options):
 def outcomes(name, content, query=None, **options):
     """By place, each row's text or its error."""
     (input,) = find_inputs([saved(name, content)], Home(), print, query)
-    rows = read_rows(input, ReadOptions(**options))
+    rows = one_by_one(read_rows(input, ReadOptions(**options)))
     return {place: row if isinstance(row, InputError) else row[0] for place, row in rows}
 
 
@@ -156,6 +158,23 @@ def test_bad_rows_spoil_only_themselves():
     found = outcomes("a.jsonl", b"\n".join([*lines, b"[" * 100_000, b'"ok"']))
     assert [place for place, row in found.items() if isinstance(row, InputError)] == [2, 3, 4, 5, 6]
     assert (found[1], found[7]) == ("a\u2028b", "ok")
+
+
+def test_lines_taken_in_runs_give_what_they_give_one_by_one():
+    rng, in_columns = random.Random(2), 0
+    values = ["a", " b ", "", 0, 2.0, 2.5, True, None, [1], {"k": 1}]
+    for _ in range(400):
+        names = ["text", *rng.sample(["ID", "label", "metadata", "added", "year"], rng.randrange(6))]
+        lines = [json.dumps({name: rng.choice([*values, *"xyz" * 3]) for name in names}) for _ in range(6)]
+        options = ReadOptions(id_prefix=rng.choice(["", "p"]), id=rng.choice([None, None, "text"]))
+        default, results = rng.choice([None, "folder"]), []
+        for parse in (json_records.json_runs, json_records.json_lines):
+            rows, parcel = list(Fields(options, default).rows(parse(lines, 5, options))), Parcel("")
+            in_columns += isinstance(rows[0][1], Columns)
+            parcel.fill(iter(rows))
+            results.append((vars(parcel.batch), parcel.places, parcel.bad))
+        assert results[0] == results[1]
+    assert in_columns > 200
 
 
 def test_a_quote_in_unquoted_tsv_swallows_no_rows():

@@ -1,12 +1,14 @@
 import os
 import shutil
 import sys
+import threading
 import time
 
 import pytest
 
+from bench.daemons import wait_until
 from streamidx import InputError
-from streamidx.ingest import loading, watch
+from streamidx.ingest import events, loading, watch
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.rotations import Patterns
 from streamidx.ingest.watch import Watcher
@@ -147,6 +149,21 @@ def test_a_name_that_is_not_utf8(root, start, synced):
     assert synced(start())["inbox/caf\\xe9.txt"] == "odd"
     odd.unlink()
     assert len(synced(start())) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_reports_resume_after_a_name_that_is_not_utf8(root, start, outlet, index, monkeypatch):
+    monkeypatch.setattr(events, "_SHORTEST_PERIOD", 1000)
+    thread = threading.Thread(target=events.keep_watching, args=(start(), outlet.stop))
+    thread.start()
+    try:
+        for count, name in enumerate([os.fsdecode(b"\xe9.txt"), "next.txt", "last.txt"], 2):
+            wait_until(lambda count=count: len(index) == count, 20)
+            (root / name).write_text("new")
+        wait_until(lambda: len(index) == 5, 20)
+    finally:
+        outlet.stop.set()
+        thread.join()
 
 
 def test_a_mistyped_root_is_an_error(root, start):
