@@ -75,7 +75,11 @@ class Kernel:
             if not self._pays(steps):
                 return self._function(*map(_as_python, arguments))
             self._load()
-        result = self._compiled(*arguments)
+        try:
+            result = self._compiled(*arguments)
+        except OSError:
+            # Kernels do no I/O: numba has compiled this one, and found no room to save it.
+            result = self._compiled(*arguments)
         if len(self._compiled.overloads) != self._signatures:
             self._signatures = len(self._compiled.overloads)
             self._cache.seal()
@@ -86,7 +90,10 @@ class Kernel:
         if mode != "auto":
             return mode == "compiled"
         total = max(_steps_interpreted + steps, _steps_expected)
-        if total > STEPS_TO_COMPILE or ((_numba_loaded or total > STEPS_TO_LOAD) and self._cache.was_whole):
+        # A process that has loaded numba is doing real work, and should not crawl through part of it.
+        if total > (STEPS_TO_LOAD if _numba_loaded else STEPS_TO_COMPILE):
+            return True
+        if (_numba_loaded or total > STEPS_TO_LOAD) and self._cache.was_whole:
             return True
         _steps_interpreted += steps
         return False
@@ -221,3 +228,23 @@ def _announce_compiling() -> None:
         logging.getLogger("streamidx").warning(
             "Compiling streamidx's kernels; this happens once per install."
         )
+
+
+def _compiling_locks() -> list[Any]:
+    return [sys.modules["numba.core.compiler_lock"].global_compiler_lock] if _numba_loaded else []
+
+
+def _before_fork() -> None:
+    """Let other threads finish compiling, or the child would wait for ever for their locks."""
+    _lock.acquire()
+    for lock in _compiling_locks():
+        lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in (*_compiling_locks(), _lock):
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
