@@ -10,6 +10,7 @@ from streamidx.engine import merges
 from streamidx.engine.batch import batches
 from streamidx.engine.writer import Writer
 from streamidx.errors import InputError, StreamidxError
+from streamidx.store import sources
 from streamidx.store.documents import microseconds
 
 
@@ -64,5 +65,6 @@ def compact(writer: Writer) -> None:
     writer.check_idle("compact")
     with writer.transaction() as transaction, transaction.changing():
         merges.merge_all(transaction.connection, transaction.generation)
+        sources.forget_unused(transaction.connection)
         transaction.advance()
     writer.database.vacuum()

@@ -21,6 +21,7 @@ _SIGNS_OF_DAMAGE = (
     "malformed JSON",
     "JSON cannot hold",
     "no such column",
+    "no such function",
     "no such table",
     "unsupported file format",
 )

@@ -1,16 +1,19 @@
 """Whole copies of an index: a backup, and the scratch file in which a repair is prepared."""
 
+import logging
 import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from streamidx.errors import BusyError
+from streamidx.errors import BusyError, CorruptionError
 from streamidx.store import schema
-from streamidx.store.connection import Connection, uri_of
+from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 
 # The tables that a repair fills itself.
 _REBUILT = {"documents", "segment_data", "segments", "settings", "state", "tombstones", "_sqlite_migrations"}
+# Those that it can do without: files are then read again.
+_EXPENDABLE = {"positions", "rejects", "sources"}
 
 
 def write_snapshot(connection: sqlite3.Connection, path: str) -> None:
@@ -56,10 +59,21 @@ def _carry_over(live: Connection, fresh: Connection) -> None:
         if not fresh.execute(f"{objects} AND name = ?", (name,)).fetchall():
             fresh.execute(sql)
         if kind == "table" and pages and name not in _REBUILT:
-            table = '"' + name.replace('"', '""') + '"'
-            rows = live.execute(f"SELECT * FROM {table} NOT INDEXED")
-            fresh.execute(f"DELETE FROM {table}")
-            fresh.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+            _copy_rows(live, fresh, name)
+    # Or the next file to be given a lost number would own those documents.
+    fresh.execute("UPDATE documents SET source = NULL WHERE source NOT IN (SELECT id FROM sources)")
+
+
+def _copy_rows(live: Connection, fresh: Connection, name: str) -> None:
+    table = '"' + name.replace('"', '""') + '"'
+    fresh.execute(f"DELETE FROM {table}")
+    try:
+        rows = live.execute(f"SELECT * FROM {table} NOT INDEXED")
+        fresh.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+    except SQL_ERRORS as error:
+        if name not in _EXPENDABLE or not isinstance(translate(error, name), CorruptionError):
+            raise
+        logging.getLogger("streamidx").warning("The table %s is damaged, and rows of it may be lost", name)
 
 
 def _give_up_if_busy(status: int, remaining: int, total: int) -> None:

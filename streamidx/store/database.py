@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,13 +11,14 @@ from streamidx.errors import BusyError, InputError, StorageError, StreamidxError
 from streamidx.store import schema
 from streamidx.store.connection import PAGE_BYTES, SQL_ERRORS, Connection, code_of, size_of, translate
 from streamidx.store.handle import LOG_BYTES, Handle
+from streamidx.store.lock import time_left
 from streamidx.store.scopes import scoped
 
 MEMORY = ":memory:"
 NewSettings = Callable[[], dict[str, Any]]
 
-# How long a commit waits for readers to leave a log that has outgrown LOG_BYTES.
-_LOG_WAIT_MILLISECONDS = 500
+# How long a commit waits for readers to leave a log that has grown too long.
+_LOG_WAIT_SECONDS = 0.5
 
 
 class Database:
@@ -36,7 +38,7 @@ class Database:
         self.readonly = readonly
         self.in_memory = path == MEMORY
         self._timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
-        self._longest_log = 2 * LOG_BYTES
+        self._log_when_tried = 0
         with self.errors():
             if not self.in_memory:
                 self._open(path, settings)
@@ -158,21 +160,29 @@ class Database:
         """The log starts over only at a moment without readers, which busy readers may never leave."""
         with suppress(sqlite3.Error, OSError):  # The commit stands, whatever happens here.
             size = size_of(f"{self.path}-wal") or 0
-            if size <= LOG_BYTES:
-                self._longest_log = 2 * LOG_BYTES
-            elif size > self._longest_log:
-                self._longest_log = size + LOG_BYTES
-                try:
-                    connection.execute(f"PRAGMA busy_timeout = {_LOG_WAIT_MILLISECONDS}").fetchall()
-                    connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
-                finally:
-                    connection.execute(f"PRAGMA busy_timeout = {int(1000 * self._timeout)}").fetchall()
+            self._log_when_tried = min(self._log_when_tried, size)
+            if size > max(self._log_when_tried, LOG_BYTES) + LOG_BYTES:
+                self._empty_log(connection, _LOG_WAIT_SECONDS)
+                self._log_when_tried = size_of(f"{self.path}-wal") or 0
+
+    def _empty_log(self, connection: Connection, timeout: float) -> bool:
+        """SQLite's own waiting never ends if readers keep overlapping, so this asks again and again."""
+        deadline = time.monotonic() + timeout
+        try:
+            connection.execute("PRAGMA busy_timeout = 0").fetchall()
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                if not time_left(deadline):
+                    return False
+                time.sleep(0.002)
+            return True
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {int(1000 * self._timeout)}").fetchall()
 
     def vacuum(self) -> None:
         """Rewrite the file without its free pages, and empty the WAL."""
         with self.locked() as connection, self.errors():
             connection.execute("VACUUM")
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+            if not self._empty_log(connection, self._timeout):
                 raise BusyError(f"{self.name}: a long read still holds deleted data; compact again after it")
 
     def size(self) -> int:

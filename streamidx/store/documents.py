@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from streamidx.errors import CorruptionError
 from streamidx.records import Document
-from streamidx.store import blobs
+from streamidx.store import blobs, segments
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -138,12 +138,11 @@ def seqs_oldest(connection: sqlite3.Connection, count: int) -> list[int]:
 
 
 def seqs_added_before(connection: sqlite3.Connection, moment: int) -> list[int]:
-    return _column(
-        connection,
-        "SELECT seq FROM segments CROSS JOIN documents ON seq BETWEEN first AND last"
-        " WHERE oldest < ?1 AND added < ?1",
-        moment,
-    )
+    statement = "SELECT seq FROM documents WHERE seq BETWEEN ? AND ? AND added < ?"
+    old = [entry for entry in segments.listing(connection) if entry.oldest < moment]
+    return [
+        seq for entry in old for (seq,) in connection.execute(statement, (entry.first, entry.last, moment))
+    ]
 
 
 def _column(connection: sqlite3.Connection, statement: str, parameter: Any) -> list[Any]:
@@ -165,7 +164,14 @@ def get(connection: sqlite3.Connection, id: str) -> Document | None:
 
 
 def scan(connection: sqlite3.Connection) -> Iterator[Document]:
-    return map(_document, connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"))
+    left, last = segments.load_state(connection).documents, 0
+    for row in connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"):
+        if row[0] <= last:
+            raise blobs.damaged("its documents are out of order")
+        yield _document(row)
+        left, last = left - 1, row[0]
+    if left:
+        raise blobs.damaged("its count of documents is wrong")
 
 
 def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) -> Iterator[list[Row]]:

@@ -98,11 +98,11 @@ class Handle:
         if self._nameless:
             return
         held.enter_context(self.write_lock.among_threads(time_left(deadline)))
-        while set(self._long_reads.copy().values()) - {threading.get_ident()} and time_left(deadline):
-            time.sleep(0.005)
         if not self.read_turn.acquire(timeout=time_left(deadline)):
             raise BusyError(f"{self.name} is being read")
         held.callback(self.read_turn.release)
+        while set(self._long_reads.copy().values()) - {threading.get_ident()} and time_left(deadline):
+            time.sleep(0.005)
         if not self.is_reading:
             self._disconnect()
 

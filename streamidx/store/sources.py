@@ -56,6 +56,14 @@ def forget(connection: sqlite3.Connection, name: str) -> None:
     clear_rereadable_rejects(connection, name)
 
 
+def forget_unused(connection: sqlite3.Connection) -> None:
+    """Drop the names of files that are not watched and have no documents left: ids are made from them."""
+    connection.execute(
+        "DELETE FROM sources WHERE stamp IS NULL"
+        " AND NOT EXISTS (SELECT 1 FROM documents WHERE source = sources.id)"
+    )
+
+
 def other_owners(
     connection: sqlite3.Connection, ids: Sequence[str | None], source: int | None
 ) -> dict[str, str]:

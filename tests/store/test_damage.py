@@ -1,0 +1,160 @@
+"""Damage gives a right answer or a CorruptionError, `verify` names it, and `repair` mends it."""
+
+import random
+import sqlite3
+import tracemalloc
+from contextlib import closing, suppress
+from datetime import timedelta
+
+import pytest
+import zstandard
+
+from bench import damage
+from streamidx import CorruptionError, Index, InputError
+from streamidx.engine import repair
+from streamidx.engine.replica import Replica
+from streamidx.store import blobs, segments, sources
+
+
+def sql(path, statement, *parameters):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement, parameters).fetchall()
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    damage.sample(path := tmp_path_factory.mktemp("sound") / "index.db")
+    with Index(path) as index:
+        answers = {name: read(index) for name, read in (damage.READS | damage.LOOK_UPS).items()}
+    return path.read_bytes(), answers
+
+
+@pytest.fixture
+def expected(sound, path):
+    path.write_bytes(sound[0])
+    return sound[1]
+
+
+def test_bits_flipped_anywhere_and_truncation(tmp_path):
+    outcomes = damage.damage_repeatedly(tmp_path, 40)
+    assert outcomes["repaired"] > 10 < outcomes.total() - outcomes["repaired"]
+
+
+BLOBS = {"segment_data": "checksum df rows numbers", "tombstones": "checksum seqs df", "settings": "value"}
+NUMBERS = {
+    "state": "generation rebuilt arrivals documents",
+    "segments": "last generation documents dead entries oldest",
+    "tombstones": "segment generation",
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [
+        *((t, f"{c} = substr({c}, 1, length({c}) - 1)") for t in BLOBS for c in BLOBS[t].split()),
+        *((t, f"{c} = -1") for t in NUMBERS for c in NUMBERS[t].split()),
+        ("segments", "entries = 1 << 50"),
+        *((table, None) for table in BLOBS | NUMBERS),
+    ],
+)
+def test_damage_to_each_derived_value_is_found_and_repaired(path, expected, table, change):
+    damaging = f"UPDATE {table} SET {change}" if change else f"DELETE FROM {table}"
+    sql(path, f"{damaging} WHERE rowid = (SELECT min(rowid) FROM {table})")
+    assert damage.judge(path, expected) == "repaired"
+
+
+@pytest.mark.parametrize("table", ["segment_data", "sqlite_autoindex_documents_1", "state", "rejects"])
+def test_a_page_of_noise_outside_the_documents_is_repaired(path, expected, table):
+    ((page,),) = sql(path, "SELECT rootpage FROM sqlite_master WHERE name = ?", table)
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 16384)
+        file.write(random.Random(0).randbytes(16384))
+    assert damage.judge(path, expected) == "repaired"
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ("text = 'Red fox'", {"text": "Red fox"}),
+        ("text = CAST(x'726564ff' AS TEXT)", {"text": "red\ufffd"}),
+        ("text = NULL", {"text": ""}),
+        ("""metadata = '{"year":2021}'""", {"metadata": {"year": 2021}}),
+        ("""metadata = '{"year"'""", {"metadata": {"damaged": '{"year"'}}),
+        ("label = 'wild'", {"label": "wild"}),
+        ("added = 1 << 62", {"text": "red fox"}),
+    ],
+)
+def test_an_altered_document_is_never_served_until_repair_reports_it(index, path, change, kept, caplog):
+    index.add("red fox", id="a", metadata={"year": 2020}, label="pets")
+    index.add("owl", id="b")
+    sql(path, f"UPDATE documents SET {change} WHERE id = 'a'")
+    for read in (lambda: index.get("a"), lambda: index.search("red"), lambda: list(index.documents())):
+        with pytest.raises(CorruptionError):
+            read()
+    with pytest.raises(CorruptionError, match=r"'a'|UTF-8"):
+        index.verify()
+    assert index.get("b").text == "owl"
+    assert index.repair() == ["a"]
+    assert "'a'" in caplog.text
+    assert {name: getattr(index.get("a"), name) for name in kept} == kept
+    index.verify()
+
+
+def test_repair_keeps_what_is_not_derived_and_other_handles_read_anew(index, path):
+    index.add_many([{"id": "a", "text": "red fox"}, {"id": "b", "text": "owl"}, {"id": "c", "text": "den"}])
+    index.delete("c")
+    with index.writer.transaction() as transaction:
+        sources.add_rejects(transaction.connection, [sources.Reject("in.jsonl", "line 3", "not JSON")])
+    sql(path, "CREATE VIRTUAL TABLE mine USING fts5 (note)")
+    sql(path, "INSERT INTO mine VALUES ('a note')")
+    sql(path, "CREATE VIEW ids AS SELECT id FROM documents")
+    added = index.get("a").added
+    with Index(path, readonly=True) as other:
+        assert other.df("owl") == 1
+        sql(path, "UPDATE documents SET text = 'red' WHERE id = 'b'")
+        index.repair()
+        assert (other.df("owl"), other.df("red"), other.get("a").added) == (0, 2, added)
+    assert sql(path, "SELECT reason, note FROM rejects, mine ('note')") == [("not JSON", "a note")]
+    assert sql(path, "SELECT *, (SELECT count(*) FROM ids) FROM pragma_journal_mode") == [("wal", 2)]
+    assert (index.stats().arrivals, index.expire(timedelta(0))) == (3, 2)
+
+
+def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
+    monkeypatch.setattr(repair, "SEGMENT_BYTES", 10_000)
+    index.add_many(["red fox"])
+    index.repair()
+    with index.transaction():
+        index.add_many((f"w{n}" + " " * 10_000 for n in range(400)), batch_size=1)
+    tracemalloc.start()
+    try:
+        index.repair()
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_repair_needs_the_text(path):
+    with Index(path, store_text=False) as index, pytest.raises(InputError, match="store_text=False"):
+        index.repair()
+
+
+def test_a_malformed_segment_with_a_right_checksum_cannot_reach_a_kernel(path, expected):
+    with closing(sqlite3.connect(path)) as connection:
+        first = segments.listing(connection)[-1].first
+        _, df, rows, numbers = segments.load_encoded(connection, first)
+    rng, loaded = random.Random(0), 0
+    for _ in range(1500):
+        parts = [bytearray(df), bytearray(zstandard.decompress(rows)), bytearray(numbers)]
+        part = rng.choice(parts)
+        at = rng.randrange(len(part))
+        part[at : at + rng.choice((1, 1, 1, 999))] = bytes([rng.choice((0, 1, 2, 8, 34, 92, 255))])
+        changed = bytes(parts[0]), zstandard.compress(parts[1]), bytes(parts[2])
+        with suppress(CorruptionError):
+            segment = blobs.decode_segment(first, blobs.Encoded(blobs._checksum(first, *changed), *changed))
+            counts = segment.counts
+            assert counts.starts[-1] == len(counts.numbers) == len(counts.counts)
+            assert (counts.starts[:-1] <= counts.starts[1:]).all()
+            assert counts.numbers.max() < counts.terms.size == len(counts.terms.ends)
+            Replica().append(segment)
+            loaded += 1
+    assert 0 < loaded < 1000
