@@ -16,10 +16,10 @@ from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError, StreamidxError
 from streamidx.ingest import loading, reading
-from streamidx.ingest.fields import Skipped
 from streamidx.ingest.folders import Home
-from streamidx.ingest.formats import FORMATS
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers.fields import Skipped
+from streamidx.ingest.readers.formats import FORMATS
 from streamidx.scoring.weighting import Weighting
 from streamidx.store.sources import Reject
 from streamidx.text.analyzer import Analyzer

@@ -18,12 +18,12 @@ from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import loading
-from streamidx.ingest.daemon import Daemon, Plan
+from streamidx.ingest.daemon.outlet import log
+from streamidx.ingest.daemon.runner import Daemon, Plan
+from streamidx.ingest.daemon.watch import SETTLE_SECONDS
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.outlet import log
 from streamidx.ingest.reading import where
-from streamidx.ingest.watch import SETTLE_SECONDS
 from streamidx.store import sources
 from streamidx.web import serve
 

@@ -117,8 +117,8 @@ def text_or_stdin(text: str, encoding: str = "utf-8") -> str:
     """The text itself, or all of standard input for "-"."""
     if text != "-":
         return text
-    from streamidx.ingest.decoding import whole_text
     from streamidx.ingest.options import ReadOptions
+    from streamidx.ingest.readers.decoding import whole_text
 
     try:
         return whole_text(sys.stdin.buffer, ReadOptions(encoding=encoding))

@@ -1,1 +1,1 @@
-"""Files and streams in: readers, watched folders, tailed files and the daemon's loop."""
+"""Files and streams in: reading.py gives their rows, and loading.py writes those to an index."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from streamidx.errors import InputError
-from streamidx.ingest.fields import Skipped
+from streamidx.ingest.readers.fields import Skipped
 
 OnProblem = Callable[[str, InputError], None]
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from streamidx.engine.batch import checked_name
 from streamidx.errors import InputError
-from streamidx.ingest import tables
-from streamidx.ingest.cells import typed
-from streamidx.ingest.csv_records import split_rows
-from streamidx.ingest.fields import Place, Records, folded, listing, one_by_one
 from streamidx.ingest.folders import Home
-from streamidx.ingest.formats import FORMATS, format_of_name, format_of_stream
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import tables
+from streamidx.ingest.readers.cells import typed
+from streamidx.ingest.readers.csv_records import split_rows
+from streamidx.ingest.readers.fields import Place, Records, folded, listing, one_by_one
+from streamidx.ingest.readers.formats import FORMATS, format_of_name, format_of_stream
 from streamidx.ingest.reading import find_inputs, read_rows, where
 
 # What people call each column, likeliest first, without letter case or punctuation.

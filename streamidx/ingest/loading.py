@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.index import Index
-from streamidx.ingest.fields import Skipped
 from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
+from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
 from streamidx.query import stored
 from streamidx.store import sources

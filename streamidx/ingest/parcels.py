@@ -11,8 +11,8 @@ import orjson
 from streamidx.engine.batch import Batch
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
-from streamidx.ingest.fields import Columns, Place, Rows, Skipped
 from streamidx.ingest.numbering import content_key, row_key
+from streamidx.ingest.readers.fields import Columns, Place, Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.store import documents, sources

@@ -14,11 +14,12 @@ import xxhash
 
 from streamidx.engine.batch import Batch
 from streamidx.errors import InputError, missing_extra
-from streamidx.ingest import decoding, folders, typed_records
-from streamidx.ingest.fields import Fields, Place, Records, Rows, Skipped, clean_label, one_by_one
+from streamidx.ingest import folders
 from streamidx.ingest.folders import Home, OnProblem
-from streamidx.ingest.formats import FORMATS, Format, format_of_name, format_of_stream
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding, typed_records
+from streamidx.ingest.readers.fields import Fields, Place, Records, Rows, Skipped, clean_label, one_by_one
+from streamidx.ingest.readers.formats import FORMATS, Format, format_of_name, format_of_stream
 from streamidx.records import Document
 
 STDIN = "-"

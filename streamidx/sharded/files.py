@@ -8,11 +8,11 @@ from itertools import chain
 from typing import Any
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
-from streamidx.ingest.fields import Rows
 from streamidx.ingest.loading import Report
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
+from streamidx.ingest.readers.fields import Rows
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex

@@ -11,9 +11,9 @@ from distributed import Future, get_worker
 
 from streamidx.engine.batch import Batch, batches
 from streamidx.errors import InputError
-from streamidx.ingest import tables
-from streamidx.ingest.fields import Fields
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import tables
+from streamidx.ingest.readers.fields import Fields
 from streamidx.sharded.cluster import Cluster, Shards
 from streamidx.sharded.host import Host, perform
 from streamidx.sharded.routing import Piece, fresh_name, route

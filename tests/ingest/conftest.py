@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from streamidx import Index
+from streamidx.ingest.daemon.outlet import Outlet
 from streamidx.ingest.funnel import Funnel
-from streamidx.ingest.outlet import Outlet
 
 
 @pytest.fixture

@@ -7,12 +7,14 @@ from itertools import count
 
 import pytest
 
-from streamidx.ingest import decoding, loading, streams, tail, trails
+from streamidx.ingest import loading
+from streamidx.ingest.daemon import streams, tail, trails
+from streamidx.ingest.daemon.rotations import Patterns
+from streamidx.ingest.daemon.tail import Tailer
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding
 from streamidx.ingest.reading import find_inputs
-from streamidx.ingest.rotations import Patterns
-from streamidx.ingest.tail import Tailer
 from streamidx.store import sources
 
 

@@ -8,10 +8,11 @@ import pytest
 
 from bench.daemons import wait_until
 from streamidx import InputError
-from streamidx.ingest import events, loading, watch
+from streamidx.ingest import loading
+from streamidx.ingest.daemon import events, watch
+from streamidx.ingest.daemon.rotations import Patterns
+from streamidx.ingest.daemon.watch import Watcher
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.rotations import Patterns
-from streamidx.ingest.watch import Watcher
 from streamidx.store import sources
 
 

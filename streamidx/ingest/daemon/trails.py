@@ -8,10 +8,11 @@ from typing import Any
 
 import xxhash
 
-from streamidx.ingest import folders, streams
+from streamidx.ingest import folders
+from streamidx.ingest.daemon import streams
+from streamidx.ingest.daemon.rotations import Sighting
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel
-from streamidx.ingest.rotations import Sighting
 from streamidx.store.sources import Position
 
 READ_ERRORS = (OSError, EOFError, zlib.error)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from streamidx.errors import InputError, LimitError
-from streamidx.ingest import decoding
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding
 from streamidx.records import MAX_TEXT_BYTES
 
 # A text and its metadata.

@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from streamidx.errors import InputError
-from streamidx.ingest.fields import folded, layout_of
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers.fields import folded, layout_of
 
 # How far down a header may be.
 TOP_ROWS = 50

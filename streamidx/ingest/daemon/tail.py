@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 from streamidx.engine.writer import Transaction
-from streamidx.ingest import streams, trails
+from streamidx.ingest.daemon import streams, trails
+from streamidx.ingest.daemon.outlet import Outlet, log
+from streamidx.ingest.daemon.rotations import Patterns, Sighting
+from streamidx.ingest.daemon.trails import Trail
 from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import consult
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.outlet import Outlet, log
 from streamidx.ingest.parcels import Parcel
-from streamidx.ingest.rotations import Patterns, Sighting
-from streamidx.ingest.trails import Trail
 from streamidx.store import sources
 
 POLL_SECONDS = 0.04

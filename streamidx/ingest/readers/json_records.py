@@ -8,9 +8,9 @@ from typing import IO, Any
 import orjson
 
 from streamidx.errors import InputError
-from streamidx.ingest import decoding
-from streamidx.ingest.fields import Records, Run
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding
+from streamidx.ingest.readers.fields import Records, Run
 
 LineParser = Callable[[list[str], int, ReadOptions], Records]
 

@@ -15,12 +15,12 @@ from filelock import FileLock, Timeout
 from streamidx.engine.writer import Transaction
 from streamidx.errors import BusyError, InputError
 from streamidx.index import Index
-from streamidx.ingest import events, rotations, streams
+from streamidx.ingest.daemon import events, rotations, streams
+from streamidx.ingest.daemon.outlet import Outlet, log
+from streamidx.ingest.daemon.tail import Tailer
+from streamidx.ingest.daemon.watch import SETTLE_SECONDS, Watcher
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.outlet import Outlet, log
-from streamidx.ingest.tail import Tailer
-from streamidx.ingest.watch import SETTLE_SECONDS, Watcher
 from streamidx.store import sources
 
 _EXPIRY_SECONDS = 1.0

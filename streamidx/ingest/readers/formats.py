@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import IO, NamedTuple
 
-from streamidx.ingest import csv_records, documents, json_records, typed_records
-from streamidx.ingest.fields import Records
-from streamidx.ingest.json_records import LineParser
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import csv_records, documents, json_records, typed_records
+from streamidx.ingest.readers.fields import Records
+from streamidx.ingest.readers.json_records import LineParser
 
 
 class Format(NamedTuple):

@@ -9,11 +9,11 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from streamidx.errors import InputError
-from streamidx.ingest import tables
-from streamidx.ingest.cells import typed
-from streamidx.ingest.documents import check_unzipped_size
-from streamidx.ingest.fields import Records, Skipped, layout_of
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import tables
+from streamidx.ingest.readers.cells import typed
+from streamidx.ingest.readers.documents import check_unzipped_size
+from streamidx.ingest.readers.fields import Records, Skipped, layout_of
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

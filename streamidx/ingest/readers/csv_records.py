@@ -8,10 +8,10 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from streamidx.errors import InputError, LimitError
-from streamidx.ingest import decoding, tables
-from streamidx.ingest.cells import is_ambiguous, typed
-from streamidx.ingest.fields import Records, Skipped, layout_of
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding, tables
+from streamidx.ingest.readers.cells import is_ambiguous, typed
+from streamidx.ingest.readers.fields import Records, Skipped, layout_of
 
 _LONGEST_HEADER = 1 << 16
 _MOST_LINES = 4_000_000

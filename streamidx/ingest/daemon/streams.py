@@ -5,13 +5,13 @@ import select
 from collections.abc import Callable
 
 from streamidx.errors import InputError
-from streamidx.ingest import decoding
-from streamidx.ingest.fields import Fields
-from streamidx.ingest.formats import LINE_PARSERS, format_of_name
+from streamidx.ingest.daemon.outlet import Outlet
 from streamidx.ingest.numbering import TAILED, stem
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.outlet import Outlet
 from streamidx.ingest.parcels import MAX_KEPT_BYTES, Parcel
+from streamidx.ingest.readers import decoding
+from streamidx.ingest.readers.fields import Fields
+from streamidx.ingest.readers.formats import LINE_PARSERS, format_of_name
 from streamidx.ingest.reading import STDIN_NAME
 from streamidx.store.sources import Position
 

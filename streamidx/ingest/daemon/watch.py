@@ -10,12 +10,13 @@ import xxhash
 from streamidx.engine.batch import BULK_BYTES
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
-from streamidx.ingest import folders, rotations
-from streamidx.ingest.fields import Skipped
+from streamidx.ingest import folders
+from streamidx.ingest.daemon import rotations
+from streamidx.ingest.daemon.outlet import Outlet, log
 from streamidx.ingest.loading import consult, parcels_of
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.outlet import Outlet, log
 from streamidx.ingest.parcels import Parcel, Receipt, grouped, withdraw
+from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.reading import Input, where
 from streamidx.store import sources
 from streamidx.store.sources import Watched

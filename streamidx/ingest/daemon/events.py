@@ -10,8 +10,8 @@ from collections.abc import Generator
 from contextlib import closing
 
 from streamidx.ingest import folders
-from streamidx.ingest.outlet import log
-from streamidx.ingest.watch import Watcher
+from streamidx.ingest.daemon.outlet import log
+from streamidx.ingest.daemon.watch import Watcher
 
 _TICK_SECONDS = 0.25
 _SHORTEST_PERIOD = 5.0

@@ -1,0 +1,1 @@
+"""Sources that keep changing: watched folders, tailed files and standard input. runner.py runs them."""
