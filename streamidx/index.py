@@ -293,7 +293,7 @@ class Index:
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the last commit to a file, which is an index like any other. Writers can carry on."""
-        from streamidx.query.backup import backup
+        from streamidx.engine.backup import backup
 
         backup(self.reader, path)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamidx.arrays import Array, with_room
-from streamidx.engine.classes import ClassSums
+from streamidx.engine.class_sums import ClassSums
 from streamidx.engine.weights import IdfWeights, Level, TermWeights
 from streamidx.scoring.class_aware import FACTORS
 from streamidx.scoring.weighting import IDF, Weighting

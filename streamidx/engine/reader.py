@@ -10,7 +10,7 @@ import numpy as np
 from streamidx.engine.batch import checked_name
 from streamidx.engine.replica import Replica
 from streamidx.engine.scorer import Scorer
-from streamidx.engine.tokeniser import Tokeniser
+from streamidx.engine.tokeniser_check import TokeniserCheck
 from streamidx.engine.weights import IdfWeights, TermWeights
 from streamidx.engine.workspace import Workspace
 from streamidx.errors import InputError, NotFoundError
@@ -22,7 +22,7 @@ from streamidx.store.scopes import scoped
 from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
-    from streamidx.engine.classes import ClassSums
+    from streamidx.engine.class_sums import ClassSums
 
 Derived = TypeVar("Derived")
 
@@ -45,7 +45,7 @@ class Reader:
         self.store_text = store_text
         # A process that will search once should scan, not build inverted lists.
         self.searches_once = False
-        self._tokeniser = Tokeniser(analyzer, store_text, database.name)
+        self._tokeniser = TokeniserCheck(analyzer, store_text, database.name)
         self._may_be_torn = False
         self._rebuilt = 0
         self._forget()
@@ -157,7 +157,7 @@ class Reader:
 
     def class_sums(self) -> "ClassSums":
         """The sums over the labelled documents, up to date."""
-        from streamidx.engine.classes import ClassSums
+        from streamidx.engine.class_sums import ClassSums
 
         sums = self.derived("classes", None, lambda: ClassSums(self.replica))
         sums.refresh()

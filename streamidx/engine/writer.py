@@ -21,7 +21,7 @@ from streamidx import jit
 from streamidx.arrays import offsets
 from streamidx.engine import merges
 from streamidx.engine.batch import Batch
-from streamidx.engine.tokeniser import Tokeniser
+from streamidx.engine.tokeniser_check import TokeniserCheck
 from streamidx.errors import StorageError, StreamidxError
 from streamidx.records import Tally
 from streamidx.store import blobs, documents, segments
@@ -51,7 +51,7 @@ class Writer:
         self.database = database
         self.analyzer = analyzer
         self.store_text = store_text
-        self.tokeniser = Tokeniser(analyzer, store_text, database.name)
+        self.tokeniser = TokeniserCheck(analyzer, store_text, database.name)
         self._local = threading.local()
 
     @property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.arrays import Array
-from streamidx.engine.classes import ClassSums
+from streamidx.engine.class_sums import ClassSums
 from streamidx.engine.reader import Reader
 from streamidx.scoring.class_aware import FACTORS
 from streamidx.scoring.weighting import IDF, Weighting, weigh

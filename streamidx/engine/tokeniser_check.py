@@ -13,7 +13,7 @@ from streamidx.store import segments
 from streamidx.text.analyzer import Analyzer
 
 
-class Tokeniser:
+class TokeniserCheck:
     """Remembers how far it has checked. Each Reader and Writer has its own, under its own lock."""
 
     def __init__(self, analyzer: Analyzer, store_text: bool, name: str) -> None:
