@@ -127,8 +127,9 @@ class Bm25s:
 
         self.model = bm25s.BM25.load(corpora.cached(f"bm25s-{version('bm25s')}-{corpus}", build))
 
-    def search(self, query: str, k: int = 10) -> tuple:
-        return self.model.retrieve([query.split()], k=k, show_progress=False)
+    def search(self, query: str, k: int = 10) -> tuple[list, list]:
+        positions, scores = self.model.retrieve([query.split()], k=k, show_progress=False)
+        return positions[0].tolist(), scores[0].tolist()
 
 
 def tantivy_folder(corpus: str) -> Path:

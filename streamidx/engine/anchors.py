@@ -36,6 +36,7 @@ LEAST_SHARE = 0.8
 class Bounds(NamedTuple):
     shares: Array  # float64, by row
     least_shares: Array  # float64, by block: the least share of a row that is not loose
+    is_patched: Array  # uint8, by block: 0 while each live row with a term has a share of 1
     loose: Array  # int64: rows
 
 
@@ -45,7 +46,7 @@ class Anchors:
         self._weights = weights
         self._blocks = blocks
         self.by_term = np.zeros(1)
-        self.bounds = Bounds(np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
+        self.bounds = Bounds(np.zeros(1), np.zeros(1), np.zeros(1, np.uint8), np.zeros(1, np.int64))
         self.loose_count = 0
 
     @property
@@ -76,9 +77,9 @@ class Anchors:
         unbounded = (scales == 0) & (rows.alive[first:end] != 0) & (rows.lengths[first:end] != 0)
         elsewhere = self.loose[(self.loose < first) | (self.loose >= end)]
         loose = np.concatenate([elsewhere, first + np.flatnonzero(unbounded)])
-        self.bounds = bounds = Bounds(*map(with_room, self.bounds, (size, block + 1, size)))
+        self.bounds = bounds = Bounds(*map(with_room, self.bounds, (size, block + 1, block + 1, size)))
         bounds.shares[first:end] = scales != 0
-        bounds.least_shares[block] = 1
+        bounds.least_shares[block], bounds.is_patched[block] = 1, unbounded.any()
         bounds.loose[: len(loose)] = loose
         self.loose_count = len(loose)
 
@@ -121,6 +122,7 @@ def _patch(
     if place < 0:
         return loose
     first = block_field(lists, block, ROW)
+    bounds.is_patched[block] = 1
     fall *= (lists.peaks[place] / STEPS) ** 2
     start = column_start(lists, block, place)
     if start >= 0:

@@ -81,7 +81,7 @@ class _Scan(NamedTuple):
     """What stays the same throughout one block."""
 
     lists: Lists
-    shares: Array
+    shares: Array  # empty if all are 1, which saves a cache miss per candidate
     query: Query
     pool: Pool
     goal: Goal
@@ -101,7 +101,8 @@ def scan_block(
     _bound_rest(query, columns, block_field(lists, block, MASS_UNIT))
     masses, usual = lists.columns[masses_start(lists, block) :], block_field(lists, block, USUAL_MASS)
     tightness = math.sqrt(bounds.least_shares[block]) / goal.stretch
-    scan = _Scan(lists, bounds.shares, query, pool, goal, first, columns, masses, usual, tightness)
+    shares = bounds.shares[: first + size if bounds.is_patched[block] else 0]
+    scan = _Scan(lists, shares, query, pool, goal, first, columns, masses, usual, tightness)
 
     if columns and now.best < goal.k:
         now = _walk(scan, found, SHORT_LIST, _WALKED, now)
@@ -216,11 +217,12 @@ def _consider(scan: _Scan, i: int, added: int, now: Progress) -> Progress:
     total = pool.sums[i]
     for at in range(added, scan.columns):
         total += query.units[at] * scan.lists.columns[query.columns[at] + i]
-    if total < now.threshold * scan.tightness or not (
-        goal.allowed[row] and goal.alive[row] and scan.shares[row]
-    ):
+    if total < now.threshold * scan.tightness or not (goal.allowed[row] and goal.alive[row]):
         return now
-    bound = total * goal.stretch / math.sqrt(scan.shares[row])
+    share = scan.shares[row] if len(scan.shares) else 1.0
+    if not share:
+        return now
+    bound = total * goal.stretch / math.sqrt(share)
     if bound < now.threshold:
         return now
     pool.bounds[now.candidates], pool.rows[now.candidates] = bound, row

@@ -10,8 +10,9 @@ from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import Level, weight_of
 from streamidx.jit import inlined
 
-# A longer row has its norm kept, and is searched for a short query's terms instead of read through.
+# A longer row has its norm kept.
 LONG_ROW = 96
+# A long row is searched for up to this many query terms, instead of being read through.
 _FEW_TERMS = 16
 _STRIDE = 64
 _SPLITTER = 2.0**13 + 1
@@ -50,7 +51,7 @@ def term_part(formula: Formula, count: int, length: int) -> float:
 def exact_score(rows: Rows, formula: Formula, pull: Array, terms: Array, norms: Norms, row: int) -> float:
     """`pull` is 0 for all but the query's `terms`."""
     is_long = rows.starts[row + 1] - rows.starts[row] > LONG_ROW
-    if is_long and len(terms) <= _FEW_TERMS:
+    if len(terms) <= (_FEW_TERMS if is_long else _FEW_TERMS // 4):
         score = _dot_by_query_term(rows, formula, pull, terms, row)
     else:
         score = _dot_by_row_term(rows, formula, pull, row)

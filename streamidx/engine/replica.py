@@ -7,6 +7,7 @@ import numpy as np
 
 from streamidx import jit
 from streamidx.arrays import Array, offsets, ranges, with_room
+from streamidx.engine.ids import Ids
 from streamidx.engine.rows import BIG, Rows, append_rows
 from streamidx.store import blobs, segments
 from streamidx.text.vocabulary import Vocabulary
@@ -44,6 +45,7 @@ class Replica:
         self.vocabulary = Vocabulary()
         self.df = np.zeros(1, np.int64)
         self.seqs = np.zeros(1, np.int64)
+        self.ids = Ids()
         self.labels: dict[str | None, int] = {None: 0}
         self.label_codes = np.zeros(1, np.int32)
         types = (np.int64, np.uint32, np.uint8, np.int64, np.int64, np.uint32, np.uint8)
@@ -53,8 +55,6 @@ class Replica:
         self._shifted = np.zeros(1, np.int64)  # the terms of the latest shifts
         self._shifts = self._forgotten_shifts = 0
         self._arrivals = 0
-        self._ids = bytearray()
-        self._id_starts = np.zeros(1, np.int64)
         self._reserve(0, 0)
 
     @property
@@ -113,10 +113,6 @@ class Replica:
     def live_rows(self) -> Array:
         return np.flatnonzero(self.rows.alive[: self.size])
 
-    def ids(self, rows: Array) -> list[str]:
-        ids, starts = self._ids, self._id_starts.data
-        return [ids[starts[row] : starts[row + 1] - 1].decode() for row in rows.tolist()]
-
     def read(self, rows: Array) -> Entries:
         starts, ends = self.rows.starts[rows], self.rows.starts[rows + 1]
         entries = ranges(starts, ends)
@@ -158,7 +154,6 @@ class Replica:
         )
         self.seqs = with_room(self.seqs, size)
         self.label_codes = with_room(self.label_codes, size)
-        self._id_starts = with_room(self._id_starts, size)
 
     def append(self, segment: blobs.Segment) -> None:
         """Add documents that arrived after all those here."""
@@ -183,9 +178,7 @@ class Replica:
             )
         self.rows.alive[first:end] = 1
         self.seqs[first:end] = segment.seqs
-        id_ends = np.flatnonzero(np.frombuffer(segment.ids, np.uint8) == 0)
-        self._id_starts[first + 1 : end + 1] = id_ends + (len(self._ids) + 1)
-        self._ids += segment.ids
+        self.ids.extend(segment.ids)
         if segment.labels:
             codes = self.labels
             self.label_codes[first:end] = [codes.setdefault(label, len(codes)) for label in segment.labels]

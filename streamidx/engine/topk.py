@@ -169,9 +169,14 @@ def _top(task: _Task, floor: float) -> int:
 def _rescore_candidates(task: _Task, now: Progress, size: int, floor: float) -> int:
     """Score the k highest bounds first, so that few of the others still reach the k-th score."""
     pool = task.work.pool
+    likely = 0
+    for i in range(now.candidates):
+        bound = pool.bounds[likely] = pool.bounds[i]
+        pool.rows[likely] = pool.rows[i]
+        likely += bound >= now.threshold
     kth_bound = pool.best_bounds[0] if now.best == task.k else 0.0
     for turn in range(2):
-        for i in range(now.candidates):
+        for i in range(likely):
             bound = pool.bounds[i]
             if (bound < kth_bound) == turn and bound >= (task.scores[0] if size == task.k else floor):
                 size = _rescore(task, pool.rows[i], size, floor)
