@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from streamidx.errors import InputError
+from streamidx.checks import whole_number
 
 Result = TypeVar("Result")
 
@@ -14,9 +14,7 @@ Result = TypeVar("Result")
 def thread_count(asked: int | None) -> int:
     if asked is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(asked, int) or asked < 1:
-        raise InputError(f"threads must be a whole number from 1, not {asked!r}")
-    return asked
+    return whole_number("threads", asked, 1)
 
 
 def map_on_threads(job: Callable[[int, int], Result], jobs: int, threads: int) -> list[Result]:

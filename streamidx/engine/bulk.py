@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from numbers import Integral
 from typing import Any
 
+from streamidx.checks import whole_number
 from streamidx.engine import merges
 from streamidx.engine.batch import batches
 from streamidx.engine.writer import Writer
@@ -15,8 +15,8 @@ from streamidx.store.documents import microseconds
 
 
 def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, progress: bool) -> int:
-    if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 1):
-        raise InputError(f"batch_size must be a whole number from 1, not {batch_size!r}")
+    if batch_size is not None:
+        batch_size = whole_number("batch_size", batch_size, 1)
     groups = batches(records, batch_size, progress)
     count = 0
     try:
@@ -44,10 +44,8 @@ def delete_where(writer: Writer, where: Any) -> int:
 def expire(writer: Writer, older_than: timedelta | datetime | None, keep_last: int | None) -> int:
     if older_than is None and keep_last is None:
         raise InputError("expire needs older_than or keep_last")
-    if keep_last is not None and (
-        isinstance(keep_last, bool) or not isinstance(keep_last, Integral) or keep_last < 0
-    ):
-        raise InputError(f"keep_last must be a whole number from 0, not {keep_last!r}")
+    if keep_last is not None:
+        keep_last = whole_number("keep_last", keep_last)
     before = None
     if isinstance(older_than, timedelta) and older_than >= timedelta(0):
         before = max(microseconds(datetime.now(UTC)) - older_than // timedelta(microseconds=1), -sys.maxsize)
@@ -58,7 +56,7 @@ def expire(writer: Writer, older_than: timedelta | datetime | None, keep_last: i
             f"older_than must be a timedelta from 0 or a datetime with a zone, not {older_than!r}"
         )
     with writer.transaction() as transaction:
-        return transaction.expire(before, None if keep_last is None else int(keep_last))
+        return transaction.expire(before, keep_last)
 
 
 def compact(writer: Writer) -> None:

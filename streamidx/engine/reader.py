@@ -14,7 +14,7 @@ from streamidx.engine.tokeniser_check import TokeniserCheck
 from streamidx.engine.weights import IdfWeights, TermWeights
 from streamidx.engine.workspace import Workspace
 from streamidx.errors import InputError, NotFoundError
-from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting
+from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting, checked_weighting
 from streamidx.store import blobs, documents, schema, segments
 from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
@@ -139,9 +139,7 @@ class Reader:
         return value
 
     def chosen(self, weighting: Weighting | None) -> Weighting:
-        if weighting is not None and not isinstance(weighting, Weighting):
-            raise InputError(f"weighting must be a Weighting, not {type(weighting).__name__}")
-        return weighting or self.weighting
+        return self.weighting if weighting is None else checked_weighting(weighting)
 
     def scorer(self, weighting: Weighting | None) -> Scorer:
         """The cosine scorer of a weighting, up to date, or BM25's for None."""

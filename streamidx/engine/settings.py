@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from streamidx.errors import CorruptionError, InputError
-from streamidx.scoring.weighting import Weighting
+from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.text.analyzer import Analyzer
 
 
@@ -19,12 +19,10 @@ class Asked:
     def __init__(
         self, analyzer: Analyzer | str | None, weighting: Weighting | None, store_text: bool | None
     ) -> None:
-        if weighting is not None and not isinstance(weighting, Weighting):
-            raise InputError(f"weighting must be a Weighting, not {type(weighting).__name__}")
+        self.weighting = None if weighting is None else checked_weighting(weighting)
         if store_text not in (None, True, False):
             raise InputError(f"store_text must be True or False, not {store_text!r}")
         self.analyzer = None if analyzer is None else Analyzer.of(analyzer)
-        self.weighting = weighting
         self.store_text = store_text
 
     def for_new_file(self) -> dict[str, Any]:

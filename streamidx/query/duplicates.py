@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from streamidx import jit
 from streamidx.arrays import Array
+from streamidx.checks import checked_list
 from streamidx.engine import allpairs
 from streamidx.engine.allpairs import BUCKETS, Heads, Lists, Space, Vectors
 from streamidx.engine.reader import Reader
@@ -45,7 +45,7 @@ def duplicates(
 ) -> list[Pair]:
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
         raise InputError(f"threshold must be a number above 0 and at most 1, not {threshold!r}")
-    workers, names = thread_count(threads), None if ids is None else _listed(ids)
+    workers, names = thread_count(threads), None if ids is None else checked_list("ids", ids, "ids")
     with reader.snapshot(sql=names is not None):
         replica, weighting = reader.replica, reader.chosen(weighting)
         rows = None if names is None else {reader.row_of(id) for id in names}
@@ -74,12 +74,6 @@ def groups(pairs: Iterable[Pair]) -> list[list[str]]:
     for id, group in group_of.items():
         members.setdefault(group[0], []).append(id)
     return sorted(members.values(), key=len, reverse=True)
-
-
-def _listed(ids: Any) -> list[str | int]:
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-        raise InputError(f"ids must be a list of ids, not {type(ids).__name__}")
-    return list(ids)
 
 
 def _search_each(reader: Reader, rows: set[int], threshold: float, weighting: Weighting) -> list[Found]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Protocol
 
+from streamidx.checks import whole_number
 from streamidx.engine.batch import checked_name
 from streamidx.errors import InputError
-from streamidx.query.options import whole_number
 from streamidx.records import Hit
 
 NDCG_RANKS = 10

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from streamidx.checks import whole_number
 from streamidx.errors import InputError
 from streamidx.scoring.weighting import Weighting
 
@@ -49,24 +50,6 @@ class Options:
     @property
     def needs_sql(self) -> bool:
         return bool(self.include or self.require or self.exclude) or self.where is not None
-
-
-def whole_number(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
-        raise InputError(f"{name} must be a whole number from 0, not {value!r}")
-    return int(value)
-
-
-def checked_text(name: str, text: Any) -> str:
-    if not isinstance(text, str):
-        raise InputError(f"{name} must be a string, not {type(text).__name__}")
-    return text
-
-
-def checked_texts(name: str, texts: Any) -> list[str]:
-    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
-        raise InputError(f"{name} must be a list of strings, not {type(texts).__name__}")
-    return [checked_text(f"each of {name}", text) for text in texts]
 
 
 def _strings(name: str, given: Any) -> tuple[str, ...]:

@@ -6,9 +6,10 @@ from itertools import accumulate, chain, pairwise
 import numpy as np
 
 from streamidx.arrays import Array
+from streamidx.checks import checked_text, checked_texts
 from streamidx.engine.reader import Reader
 from streamidx.engine.topk import Found
-from streamidx.query.options import Options, checked_text, checked_texts
+from streamidx.query.options import Options
 from streamidx.query.plan import Plan
 from streamidx.query.shortlist import Shortlist, can_shortlist
 from streamidx.records import Hit

@@ -94,8 +94,7 @@ class Features:
     @cached_property
     def _counts(self) -> Array:
         """By term: whether it is within the df limits and `max_features`."""
-        low, high = self.weighting.df_range(self.documents)
-        counts = (self.df >= low) & (self.df <= high)
+        counts = self.weighting.admits(self.documents, self.df)
         if self.max_features and np.count_nonzero(counts) > self.max_features:
             ids = self._sorted(np.flatnonzero(counts))
             totals = self.df if self.weighting.tf == "binary" else self.totals

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamidx.arrays import Array
+from streamidx.checks import checked_text, checked_texts, whole_number
 from streamidx.engine.exact import term_part
 from streamidx.engine.reader import Reader
 from streamidx.engine.replica import Entries
 from streamidx.errors import InputError
-from streamidx.query.options import Options, checked_text, checked_texts, whole_number
+from streamidx.query.options import Options
 from streamidx.records import Explanation, TermShare
 from streamidx.scoring.weighting import Weighting, weigh
 from streamidx.text.counts import Counts, Terms
@@ -126,12 +127,10 @@ def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[Array, list
 
 def _sorted_ids(reader: Reader, weighting: Weighting) -> Array:
     replica = reader.replica
-    low, high = weighting.df_range(replica.documents)
     # Terms keep their ids, so the order holds until a new one arrives.
     terms = replica.vocabulary.terms
     ids = reader.derived("sorted terms", terms.size, lambda: sorted_order(terms))
-    df = replica.df[ids]
-    return ids[(df >= low) & (df <= high)]
+    return ids[weighting.admits(replica.documents, replica.df[ids])]
 
 
 def sorted_order(terms: Terms) -> Array:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamidx.arrays import Array
+from streamidx.checks import check_choice, is_whole
 from streamidx.errors import InputError
 
 # Of a count. `relative` also divides by the document's length, which no cosine can see.
@@ -69,9 +70,7 @@ class Weighting:
 
     def __post_init__(self) -> None:
         for name, choices in (("tf", TF), ("idf", IDF), ("norm", NORMS)):
-            if getattr(self, name) not in list(choices):
-                known = ", ".join(map(repr, choices))
-                raise InputError(f"unknown {name} {getattr(self, name)!r}: choose from {known}")
+            check_choice(name, getattr(self, name), choices)
         for name in ("min_df", "max_df"):
             object.__setattr__(self, name, _df_limit(name, getattr(self, name)))
         shares = isinstance(self.min_df, float), isinstance(self.max_df, float)
@@ -91,12 +90,22 @@ class Weighting:
         unlimited = self._are_shares[1] and self.max_df == 1
         return max(1, math.ceil(low)), math.inf if unlimited else math.floor(high)
 
+    def admits(self, documents: int, df: Array) -> Array:
+        """For each df, whether it is within `df_range`."""
+        low, high = self.df_range(documents)
+        return (df >= low) & (df <= high)
+
+
+def checked_weighting(weighting: Any) -> Weighting:
+    if not isinstance(weighting, Weighting):
+        raise InputError(f"weighting must be a Weighting, not {type(weighting).__name__}")
+    return weighting
+
 
 def _df_limit(name: str, value: Any) -> float:
-    if isinstance(value, Integral):
-        if not isinstance(value, bool) and 1 <= int(value) < 2**63:
-            return int(value)
-    elif isinstance(value, Real) and 0 <= float(value) <= 1:
+    if is_whole(value, 1, 2**63 - 1):
+        return int(value)
+    if isinstance(value, Real) and not isinstance(value, Integral) and 0 <= float(value) <= 1:
         return float(value)
     raise InputError(f"{name} must be a count from 1 (int) or a share from 0.0 to 1.0 (float), not {value!r}")
 

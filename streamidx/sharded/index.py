@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 from distributed import Client
 
+from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.engine.batch import Batch, checked_name, is_name
 from streamidx.engine.settings import Asked
 from streamidx.errors import InputError
 from streamidx.index import Id, Where
-from streamidx.query.options import Options, checked_text, checked_texts
+from streamidx.query.options import Options
 from streamidx.query.stored import Stats
 from streamidx.records import Document, Explanation, Hit
-from streamidx.scoring.weighting import CLASS_AWARE, Weighting
+from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
 from streamidx.sharded import ranking, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
@@ -53,16 +53,13 @@ class ShardedIndex:
         store_text: bool | None = None,
         timeout: float = 120,
     ) -> None:
-        if not isinstance(directory, str | os.PathLike) or not (path := os.fspath(directory)) or "\0" in path:
+        if not is_path(directory):
             raise InputError(f"directory must name a folder, not {directory!r}")
         if shards is not None:
-            if isinstance(shards, bool) or not isinstance(shards, Integral) or not 1 <= shards <= MOST_SHARDS:
-                raise InputError(f"shards must be a whole number from 1 to {MOST_SHARDS:,}, not {shards!r}")
-            shards = int(shards)
-        if not isinstance(timeout, int | float) or not timeout >= 0:
-            raise InputError(f"timeout must be a number of seconds, not {timeout!r}")
+            shards = whole_number("shards", shards, 1, MOST_SHARDS)
+        check_timeout(timeout)
         asked = Asked(analyzer, weighting and _plain(weighting), store_text)
-        self.directory = os.path.abspath(path)
+        self.directory = os.path.abspath(directory)
         transport = Transport(client, self.directory, timeout)
         try:
             self.cluster = Cluster(transport, asked, shards)
@@ -233,9 +230,7 @@ class ShardedIndex:
 
 
 def _plain(weighting: Weighting) -> Weighting:
-    if not isinstance(weighting, Weighting):
-        raise InputError(f"weighting must be a Weighting, not {type(weighting).__name__}")
-    if weighting.idf in CLASS_AWARE:
+    if checked_weighting(weighting).idf in CLASS_AWARE:
         raise InputError(
             f"a sharded index has no idf={weighting.idf!r}: shards do not exchange counts by class"
         )

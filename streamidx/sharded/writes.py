@@ -11,9 +11,9 @@ from typing import Any
 import dask
 from tqdm import tqdm
 
+from streamidx.checks import whole_number
 from streamidx.engine.batch import Batch, batches
 from streamidx.errors import InputError, StreamidxError
-from streamidx.query.options import whole_number
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.partitions import add_partitions
 from streamidx.sharded.routing import fresh_name, route, shard_of
@@ -31,8 +31,8 @@ def put(cluster: Cluster, batch: Batch) -> int:
 
 
 def add_many(cluster: Cluster, documents: Iterable[Any], batch_size: int | None, progress: bool) -> int:
-    if batch_size is not None and not whole_number("batch_size", batch_size):
-        raise InputError("batch_size must be a whole number from 1, not 0")
+    if batch_size is not None:
+        batch_size = whole_number("batch_size", batch_size, 1)
     if not dask.is_dask_collection(documents):
         commits = (put(cluster, batch) for batch in batches(documents, batch_size))
     elif batch_size is None:

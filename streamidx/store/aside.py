@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from streamidx.checks import is_path
 from streamidx.errors import InputError, StorageError
 from streamidx.store.database import Database
 
@@ -17,7 +18,7 @@ _COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")
 @contextmanager
 def written_aside(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
     """A new path to write, which replaces `path` durably if the body ends well. Never the index's own."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+    if not is_path(path):
         raise InputError(f"expected the path of a file to write, not {path!r}")
     name, target = os.fspath(path), os.path.realpath(path)
     try:

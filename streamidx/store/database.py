@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from streamidx.checks import check_timeout, is_path
 from streamidx.errors import BusyError, InputError, StorageError, StreamidxError
 from streamidx.store import schema
 from streamidx.store.connection import PAGE_BYTES, SQL_ERRORS, Connection, code_of, size_of, translate
@@ -30,10 +31,9 @@ class Database:
     def __init__(
         self, path: str | os.PathLike[str], settings: NewSettings, *, readonly: bool, timeout: float
     ) -> None:
-        if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        if not is_path(path):
             raise InputError(f"the path of an index must name a file, not {path!r}")
-        if not isinstance(timeout, int | float) or not timeout >= 0:
-            raise InputError(f"timeout must be a number of seconds, not {timeout!r}")
+        check_timeout(timeout)
         self.name = path = os.fspath(path)
         self.readonly = readonly
         self.in_memory = path == MEMORY

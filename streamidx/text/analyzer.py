@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from streamidx.arrays import Array
+from streamidx.checks import checked_text
 from streamidx.errors import InputError
 from streamidx.text.counts import Counts
 from streamidx.text.pipeline import Pipeline
@@ -91,7 +92,7 @@ class Analyzer:
         return self._settings.min_length
 
     def __call__(self, text: str) -> list[str]:
-        return tokens_of(self.stream([_text(text)]))
+        return tokens_of(self.stream([checked_text("a text", text)]))
 
     def stream(self, texts: Sequence[str]) -> Array:
         """Writable uint8: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
@@ -102,23 +103,23 @@ class Analyzer:
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
         """Each token, with the start and end in `text` of the word or words that it comes from."""
-        return self._pipeline.spans(_text(text))
+        return self._pipeline.spans(checked_text("a text", text))
 
     def has_phrase(self, text: str, phrase: str) -> bool:
         """Whether the phrase's words, stop words and short ones included, follow one another in the text."""
-        pipeline = self._pipeline_for(_text(phrase))
+        pipeline = self._pipeline_for(checked_text("a text", phrase))
         wanted = pipeline.sequence(phrase)
-        return len(wanted) > 1 and wanted in pipeline.sequence(_text(text))
+        return len(wanted) > 1 and wanted in pipeline.sequence(checked_text("a text", text))
 
     def phrase_terms(self, phrase: str) -> list[str]:
         """Terms that every text with the phrase has. There may be none."""
-        if self._pipeline_for(_text(phrase)) is not self._pipeline:
+        if self._pipeline_for(checked_text("a text", phrase)) is not self._pipeline:
             return []
         return list(dict.fromkeys(self(phrase)))
 
     def is_word(self, phrase: str) -> bool:
         """Whether having the `phrase_terms` is the same as having the phrase."""
-        return self._pipeline.is_word(_text(phrase))
+        return self._pipeline.is_word(checked_text("a text", phrase))
 
     def _pipeline_for(self, phrase: str) -> Pipeline:
         usual, literal = self._pipeline, self._phrase_pipeline
@@ -152,12 +153,6 @@ class Analyzer:
             options["ngram_range"] = self.ngram_range
         shown = [f"{key}={_abridged(value)}" for key, value in options.items()]
         return f"Analyzer({', '.join([repr(self.name), *shown])})"
-
-
-def _text(text: Any) -> str:
-    if not isinstance(text, str):
-        raise InputError(f"a text must be a string, not {type(text).__name__}")
-    return text
 
 
 def _abridged(value: Any) -> str:

@@ -1,9 +1,9 @@
 """An analyzer's options: checked, with defaults filled in, and in one canonical form."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Integral
 from typing import Any, NamedTuple
 
+from streamidx.checks import is_whole, whole_number
 from streamidx.errors import InputError
 from streamidx.text.recipes import RECIPES, Recipe
 
@@ -34,8 +34,6 @@ def checked(
         raise InputError(f"unknown analyzer {name!r}: choose from {', '.join(RECIPES)}")
     if not isinstance(strip_accents, bool):
         raise InputError(f"strip_accents must be True or False, not {strip_accents!r}")
-    if not _is_count(min_length, MAX_MIN_LENGTH):
-        raise InputError(f"min_length must be a whole number from 1 to {MAX_MIN_LENGTH}, not {min_length!r}")
     recipe = RECIPES[name]
     return Settings(
         name,
@@ -44,17 +42,13 @@ def checked(
         _stemmer(recipe.stemmer if stemmer is None else stemmer),
         () if synonyms is None else tuple(sorted(set(_synonyms(synonyms)))),
         strip_accents,
-        int(min_length),
+        whole_number("min_length", min_length, 1, MAX_MIN_LENGTH),
     )
-
-
-def _is_count(value: Any, most: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and 1 <= int(value) <= most
 
 
 def _ngram_range(pair: Any) -> tuple[int, int]:
     match pair:
-        case (low, high) if _is_count(high, MAX_NGRAM) and _is_count(low, high):
+        case (low, high) if is_whole(high, 1, MAX_NGRAM) and is_whole(low, 1, high):
             return int(low), int(high)
     raise InputError(f"ngram_range must be (low, high) with 1 <= low <= high <= {MAX_NGRAM}, not {pair!r}")
 

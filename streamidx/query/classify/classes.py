@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from streamidx.checks import check_choice, whole_number
 from streamidx.engine.batch import checked_name
 from streamidx.engine.reader import Reader
-from streamidx.errors import InputError, NotFoundError
-from streamidx.query.options import whole_number
+from streamidx.errors import NotFoundError
 from streamidx.query.vectors import term_strings
 from streamidx.records import SCHEMES
 from streamidx.scoring.class_aware import class_tfidf, distribution
@@ -21,8 +21,7 @@ def labels(reader: Reader) -> dict[str, int]:
 
 
 def class_terms(reader: Reader, label: str | int, k: int, scheme: str) -> list[tuple[str, float]]:
-    if scheme not in SCHEMES:
-        raise InputError(f"unknown scheme {scheme!r}: choose from {', '.join(map(repr, SCHEMES))}")
+    check_choice("scheme", scheme, SCHEMES)
     label, k = checked_name("label", label), whole_number("k", k)
     with reader.snapshot(sql=False):
         sums, replica = reader.class_sums(), reader.replica

@@ -52,8 +52,7 @@ class WeightedFeatures(Features):
         self.version = sums.version
         self._weighting = weighting
         df = sums.df[: len(sums.replica.vocabulary)]
-        low, high = weighting.df_range(sums.documents)
-        terms = np.flatnonzero((df >= low) & (df <= high))
+        terms = np.flatnonzero(weighting.admits(sums.documents, df))
         self.vocabulary_size = len(terms)
         # The spare place at the end is for unknown terms, and for those that arrive later without a label.
         self._idf = np.zeros(len(df) + 1)

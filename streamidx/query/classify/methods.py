@@ -6,11 +6,11 @@ from itertools import repeat
 import numpy as np
 
 from streamidx.arrays import Array, offsets
+from streamidx.checks import check_choice, checked_text, checked_texts
 from streamidx.engine.reader import Reader
 from streamidx.errors import InputError
 from streamidx.query.classify import features, linear, neighbours
 from streamidx.query.classify.results import Classification, Opinion, Verdicts
-from streamidx.query.options import checked_text, checked_texts
 from streamidx.records import METHODS
 from streamidx.scoring.weighting import Weighting
 from streamidx.text.counts import Counts
@@ -34,9 +34,8 @@ def classify(reader: Reader, text: str, method: str, weighting: Weighting | None
 def classify_many(
     reader: Reader, texts: Iterable[str], method: str, weighting: Weighting | None
 ) -> list[Classification]:
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}: choose from {', '.join(map(repr, METHODS))}")
-    reader.chosen(weighting)
+    check_choice("method", method, METHODS)
+    reader.chosen(weighting)  # Refuses a bad one, also where no document has a label.
     strings = checked_texts("texts", texts)
     with reader.snapshot(sql=False):
         labels = reader.class_sums().labels
