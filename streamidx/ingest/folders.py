@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from streamidx.errors import InputError
 from streamidx.ingest.readers.fields import Skipped
+from streamidx.store.connection import files_of
 
 OnProblem = Callable[[str, InputError], None]
 
@@ -15,7 +16,6 @@ OnProblem = Callable[[str, InputError], None]
 PASSING = ("temporary", "no longer there")
 
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
-_INDEX_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", "~")
 
 
@@ -28,7 +28,7 @@ class Home:
     def __init__(self, index_path: str | None = None) -> None:
         path = os.path.realpath(index_path) if index_path else None
         self._folder = os.path.join(os.path.dirname(path) if path else os.getcwd(), "")
-        self.own_paths = frozenset(path + suffix for suffix in _INDEX_SUFFIXES) if path else frozenset()
+        self.own_paths = frozenset(files_of(path) if path else ())
 
     def name(self, path: str) -> str:
         """The same whatever the current folder, and after moving the index together with its files."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
@@ -26,10 +27,14 @@ def consult(index: Index, query: Callable[[sqlite3.Connection], Found]) -> Found
     return stored.on_long_snapshot(index.reader, query)
 
 
+def earlier_in(index: Index, source: str) -> Earlier:
+    return consult(index, partial(Earlier, source=source, marks=NUMBERED + TAILED))
+
+
 def parcels_of(
-    index: Index,
     input: Input,
     options: ReadOptions,
+    earlier_of: Callable[[str], Earlier],
     *,
     seen_before: bool,
     most: int = BULK_DOCUMENTS,
@@ -45,7 +50,7 @@ def parcels_of(
         parcel.closes = not parcel.fill(rows, most, BULK_BYTES)
         any_bad |= bool(parcel.bad)
         if input.name != STDIN_NAME and None in parcel.batch.ids:
-            earlier = earlier or consult(index, partial(Earlier, source=input.name, marks=NUMBERED + TAILED))
+            earlier = earlier or earlier_of(input.name)
             earlier.name_rows(parcel.batch)
         if seen_before:
             present.update(parcel.batch.ids)
@@ -93,11 +98,10 @@ def load(
     on_bytes: Callable[[int], object] | None = None,
 ) -> None:
     """Add every input. `report` is filled as commits return, so it is right after an error too."""
-    known = consult(index, sources.names)
-    parcels = (
-        parcel
+    known, earlier_of = consult(index, sources.names), partial(earlier_in, index)
+    parcels = chain.from_iterable(
+        parcels_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
         for input in inputs
-        for parcel in parcels_of(index, input, options, seen_before=input.name in known, on_bytes=on_bytes)
     )
     for group in grouped(parcels, BULK_DOCUMENTS, BULK_BYTES):
         with index.writer.transaction() as transaction, transaction.changing():

@@ -47,6 +47,12 @@ class Earlier:
                     self._last = max(self._last, int(number))
                 self._ids.setdefault(content_key(content, metadata, label), []).append(id)
 
+    def absorb(self, other: "Earlier") -> None:
+        """Take in the same source's documents from another shard. Those here are claimed first."""
+        self._last = max(self._last, other._last)
+        for key, ids in other._ids.items():
+            self._ids[key] = ids + self._ids.get(key, [])
+
     def claim(self, batch: Batch) -> dict[int, str]:
         """For the rows without ids that were seen before, the ids they had."""
         claimed = {}

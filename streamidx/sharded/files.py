@@ -1,6 +1,5 @@
 """`streamidx add` on shards. An id has one shard, so each applies the rules of ingest/parcels.py alone."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,12 +7,11 @@ from itertools import chain
 from typing import Any
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
-from streamidx.ingest.loading import Report
+from streamidx.ingest.loading import Report, parcels_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
-from streamidx.ingest.readers.fields import Rows
-from streamidx.ingest.reading import STDIN_NAME, Input, read_rows
+from streamidx.ingest.reading import Input
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
 from streamidx.sharded.routing import Piece, fresh_name, route, shard_of
@@ -35,8 +33,9 @@ def load(
     """As `ingest.loading.load`, whose `replace` and `prune` are the rules. Files are read on the client."""
     cluster = index.cluster
     known = set[str]().union(*_consult(cluster, sources.names))
+    earlier_of = partial(_earlier_in, cluster)
     parcels = chain.from_iterable(
-        _parcels(cluster, input.name, read_rows(input, options, on_bytes), input.name in known)
+        parcels_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
         for input in inputs
     )
     for group in grouped(parcels, BULK_DOCUMENTS, BULK_BYTES):
@@ -53,30 +52,12 @@ def _consult(cluster: Cluster, query: Callable[[Any], Any]) -> list[Any]:
         return shards.each(partial(Shard.consult, query=query))
 
 
-def _parcels(cluster: Cluster, source: str, rows: Rows, seen_before: bool) -> Iterator[Parcel]:
-    earlier: list[Earlier] = []
-    present, any_bad, parcel = set[str](), False, Parcel(source, opens=True)
-    while True:
-        is_last, batch = not parcel.fill(rows, BULK_DOCUMENTS, BULK_BYTES), parcel.batch
-        if source != STDIN_NAME and None in batch.ids:
-            earlier = earlier or _consult(cluster, partial(Earlier, source=source, marks=NUMBERED))
-            _name_rows(earlier, batch)
-        present.update(batch.ids if seen_before else ())
-        any_bad = any_bad or bool(parcel.bad)
-        if is_last:
-            is_known = seen_before and not parcel.failed and (present or not any_bad)
-            yield dataclasses.replace(parcel, closes=True, present=present if is_known else None)
-            return
-        yield parcel
-        parcel = Parcel(source)
-
-
-def _name_rows(by_shard: list[Earlier], batch: Batch) -> None:
+def _earlier_in(cluster: Cluster, source: str) -> Earlier:
     """A row takes its old id from whichever shard has it. New ones count on from the highest of all."""
-    for earlier in by_shard:
-        for row, id in earlier.claim(batch).items():
-            batch.ids[row] = id
-    max(by_shard, key=lambda earlier: earlier._last).name_rows(batch)
+    earlier, *others = _consult(cluster, partial(Earlier, source=source, marks=NUMBERED))
+    for other in others:
+        earlier.absorb(other)
+    return earlier
 
 
 def _commit(

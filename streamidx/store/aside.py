@@ -10,9 +10,8 @@ from pathlib import Path
 
 from streamidx.checks import is_path
 from streamidx.errors import InputError, StorageError
+from streamidx.store.connection import files_of
 from streamidx.store.database import Database
-
-_COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def application_id(path: str | os.PathLike[str]) -> int | None:
 
 def _check_replaceable(name: str, target: str, database: Database) -> None:
     exists = os.path.exists(name)
-    for own in (database.path + suffix for suffix in _COMPANIONS):
+    for own in files_of(database.path):
         if target == own or (exists and os.path.exists(own) and os.path.samefile(own, name)):
             raise InputError(f"{name} is the index itself, or one of its files: choose another name")
     if (exists and not os.path.isfile(name)) or name.endswith(("/", os.sep)):

@@ -81,6 +81,11 @@ def uri_of(path: str, options: str) -> str:
     return f"{Path(path).as_uri()}?{options}"
 
 
+def files_of(path: str) -> list[str]:
+    """An index's file and all that may lie beside it: SQLite's, the write lock's and the daemon's."""
+    return [path + suffix for suffix in ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")]
+
+
 def identity(path: str) -> tuple[int, int] | None:
     """What tells a file from one that has taken its name; None if there is none."""
     try:

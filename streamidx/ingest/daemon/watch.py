@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import xxhash
@@ -13,7 +14,7 @@ from streamidx.errors import InputError
 from streamidx.ingest import folders
 from streamidx.ingest.daemon import rotations
 from streamidx.ingest.daemon.outlet import Outlet, log
-from streamidx.ingest.loading import consult, parcels_of
+from streamidx.ingest.loading import consult, earlier_in, parcels_of
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel, Receipt, grouped, withdraw
 from streamidx.ingest.readers.fields import Skipped
@@ -209,6 +210,7 @@ class Watcher:
         return removed
 
     def _parcels(self, changes: dict[str, _Change], states: dict[str, Watched]) -> Iterator[Parcel]:
+        earlier_of = partial(earlier_in, self._outlet.index)
         for name, change in changes.items():
             del self._changes[name]
             if not (status := self._unchanged(name, change)):
@@ -218,7 +220,7 @@ class Watcher:
             input = Input(name, change.path, scanned=True)
             seen_before = name in self._known or name in self._added
             for parcel in parcels_of(
-                self._outlet.index, input, self._options, seen_before=seen_before, most=_ROWS_PER_COMMIT
+                input, self._options, earlier_of, seen_before=seen_before, most=_ROWS_PER_COMMIT
             ):
                 # What was read from a file that changed meanwhile may be half of it.
                 if not self._unchanged(name, change):
