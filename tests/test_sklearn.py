@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from streamidx import Analyzer, Index, InputError, jit
 from streamidx.errors import LimitError
 from streamidx.sklearn import StreamingTfidfVectorizer as Vectorizer
-from streamidx.text import sklearn_tokens
+from streamidx.sklearn import tokens as sklearn_tokens
 from tests.oracle import zipf_texts
 
 ODD = [

@@ -14,11 +14,11 @@ from streamidx.arrays import Array
 from streamidx.engine.batch import batches
 from streamidx.errors import InputError, StreamidxError, missing_extra
 from streamidx.index import Index
-from streamidx.query import vectorizer_file
-from streamidx.query.vectorizer import Features
 from streamidx.scoring.weighting import Weighting
+from streamidx.sklearn import feature_file
+from streamidx.sklearn.features import Features
+from streamidx.sklearn.tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer
 from streamidx.text.counts import Counts
-from streamidx.text.sklearn_tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer
 
 try:
     from sklearn import exceptions
@@ -119,7 +119,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             raise NotFittedError("this StreamingTfidfVectorizer is not fitted yet: call fit or partial_fit")
         features = self._draft(afresh=True)
         with self._open(features, readonly=True) as index:
-            vectorizer_file.catch_up(features, index.reader)
+            feature_file.catch_up(features, index.reader)
         if not features.documents:
             raise NotFittedError(f"{self.path} has no documents yet: call fit or partial_fit")
         if len(features.place()):
@@ -144,13 +144,13 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             features.place()
             return self._keep(features)
         with self._open(features, readonly=False) as index, index.writer.transaction() as transaction:
-            vectorizer_file.catch_up(features, index.reader)
+            feature_file.catch_up(features, index.reader)
             if afresh and features.documents:
                 self._check_holds_just(index, texts(learning=False))
             else:
                 for batch in batches(texts(), None):
                     transaction.put(batch)
-            vectorizer_file.save(features, transaction)
+            feature_file.save(features, transaction)
         return self._keep(features)
 
     def _check_holds_just(self, index: Index, texts: Iterable[str]) -> None:

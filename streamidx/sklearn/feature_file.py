@@ -7,7 +7,7 @@ import numpy as np
 from streamidx.engine.reader import Reader
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
-from streamidx.query.vectorizer import Features
+from streamidx.sklearn.features import Features
 from streamidx.store import columns, segments
 from streamidx.text.counts import Terms
 
