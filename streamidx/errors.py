@@ -29,6 +29,10 @@ class CorruptionError(StreamidxError):
     """The file is damaged."""
 
 
+def unknown_id(id: object) -> NotFoundError:
+    return NotFoundError(f"no document has the id {id!r}")
+
+
 def missing_extra(purpose: str, extra: str) -> StreamidxError:
     """The error for an optional library that is not installed."""
     return StreamidxError(

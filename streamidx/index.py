@@ -6,16 +6,15 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from streamidx.engine import bulk
-from streamidx.engine.batch import Batch, checked_name, is_name
+from streamidx.engine.batch import Batch, possible_ids
 from streamidx.engine.reader import Reader
 from streamidx.engine.settings import Asked
 from streamidx.engine.verify import verify
 from streamidx.engine.writer import Writer
 from streamidx.query import search, stored, vectors
-from streamidx.query.options import DEFAULT_FIELDS, Options
-from streamidx.records import Document, Explanation, Hit
+from streamidx.query.options import Options
+from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
-from streamidx.store import documents
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
 from streamidx.text.analyzer import Analyzer
@@ -98,7 +97,7 @@ class Index:
 
     def delete(self, *ids: Id) -> int:
         """Delete documents, and return how many there were."""
-        names = [checked_name("id", id) for id in ids if is_name(id)]
+        names = possible_ids(ids)
         with self.writer.transaction() as transaction:
             return transaction.delete(names)
 
@@ -120,18 +119,10 @@ class Index:
 
     def get(self, id: Id) -> Document | None:
         """The document with this id, or None."""
-        if not is_name(id):
-            return None
-        return stored.look_up(
-            self.reader, self.writer, lambda sql: documents.get(sql, checked_name("id", id))
-        )
+        return stored.get(self.reader, self.writer, id)
 
     def __contains__(self, id: Id) -> bool:
-        return is_name(id) and bool(
-            stored.look_up(
-                self.reader, self.writer, lambda sql: documents.seq_of(sql, checked_name("id", id))
-            )
-        )
+        return stored.contains(self.reader, self.writer, id)
 
     def __len__(self) -> int:
         return stored.size(self.reader, self.writer)

@@ -13,6 +13,10 @@ MAX_ID_BYTES = 4096
 METHODS = ("blend", "naive_bayes", "complement", "knn", "centroid")
 SCHEMES = ("di", "tfidf", "ctfidf")
 
+# What a Hit may have besides its id and score, in its order, and what a search includes by default.
+HIT_FIELDS = ("text", "metadata", "label", "snippet")
+DEFAULT_FIELDS = ("text", "metadata", "label")
+
 
 @dataclass(slots=True)
 class Document:

@@ -12,7 +12,7 @@ from streamidx.cli.options import COUNT, duration, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.slips import check_before_deleting, explain_no_match
 from streamidx.cli.terminal import counted, notice, printable, table
-from streamidx.errors import NotFoundError
+from streamidx.errors import unknown_id
 from streamidx.records import Document
 
 _FIELDS = ("id", "text", "metadata", "label", "added")
@@ -37,7 +37,7 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
     with open_index(db) as index:
         for id in _listed(ids):
             if (document := index.get(id)) is None:
-                raise NotFoundError(f"no document has the id {id!r}")
+                raise unknown_id(id)
             documents.append(document)
     records = [{field: getattr(document, field) for field in _FIELDS} for document in documents]
     if len(ids) == 1 and ids != ("-",):

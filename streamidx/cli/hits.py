@@ -10,9 +10,7 @@ import orjson
 
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import one_line, printable
-from streamidx.records import Hit, Snippet
-
-FIELDS = ("text", "metadata", "label", "snippet")
+from streamidx.records import DEFAULT_FIELDS, HIT_FIELDS, Hit, Snippet
 
 _INDENT = " " * 8
 
@@ -24,8 +22,8 @@ class HitPrinter:
         self._output = output
         if asked is None:
             for_person = ("label", "snippet") if has_text else ("label", "metadata")
-            asked = ("text", "metadata", "label") if output.format else for_person
-        self._fields = [field for field in FIELDS if field in asked]
+            asked = DEFAULT_FIELDS if output.format else for_person
+        self._fields = [field for field in HIT_FIELDS if field in asked]
         # Only the text tells whether it goes on after the snippet.
         self.include = [*asked, "text"] if "snippet" in asked and not output.format else list(asked)
         self._colours = (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.hits import FIELDS, HitPrinter
+from streamidx.cli.hits import HitPrinter
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import (
     COUNT,
@@ -19,7 +19,7 @@ from streamidx.cli.options import (
 )
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice
-from streamidx.records import Hit
+from streamidx.records import HIT_FIELDS, Hit
 
 if TYPE_CHECKING:
     from streamidx.index import Index
@@ -43,7 +43,7 @@ def _search_options(command: Command) -> Command:
             "--include",
             multiple=True,
             metavar="FIELDS",
-            help=f"What to print beside id and score, by commas: {', '.join(FIELDS)}; or none.",
+            help=f"What to print beside id and score, by commas: {', '.join(HIT_FIELDS)}; or none.",
         ),
         output_options,
     ]

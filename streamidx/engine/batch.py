@@ -33,10 +33,6 @@ class Batch:
     def __len__(self) -> int:
         return len(self.texts)
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.texts) >= BULK_DOCUMENTS or self.bytes >= BULK_BYTES
-
     def append(self, text: Any, id: Any = None, metadata: Any = None, label: Any = None) -> None:
         """Add one document, or raise InputError and add nothing."""
         if not isinstance(text, str):
@@ -139,6 +135,11 @@ def is_name(id: Any) -> bool:
             raise
         return False
     return True
+
+
+def possible_ids(ids: Iterable[Any]) -> list[str]:
+    """Ids as they are stored, without those that no document can have."""
+    return [checked_name("id", id) for id in ids if is_name(id)]
 
 
 def _utf8_size(what: str, text: str, limit: int) -> int:

@@ -13,7 +13,7 @@ from streamidx.engine.scorer import Scorer
 from streamidx.engine.tokeniser_check import TokeniserCheck
 from streamidx.engine.weights import IdfWeights, TermWeights
 from streamidx.engine.workspace import Workspace
-from streamidx.errors import InputError, NotFoundError
+from streamidx.errors import InputError, NotFoundError, unknown_id
 from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting, checked_weighting
 from streamidx.store import blobs, documents, schema, segments
 from streamidx.store.connection import SQL_ERRORS
@@ -174,7 +174,7 @@ class Reader:
     def row_of(self, id: str | int) -> int:
         seq = documents.seq_of(self.connection, name := checked_name("id", id))
         if seq is None:
-            raise NotFoundError(f"no document has the id {id!r}")
+            raise unknown_id(id)
         rows = self.replica.rows_of(np.array([seq]))
         if self.replica.ids(rows) != [name]:
             raise blobs.damaged(f"the id {id!r} leads to another document")

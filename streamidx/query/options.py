@@ -8,10 +8,10 @@ from typing import Any
 
 from streamidx.checks import whole_number
 from streamidx.errors import InputError
+from streamidx.records import DEFAULT_FIELDS, HIT_FIELDS
 from streamidx.scoring.weighting import Weighting
 
-FIELDS = frozenset(("text", "metadata", "label", "snippet"))
-DEFAULT_FIELDS = ("text", "metadata", "label")
+_INCLUDABLE = frozenset(("id", "score", *HIT_FIELDS))
 # Thresholds allow this much, so that rounding never shuts out a score that equals one.
 TOLERANCE = 1e-9
 
@@ -42,8 +42,9 @@ class Options:
             self.exclude = _strings("exclude", self.exclude)
         if self.include != () and self.include is not DEFAULT_FIELDS:
             self.include = _strings("include", self.include)
-            if unknown := set(self.include) - FIELDS - {"id", "score"}:
-                raise InputError(f"unknown include {min(unknown)!r}: choose from {', '.join(sorted(FIELDS))}")
+            if unknown := set(self.include) - _INCLUDABLE:
+                choices = ", ".join(sorted(HIT_FIELDS))
+                raise InputError(f"unknown include {min(unknown)!r}: choose from {choices}")
         if isinstance(self.where, dict) and not self.where:
             self.where = None
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 from streamidx.engine.reader import Reader
 from streamidx.engine.weights import TermWeights
+from streamidx.query.vectors import term_ids
 from streamidx.records import Snippet
-from streamidx.text.counts import Terms
 
 WIDTH = 200
 # How far an edge of the passage may move to avoid cutting a word.
@@ -20,7 +20,7 @@ class Highlighter:
     def __init__(self, reader: Reader, weights: TermWeights, query: str) -> None:
         self._analyzer = reader.analyzer
         terms = list(set(reader.analyzer(query)))
-        sizes = abs(weights.of(reader.replica.vocabulary.find(Terms.of(terms)))).tolist()
+        sizes = abs(weights.of(term_ids(reader, terms))).tolist()
         self._weights = {term: size for term, size in zip(terms, sizes, strict=True) if size}
 
     def snippet(self, text: str) -> Snippet:

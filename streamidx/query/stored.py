@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from streamidx.engine.batch import checked_name, is_name
 from streamidx.engine.reader import Reader
 from streamidx.engine.writer import Writer
 from streamidx.records import Document
@@ -23,7 +24,7 @@ class Stats(dict[str, Any]):
         return self[name]
 
 
-def look_up(reader: Reader, writer: Writer, read: Callable[[sqlite3.Connection], Result]) -> Result:
+def _look_up(reader: Reader, writer: Writer, read: Callable[[sqlite3.Connection], Result]) -> Result:
     """Read in this thread's transaction if it has one, else from the last commit."""
     if writer.current is not None:
         with writer.database.errors():
@@ -32,8 +33,20 @@ def look_up(reader: Reader, writer: Writer, read: Callable[[sqlite3.Connection],
         return read(reader.connection)
 
 
+def get(reader: Reader, writer: Writer, id: str | int) -> Document | None:
+    if not is_name(id):
+        return None
+    return _look_up(reader, writer, lambda sql: documents.get(sql, checked_name("id", id)))
+
+
+def contains(reader: Reader, writer: Writer, id: str | int) -> bool:
+    if not is_name(id):
+        return False
+    return bool(_look_up(reader, writer, lambda sql: documents.seq_of(sql, checked_name("id", id))))
+
+
 def size(reader: Reader, writer: Writer) -> int:
-    state = writer.current.state if writer.current else look_up(reader, writer, segments.load_state)
+    state = writer.current.state if writer.current else _look_up(reader, writer, segments.load_state)
     return state.documents
 
 

@@ -116,7 +116,7 @@ def transform(
     with reader.snapshot(sql=False):
         weighting = reader.chosen(weighting)
         columns = _sorted_ids(reader, weighting) if names is None else term_ids(reader, names)
-        return _csr(reader, known_entries(reader, counted), columns, weighting)
+        return _csr(reader, _known_entries(reader, counted), columns, weighting)
 
 
 def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[Array, list[str]]:
@@ -139,7 +139,7 @@ def sorted_order(terms: Terms) -> Array:
     return np.array(sorted(range(len(strings)), key=strings.__getitem__), np.int64)
 
 
-def known_entries(reader: Reader, counted: Counts) -> Entries:
+def _known_entries(reader: Reader, counted: Counts) -> Entries:
     """Counted texts in the replica's term ids, -1 for a term that it has never seen."""
     return Entries(
         counted.starts, reader.replica.vocabulary.find(counted.terms)[counted.numbers], counted.counts
@@ -156,7 +156,7 @@ def _row_entries(reader: Reader, id: str | int) -> Entries:
 
 
 def _text_entries(reader: Reader, text: str) -> Entries:
-    return known_entries(reader, reader.analyzer.count([text]))
+    return _known_entries(reader, reader.analyzer.count([text]))
 
 
 def _named(reader: Reader, entries: Entries, weighting: Weighting) -> dict[str, float]:

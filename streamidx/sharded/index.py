@@ -1,6 +1,5 @@
 """The public face of a sharded index. It only passes calls on."""
 
-import heapq
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any, Self
 from distributed import Client
 
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
-from streamidx.engine.batch import Batch, checked_name, is_name
+from streamidx.engine.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.engine.settings import Asked
 from streamidx.errors import InputError
 from streamidx.index import Id, Where
@@ -19,19 +18,17 @@ from streamidx.query.options import Options
 from streamidx.query.stored import Stats
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
-from streamidx.sharded import ranking, writes
+from streamidx.sharded import ranking, stored, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from streamidx.sharded.transport import Transport
-from streamidx.store.shards import page
 from streamidx.text.analyzer import Analyzer
 
 MOST_SHARDS = 10_000
 # From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,
 # and the batch need not run during a turn, when writers wait.
 _LONG_BATCH = 64
-_PAGE = 500
 
 
 class ShardedIndex:
@@ -58,7 +55,7 @@ class ShardedIndex:
         if shards is not None:
             shards = whole_number("shards", shards, 1, MOST_SHARDS)
         check_timeout(timeout)
-        asked = Asked(analyzer, weighting and _plain(weighting), store_text)
+        asked = Asked(analyzer, weighting and _shardable(weighting), store_text)
         self.directory = os.path.abspath(directory)
         transport = Transport(client, self.directory, timeout)
         try:
@@ -108,7 +105,7 @@ class ShardedIndex:
         return writes.add_many(self.cluster, documents, batch_size, progress)
 
     def delete(self, *ids: Id) -> int:
-        return writes.delete(self.cluster, [checked_name("id", id) for id in filter(is_name, ids)])
+        return writes.delete(self.cluster, possible_ids(ids))
 
     def delete_where(self, where: Where) -> int:
         return sum(writes.on_each(self.cluster, "delete_where", where))
@@ -125,12 +122,11 @@ class ShardedIndex:
         return is_name(id) and self._look_up("__contains__", id)
 
     def __len__(self) -> int:
-        with self.cluster.located() as shards, shards.transport.turn():
-            return sum(shards.each(partial(Shard.call, method="__len__")))
+        return stored.size(self.cluster)
 
     def documents(self) -> Iterator[Document]:
         """Every document, in order of arrival. It is read in pages, so writes made meanwhile may show."""
-        return (document for _, _, document in heapq.merge(*map(self._pages, range(self.shards))))
+        return stored.all_documents(self.cluster)
 
     # Searching
 
@@ -187,12 +183,7 @@ class ShardedIndex:
 
     def stats(self) -> Stats:
         """The figures of Index.stats over all shards, and the number of `shards`."""
-        parts = self.cluster.read(lambda reading: reading.ask_all(partial(Shard.call, method="stats")))
-        sums = {
-            name: sum(part[name] for part in parts)
-            for name in ("generation", "arrivals", "segments", "bytes")
-        }
-        return Stats(parts[0] | sums, weighting=self.weighting.to_dict(), shards=self.shards)
+        return stored.stats(self.cluster, self.weighting)
 
     def compact(self) -> None:
         writes.on_each(self.cluster, "compact")
@@ -203,14 +194,6 @@ class ShardedIndex:
     def _look_up(self, method: str, id: Id) -> Any:
         return self.cluster.on_one(self._holder(id), partial(Shard.call, method=method, arguments=[id]))
 
-    def _pages(self, number: int) -> Iterator[Any]:
-        seq = 0
-        while rows := self.cluster.on_one(
-            number, partial(Shard.consult, query=partial(page, after_seq=seq, size=_PAGE))
-        ):
-            yield from rows
-            seq = rows[-1][1]
-
     def _weigh(self, holder: int, method: str, *arguments: Any, **options: Any) -> Any:
         """A call on one shard, with the counts of all."""
         job = partial(Shard.call, method=method, arguments=arguments, **options)
@@ -218,18 +201,16 @@ class ShardedIndex:
 
     def _chosen(self, weighting: Weighting | None) -> Weighting:
         # Handles share the workers' shards, so each call names its weighting.
-        return _plain(self.weighting if weighting is None else weighting)
+        return _shardable(self.weighting if weighting is None else weighting)
 
     def _options(self, k: int = 10, **given: Any) -> Options:
         options = Options(k, **given)
-        return (
-            options
-            if options.scoring == "bm25"
-            else replace(options, weighting=self._chosen(options.weighting))
-        )
+        if options.scoring == "bm25":
+            return options
+        return replace(options, weighting=self._chosen(options.weighting))
 
 
-def _plain(weighting: Weighting) -> Weighting:
+def _shardable(weighting: Weighting) -> Weighting:
     if checked_weighting(weighting).idf in CLASS_AWARE:
         raise InputError(
             f"a sharded index has no idf={weighting.idf!r}: shards do not exchange counts by class"

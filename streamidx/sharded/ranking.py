@@ -13,13 +13,11 @@ from streamidx.engine.reader import Reader
 from streamidx.engine.topk import Found
 from streamidx.query.options import Options
 from streamidx.query.plan import Plan
-from streamidx.records import Hit
+from streamidx.records import HIT_FIELDS, Hit
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard
 from streamidx.store import shards
-from streamidx.text.counts import TEXT_END, TOKEN_END
-
-_FIELDS = ("text", "metadata", "label", "snippet")
+from streamidx.text.streams import TEXT_END_BYTE, TOKEN_END_BYTE
 
 
 class Ranking(NamedTuple):
@@ -64,7 +62,7 @@ def _merge(rankings: Sequence[Ranking], offset: int, k: int) -> list[list[Hit]]:
             return repeat(None)
         return map([*chain.from_iterable(part.columns[name] for part in rankings)].__getitem__, chosen)
 
-    hits = map(Hit, column("id"), scores[kept].tolist(), *map(column, _FIELDS))
+    hits = map(Hit, column("id"), scores[kept].tolist(), *map(column, HIT_FIELDS))
     return [list(islice(hits, size)) for size in np.bincount(queries[kept], minlength=len(sizes)).tolist()]
 
 
@@ -78,10 +76,10 @@ def _rank_texts(shard: Shard, queries: list[str], options: Options, threads: int
 
 def _as_query(shard: Shard, id: str, with_text: bool) -> tuple[bytes, str]:
     """A stored document as a token stream, which needs no stored text."""
-    token_end = bytes([TOKEN_END])
-    tokens = b"".join((term.encode() + token_end) * count for term, count in shard.index.counts(id).items())
+    counts = shard.index.counts(id)
+    tokens = b"".join((term.encode() + TOKEN_END_BYTE) * count for term, count in counts.items())
     document = shard.index.get(id) if with_text else None
-    return tokens + bytes([TEXT_END]), (document and document.text) or ""
+    return tokens + TEXT_END_BYTE, (document and document.text) or ""
 
 
 def _rank_tokens(shard: Shard, tokens: bytes, text: str, options: Options) -> Ranking:
@@ -91,7 +89,7 @@ def _rank_tokens(shard: Shard, tokens: bytes, text: str, options: Options) -> Ra
 
 def _ranking(plan: Plan, groups: Iterable[tuple[Sequence[str], Found]]) -> Ranking:
     reader, parts, hits = plan.reader, [], []
-    fields = [name for name in _FIELDS if name in plan.options.include]
+    fields = [name for name in HIT_FIELDS if name in plan.options.include]
     for queries, found in groups:
         parts.append([array.copy() for array in found])
         if fields:

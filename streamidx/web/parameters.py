@@ -7,8 +7,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
 
 from streamidx.errors import LimitError
-from streamidx.query.options import DEFAULT_FIELDS
-from streamidx.records import METHODS, SCHEMES
+from streamidx.records import DEFAULT_FIELDS, METHODS, SCHEMES
 from streamidx.scoring import weighting
 
 MAX_DEPTH = 10_000
@@ -22,7 +21,7 @@ Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
 
 
-def _one_of(choices: Iterable[str], default: str) -> Any:
+def _one_of(choices: Iterable[str | None], default: str) -> Any:
     """Index checks the value, and its error lists the choices."""
     return Field(default, json_schema_extra={"enum": [*choices]})
 
@@ -45,7 +44,7 @@ class Weighting(Parameters):
 
     tf: str = _one_of(weighting.TF, "count")
     idf: str = _one_of(weighting.IDF, "smooth")
-    norm: Literal["l2", "l1"] | None = "l2"
+    norm: str | None = _one_of(weighting.NORMS, "l2")
     min_df: DfLimit = 1
     max_df: DfLimit = 1.0
 

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from streamidx.errors import NotFoundError
+from streamidx.errors import unknown_id
 from streamidx.index import Index
-from streamidx.query.options import DEFAULT_FIELDS
-from streamidx.records import Document, Hit
+from streamidx.records import DEFAULT_FIELDS, Document, Hit
 from streamidx.web import parameters, replies
 
 
@@ -23,7 +22,7 @@ class Verb(NamedTuple):
 def document(index: Index, id: str | int) -> Document:
     found = index.get(id)
     if found is None:
-        raise NotFoundError(f"no document has the id {id!r}")
+        raise unknown_id(id)
     return found
 
 

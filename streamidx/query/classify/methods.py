@@ -42,7 +42,7 @@ def classify_many(
         if not labels:
             return [Classification(None, True) for _ in strings]
         results: list[Classification] = []
-        size = max(1, min(_MOST_TEXTS, _MOST_SCORES // len(labels)))
+        size = group_size(len(labels))
         for start in range(0, len(strings), size):
             group = _Group(reader, strings[start : start + size], weighting)
             opinion: Opinion = getattr(group, method)()
@@ -50,6 +50,11 @@ def classify_many(
             guessed, verdicts = (~opinion.informed).tolist(), Verdicts(opinion, labels, group.texts)
             results += map(Classification, winners, guessed, repeat(verdicts), range(len(guessed)))
         return results
+
+
+def group_size(labels: int) -> int:
+    """How many texts are classified at once."""
+    return max(1, min(_MOST_TEXTS, _MOST_SCORES // max(labels, 1)))
 
 
 class _Group:
@@ -95,10 +100,11 @@ class _Group:
         """Of each text's terms that some labelled document has, the share with a weight."""
         known = self._sums.has(self._terms)
         seen = known & (self._reader.weights(weighting).of(self._terms) != 0)
-        starts, numbers = self.texts.starts, self.texts.numbers
-        return np.diff(offsets(seen[numbers])[starts]) / np.maximum(
-            np.diff(offsets(known[numbers])[starts]), 1
-        )
+        return self._count_by_text(seen) / np.maximum(self._count_by_text(known), 1)
+
+    def _count_by_text(self, marked: Array) -> Array:
+        """How many of the marked terms each text has."""
+        return np.diff(offsets(marked[self.texts.numbers])[self.texts.starts])
 
     def _bayes(self, method: Callable[[features.Features, Counts, Array], Opinion]) -> Opinion:
         if self._weighting is None:

@@ -7,15 +7,14 @@ from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from streamidx.errors import InputError
+from streamidx.query.classify.methods import group_size
 from streamidx.query.classify.results import Classification
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
 
 FOLDS = 5
-# Documents are classified this many at a time, or fewer if their texts are long or the labels many.
-_MOST_DOCUMENTS = 8192
+# A group of long texts ends early.
 _MOST_CHARACTERS = 1 << 24
-_MOST_SCORES = 1 << 21
 
 
 class Classifier(Protocol):
@@ -107,7 +106,7 @@ class Comparison:
 
 def groups(index: Classifier, documents: Iterable[Document]) -> Iterator[list[Document]]:
     """The documents in lists small enough to classify at once."""
-    most = max(1, min(_MOST_DOCUMENTS, _MOST_SCORES // max(len(index.labels()), 1)))
+    most = group_size(len(index.labels()))
     documents = iter(documents)
     while True:
         group, characters = [], 0

@@ -1,0 +1,45 @@
+"""The documents themselves, and figures about the index, gathered from all shards."""
+
+import heapq
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from streamidx.query.stored import Stats
+from streamidx.records import Document
+from streamidx.scoring.weighting import Weighting
+from streamidx.sharded.cluster import Cluster
+from streamidx.sharded.shard import Shard
+from streamidx.store.shards import page
+
+_PAGE = 500
+# A shard reports the other figures for the whole index already.
+_PER_SHARD = ("generation", "arrivals", "segments", "bytes")
+
+
+def size(cluster: Cluster) -> int:
+    with cluster.located() as shards, shards.transport.turn():
+        return sum(shards.each(partial(Shard.call, method="__len__")))
+
+
+def all_documents(cluster: Cluster) -> Iterator[Document]:
+    by_arrival = heapq.merge(*(_pages(cluster, number) for number in cluster.numbers))
+    return (document for _, _, document in by_arrival)
+
+
+def stats(cluster: Cluster, weighting: Weighting) -> Stats:
+    parts = cluster.read(lambda reading: reading.ask_all(partial(Shard.call, method="stats")))
+    sums = {name: sum(part[name] for part in parts) for name in _PER_SHARD}
+    return Stats(parts[0] | sums, weighting=weighting.to_dict(), shards=len(parts))
+
+
+def _pages(cluster: Cluster, number: int) -> Iterator[Any]:
+    """One shard's (arrival, seq, document), in order."""
+    seq = 0
+    while True:
+        query = partial(page, after_seq=seq, size=_PAGE)
+        rows = cluster.on_one(number, partial(Shard.consult, query=query))
+        if not rows:
+            return
+        yield from rows
+        seq = rows[-1][1]
