@@ -1,7 +1,8 @@
 """From conditions as typed, such as year>=2020, to the filters that Index takes.
 
 A shell has no types, and the same 2020 is a number in one file and a string in another. So `=` finds
-either. `<` and `>` compare a number with numbers and anything else with text. Quotes make a value text.
+either. `<` and `>` compare a number with numbers, also those stored as text, and anything else with text.
+Quotes make a value text.
 """
 
 import math
@@ -13,6 +14,7 @@ from typing import Any
 import orjson
 
 from streamidx.errors import InputError
+from streamidx.ingest.readers import integers
 
 Filter = dict[str, Any]
 
@@ -43,7 +45,7 @@ def moment(text: str) -> datetime:
 def _parse(condition: str) -> Filter:
     if condition.startswith("{"):
         try:
-            return orjson.loads(condition)
+            return integers.loads(condition)
         except orjson.JSONDecodeError as error:
             raise InputError(f"--where is not valid JSON: {error}") from None
     parts = _CONDITION.fullmatch(condition)
@@ -57,7 +59,7 @@ def _parse(condition: str) -> Filter:
     if field == "_added":
         return {field: {_ORDERINGS.get(sign, "$ne" if sign == "!=" else "$eq"): moment(_unquoted(value))}}
     if sign in _ORDERINGS:
-        return _joined("$or", [{field: {_ORDERINGS[sign]: bound}} for bound in _bounds(field, value)])
+        return {field: _ordering(field, _ORDERINGS[sign], value)}
     join, test = ("$and", "$nin") if sign == "!=" else ("$or", "$in")
     # A file's `id` and `label` columns become the document's own, unless other columns were chosen.
     fields = [field, f"_{field}"] if f"_{field}" in _NAMES else [field]
@@ -87,25 +89,26 @@ def _readings(field: str, value: str) -> list[Any]:
     if value.lower() in _WORDS:
         meaning = _WORDS[value.lower()]
         return [value, value.lower()] if field in _NAMES and meaning is not None else [value, meaning]
-    number = None if field in _NAMES or _CODE.match(value) else _number(value)
-    return [value] if number is None else [value, number]
+    number = None if field in _NAMES or _CODE.match(value) else spelt_number(value)
+    # As a float, a long code would equal its neighbours.
+    is_long_code = isinstance(number, float) and value.lstrip("-").isdecimal()
+    return [value] if number is None or is_long_code else [value, number]
 
 
-def _bounds(field: str, value: str) -> list[Any]:
+def _ordering(field: str, operator: str, value: str) -> Filter:
     if not value:
         raise InputError(f"--where has nothing to compare {field!r} with")
-    number = _number(value)
+    number = spelt_number(value)
     if number is None:
-        return [_unquoted(value)]
+        return {operator: _unquoted(value)}
     if field in _NAMES:
         raise InputError(
             f'{field} is text, where 10 comes before 9; to compare it so, write "{value}" in quotes'
         )
-    # Of a column of postcodes, 02134 is stored as text and 90210 as a number.
-    return [number, value] if value.startswith("0") and _CODE.match(value) else [number]
+    return {"$number": {operator: number}}
 
 
-def _number(text: str) -> float | None:
+def spelt_number(text: str) -> float | None:
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
         return None
     is_whole = len(text) <= 20 and text.lstrip("+-").isdecimal()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from streamidx.cli.conditions import spelt_number
 from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 
@@ -15,16 +16,15 @@ _SAMPLE = 1000
 
 
 def explain_no_match(index: "Index", where: Any) -> None:
-    """Point out a misspelt field, or numbers that are stored as text, going by the first documents."""
+    """Point out a misspelt field, or text that is compared with a number, going by the first documents."""
     sample = [document.metadata for document in islice(index.documents(), _SAMPLE)]
     whose = f"the first {_SAMPLE:,} documents" if len(sample) == _SAMPLE else "the documents"
     known = ", ".join(sorted({field for metadata in sample for field in metadata})[:30]) or "none"
     for field, test in dict(_tests(where)).items() if sample else ():
         values = [metadata[field] for metadata in sample if field in metadata]
-        bounds = [test.get(name) for name in ("$gt", "$gte", "$lt", "$lte")]
         if not values:
             notice(f"None of {whose} has a field {field!r}. Their fields: {known}.")
-        elif any(isinstance(b, int | float) for b in bounds) and all(isinstance(v, str) for v in values):
+        elif "$number" in test and all(isinstance(v, str) and spelt_number(v) is None for v in values):
             notice(f"{field!r} holds text such as {values[0][:40]!r}: quote the value to compare as text.")
 
 

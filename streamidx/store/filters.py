@@ -25,7 +25,7 @@ _COLUMNS = {"_id": _documents.c.id, "_label": _documents.c.label, "_added": _doc
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in"}
 _JOINS: dict[str, Callable[..., Condition]] = {"$and": sa.and_, "$or": sa.or_}
-_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin"
+_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $number"
 
 
 class Filter:
@@ -73,6 +73,8 @@ class Filter:
         self._conditions += 1
         if self._conditions > MOST_CONDITIONS:
             raise LimitError(f"the filter is over the limit of {MOST_CONDITIONS} conditions: use $in")
+        if name == "$number":
+            return _as_number(field, operand)
         if name in _ORDERINGS:
             value = _operand(field, operand)
             if value is None or isinstance(value, bool):
@@ -87,6 +89,23 @@ class Filter:
         elif not isinstance(operand, list | tuple | set | frozenset | range | np.ndarray):
             raise InputError(f"$in and $nin on {field!r} take a list")
         return _is_among(field, [_operand(field, value) for value in operand])
+
+
+def _as_number(field: str, tests: Any) -> Condition:
+    """Orderings that also hold for text which spells a number, such as "2020"."""
+    if field in _COLUMNS or not isinstance(tests, Mapping) or not tests or tests.keys() - _ORDERINGS.keys():
+        raise InputError(f"$number on {field!r} needs a metadata field, and $gt, $gte, $lt or $lte inside")
+    bounds = {name: _scalar(field, bound) for name, bound in tests.items()}
+    if any(type(bound) not in (int, float) for bound in bounds.values()):
+        raise InputError(f"$number on {field!r} compares with numbers only")
+
+    def passes(item: Any) -> Condition:
+        number = sa.cast(item.c.atom, sa.Numeric)
+        # A cast reads "2020-06" as 2020, but SQLite finds it equal only to text that is wholly a number.
+        is_number = ~_is_boolean(item) & item.c.atom.is_not(None) & (number == item.c.atom)
+        return sa.and_(is_number, *(_ORDERINGS[name](number, bound) for name, bound in bounds.items()))
+
+    return _any_item(field, passes)
 
 
 def _is_among(field: str, values: list[Any]) -> Condition:

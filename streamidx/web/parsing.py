@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from streamidx.engine.batch import Batch
 from streamidx.errors import InputError
+from streamidx.ingest.readers import integers
 from streamidx.web.parameters import Parameters
 
 Model = TypeVar("Model", bound=Parameters)
@@ -99,9 +100,10 @@ def batch_from(body: bytes, media: str) -> Batch:
 def _json_lines(body: bytes) -> Iterator[tuple[int, Any]]:
     # Much faster than `splitlines`, and holds one line at a time.
     lines = BytesIO(body.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in body else body)
+    loads = integers.loads if integers.may_have_long(body) else orjson.loads
     for number, line in enumerate(lines, 1):
         try:
-            yield number, orjson.loads(line)
+            yield number, loads(line)
         except orjson.JSONDecodeError:
             if line.removeprefix(BOM_UTF8).strip():
                 yield number, _json(line.rstrip(), f"line {number}")
@@ -109,7 +111,7 @@ def _json_lines(body: bytes) -> Iterator[tuple[int, Any]]:
 
 def _json(data: bytes, what: str) -> Any:
     try:
-        return orjson.loads(data.decode("utf-8-sig"))
+        return integers.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{what} is not UTF-8 (at byte {error.start + 1})") from None
     except orjson.JSONDecodeError as error:

@@ -55,7 +55,7 @@ A document must pass every `--where`. Quote conditions, since `<` and `>` mean s
 | `year="2020"` | Only the text |
 | `lang!=en` | Any other value, or none |
 | `author=`, `author!=` | The field is missing, null or empty; it has a value |
-| `year>=2020` | Numbers from 2020. Also `>`, `<` and `<=` |
+| `year>=2020` | Numbers from 2020, also if stored as text such as "2021". Also `>`, `<` and `<=` |
 | `day>=2020-06-01`, `day>="2020"` | Text, in the order of its characters, which suits ISO dates |
 | `_id=12`, `_label=spam` | The document's own id or label. `id=` and `label=` also look in the metadata |
 | `_added>=2026-01-31` | By time of arrival, local unless a zone is given |

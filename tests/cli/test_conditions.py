@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from streamidx import Index
@@ -28,7 +30,13 @@ def db(tmp_path_factory):
         (" year == 2020 ", "12 json"),
         ('year="2020"', "json"),
         ("year!=2020", "13 14"),
-        ("year>=2020", "12 13"),
+        ("year>=2020", "12 13 json"),
+        ("year>2020", "13"),
+        ("day>1", ""),
+        ("open>0", ""),
+        ("tags<1", ""),
+        ('{"year": {"$gte": 2020}}', "12 13"),
+        ('{"year": {"$number": {"$gt": 999, "$lt": 2020.5}}}', "12 json"),
         ("year<2020", "14"),
         ("zip=007", "12"),
         ("zip=7", "13"),
@@ -82,6 +90,8 @@ def test_a_condition_finds_what_it_says(db, condition, expected):
         ("_added>yesterday", "2026-01-31"),
         ("{'year': 2020}", "not valid JSON"),
         ('{"year": {"$like": 1}}', "$like"),
+        ('{"year": {"$number": 1}}', "$gte"),
+        ('{"year": {"$number": {"$gt": "1"}}}', "numbers only"),
     ],
 )
 def test_an_unclear_condition_is_refused(db, condition, cause):
@@ -95,3 +105,14 @@ def test_a_filter_that_cannot_match_is_explained(db):
     )
     assert "'day' holds text" in run("delete", db, "--where", "day>=2020").stderr
     assert run("search", db, "word", "--where", "year=1").stderr == "No hits.\n"
+
+
+@pytest.mark.parametrize("long", [2**63, 2**64 - 1, -(2**63) - 2, 10**30 + 1])
+@pytest.mark.parametrize("shape", ["%s\n%s\n", "%s\n\n%s\n", "[%s, %s]"])
+def test_long_integers_keep_their_digits(tmp_path, long, shape):
+    db = tmp_path / "x.db"
+    rows = [{"id": n, "text": "word", "code": n, "more": [2**63 - 1, 1e30]} for n in (long, long + 1)]
+    run("add", db, "-", input=shape % tuple(map(json.dumps, rows)))
+    for condition in (f"code={long}", json.dumps({"code": long})):
+        (hit,) = printed("search", db, "word", "--where", condition)
+        assert (hit["id"], hit["metadata"]) == (str(long), {"code": str(long), "more": [2**63 - 1, 1e30]})

@@ -9,7 +9,7 @@ import orjson
 
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers import decoding
+from streamidx.ingest.readers import decoding, integers
 from streamidx.ingest.readers.fields import Records, Run
 
 LineParser = Callable[[list[str], int, ReadOptions], Records]
@@ -21,11 +21,10 @@ _LONGEST_TOKEN = 64
 
 
 def json_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
-    loads = orjson.loads
     for number, line in enumerate(lines, first):
         try:
             if line:
-                yield number, loads(line)
+                yield number, integers.loads(line)
         except orjson.JSONDecodeError:
             # Files joined by `cat` have byte order marks in the middle.
             if line := line.strip("\ufeff").strip():
@@ -36,15 +35,17 @@ def json_runs(lines: list[str], first: int, options: ReadOptions) -> Records:
     """Like `json_lines`, but many lines at a time where none of them is blank or broken."""
     for start in range(0, len(lines), _RUN):
         some = lines[start : start + _RUN]
+        has_long = integers.may_have_long("".join(some).encode(errors="ignore"))
         try:
-            yield first + start, Run(first + start, list(map(orjson.loads, some)))
+            records = list(map(integers.loads if has_long else orjson.loads, some))
+            yield first + start, Run(first + start, records)
         except orjson.JSONDecodeError:
             yield from json_lines(some, first + start, options)
 
 
 def _parsed_or_error(line: str, options: ReadOptions) -> Any:
     try:
-        return orjson.loads(line)
+        return integers.loads(line)
     except orjson.JSONDecodeError as error:
         if _is_garbled(line):
             return decoding.wrong_encoding(options)
@@ -90,7 +91,7 @@ class _Window:
     def __init__(self, stream: IO[str], options: ReadOptions) -> None:
         self._stream = stream
         self._options = options
-        self._decode = json.JSONDecoder().raw_decode
+        self._decode = json.JSONDecoder(parse_int=integers.exact).raw_decode
         self._text = ""
         self.at = 0
         self.line = 1
@@ -118,8 +119,8 @@ class _Window:
                 raise InputError(
                     f"not valid JSON at line {self.line}: {error.msg.removesuffix(' at')}"
                 ) from None
-            except (RecursionError, ValueError):
-                raise InputError(f"line {self.line} has too deep a nesting or too long a number") from None
+            except RecursionError:
+                raise InputError(f"line {self.line} has too deep a nesting") from None
             self.advance(end)
             return value
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import integers
 from streamidx.ingest.readers.fields import folded, layout_of
 
 # How far down a header may be.
@@ -106,12 +107,14 @@ def _spelt(cell: Any) -> str:
 
 def json_value(cell: Any) -> Any:
     """A cell of a spreadsheet, a Parquet file or a database, as JSON can hold it."""
-    if cell is None or isinstance(cell, str | int):
+    if cell is None or isinstance(cell, str | bool):
         return cell
+    if isinstance(cell, int):
+        return integers.exact(cell)
     if isinstance(cell, float | Decimal):
         if not math.isfinite(cell):
             return None
-        return int(cell) if isinstance(cell, Decimal) and cell == int(cell) else float(cell)
+        return integers.exact(int(cell)) if isinstance(cell, Decimal) and cell == int(cell) else float(cell)
     if isinstance(cell, datetime | date | time):
         return cell.isoformat()
     if isinstance(cell, Mapping):
