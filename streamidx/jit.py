@@ -28,6 +28,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 STEPS_TO_LOAD = 2_000_000
 STEPS_TO_COMPILE = 25_000_000
 
+# `at & INDEX` is `at`, but spares compiled code its test for a negative index.
+INDEX = (1 << 60) - 1
+
 # No reference counts (kernels do not allocate) and no division checks: both keep loops from vectorising.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 

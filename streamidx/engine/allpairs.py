@@ -12,8 +12,7 @@ from typing import NamedTuple
 from streamidx.arrays import Array
 from streamidx.engine.exact import rounded
 from streamidx.engine.rows import Rows, count_at, lower_bound
-from streamidx.jit import Kernel, inlined, subroutine
-from streamidx.text.characters import INDEX
+from streamidx.jit import INDEX, Kernel, inlined, subroutine
 
 # A sketch deals a vector's terms into this many buckets and keeps each bucket's norm, rounded up to a byte.
 BUCKETS = 32

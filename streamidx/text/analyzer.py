@@ -122,6 +122,7 @@ class Analyzer:
         return self._pipeline.is_word(checked_text("a text", phrase))
 
     def _pipeline_for(self, phrase: str) -> Pipeline:
+        """The usual one, unless a dictionary may cut the phrase otherwise inside a sentence."""
         usual, literal = self._pipeline, self._phrase_pipeline
         if literal is usual or usual.is_word(phrase) or literal.sequence(phrase) == usual.sequence(phrase):
             return usual

@@ -6,12 +6,10 @@ from bisect import bisect
 import numpy as np
 
 from streamidx.arrays import Array
-from streamidx.jit import inlined
+from streamidx.jit import INDEX, inlined
 from streamidx.text.counts import TEXT_END
 
 CODE_POINTS = 0x110000
-# `at & INDEX` is `at`, but spares compiled code its test for a negative index.
-INDEX = (1 << 60) - 1
 
 # Kinds of character. Tables start as UNKNOWN and learn a character when they first meet it.
 UNKNOWN = 0

@@ -9,15 +9,8 @@ from itertools import groupby, repeat
 import numpy as np
 
 from streamidx.arrays import Array
-from streamidx.jit import Kernel
-from streamidx.text.characters import (
-    CODE_POINTS,
-    INDEX,
-    copy_bytes,
-    is_within,
-    read_character,
-    unknown_characters,
-)
+from streamidx.jit import INDEX, Kernel
+from streamidx.text.characters import CODE_POINTS, copy_bytes, is_within, read_character, unknown_characters
 from streamidx.text.counts import TEXT_END
 from streamidx.text.streams import TEXT_END_BYTE
 

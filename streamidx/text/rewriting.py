@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from streamidx.arrays import Array, with_room
-from streamidx.jit import Kernel
-from streamidx.text.characters import INDEX, copy_bytes
+from streamidx.jit import INDEX, Kernel
+from streamidx.text.characters import copy_bytes
 from streamidx.text.counts import TEXT_END, TOKEN_END
 from streamidx.text.streams import TEXT_END_BYTE, TOKEN_END_BYTE, number_tokens, stream_of
 from streamidx.text.vocabulary import Vocabulary

@@ -6,10 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from streamidx.arrays import Array
-from streamidx.jit import Kernel, inlined
+from streamidx.jit import INDEX, Kernel, inlined
 from streamidx.text.characters import (
     CODE_POINTS,
-    INDEX,
     LETTER,
     MARK,
     UNKNOWN,

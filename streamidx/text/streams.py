@@ -6,8 +6,7 @@ import numpy as np
 
 from streamidx.arrays import Array
 from streamidx.errors import InputError
-from streamidx.jit import Kernel, inlined
-from streamidx.text.characters import INDEX
+from streamidx.jit import INDEX, Kernel, inlined
 from streamidx.text.counts import TEXT_END, TOKEN_END, Counts
 from streamidx.text.vocabulary import BLOCK, Table, Vocabulary, look_up_block
 

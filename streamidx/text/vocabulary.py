@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.arrays import Array, with_room
-from streamidx.jit import Kernel, inlined, subroutine
-from streamidx.text.characters import INDEX
+from streamidx.jit import INDEX, Kernel, inlined, subroutine
 from streamidx.text.counts import Terms
 
 # A term of up to this many bytes has a key of its own, so finding it never reads the term's bytes.

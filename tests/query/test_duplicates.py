@@ -91,7 +91,7 @@ def test_many_ids_keep_the_pairs_that_touch_them(index):
 
 
 def test_following_a_feed_reports_each_pair_once_without_a_join(index, monkeypatch):
-    monkeypatch.delattr(duplicates, "_join")
+    monkeypatch.delattr(duplicates, "self_join")
     found = []
     for number in range(0, 40, 2):
         index.add_many([Document(str(number), "breaking news"), Document(str(number + 1), "Breaking news!")])
@@ -118,7 +118,7 @@ def test_zero_vectors_match_nothing(index):
 
 def test_searches_and_writes_go_on_during_a_join_and_do_not_change_it(index, monkeypatch):
     documents = fill(index, near_copies(np.random.default_rng(5), 40))
-    join, hits = duplicates._join, []
+    join, hits = duplicates.self_join, []
 
     def churn():
         index.delete(*documents)
@@ -132,7 +132,7 @@ def test_searches_and_writes_go_on_during_a_join_and_do_not_change_it(index, mon
         assert hits
         return join(*arguments)
 
-    monkeypatch.setattr(duplicates, "_join", disturbed)
+    monkeypatch.setattr(duplicates, "self_join", disturbed)
     assert_pairs(index.duplicates(0.5), brute_force(documents, 0.5))
 
 
