@@ -177,6 +177,19 @@ class Index:
 
         return duplicates(self.reader, threshold, ids, weighting, threads)
 
+    def follow_duplicates(
+        self,
+        threshold: float = 0.8,
+        *,
+        since: datetime | None = None,
+        weighting: Weighting | None = None,
+        threads: int | None = None,
+    ) -> Iterator[list[tuple[str, str, float]]]:
+        """The pairs there are, or those of arrivals `since` a time; then, without end, the new ones."""
+        from streamidx.query.feed import follow_duplicates
+
+        return follow_duplicates(self.reader, threshold, since, weighting, threads)
+
     def explain(
         self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
     ) -> Explanation:

@@ -37,6 +37,8 @@ _READING = [
     click.option("--id", metavar="FIELD", help="The field with the id (id, if there is one)."),
     click.option("--label", metavar="FIELD", help="The field with the label (label, if there is one)."),
     click.option("--label-from-folder", is_flag=True, help="Label each document with its folder's name."),
+    click.option("--default-label", metavar="NAME", help="The label of documents that have none."),
+    click.option("--whole-files", is_flag=True, help="Read tables and JSON as one document a file."),
     click.option("--id-prefix", metavar="TEXT", help="Put this before every id read."),
     click.option("--encoding", metavar="NAME", help="Of the files, such as gbk, utf-16 or cp1252 (utf-8)."),
     click.option(
@@ -88,12 +90,13 @@ def creation_options(command: Command) -> Command:
 
 
 def _analyzer(text: str) -> Analyzer:
-    if not text.lstrip().startswith("{"):
-        return Analyzer(text.lower())
     try:
-        return Analyzer(**orjson.loads(text))
+        analyzer = Analyzer(**orjson.loads(text)) if text.lstrip().startswith("{") else Analyzer(text.lower())
     except (orjson.JSONDecodeError, TypeError) as error:
         raise InputError(f"--analyzer: {error}") from None
+    # A missing extra shows now, before an index is made that cannot be used.
+    analyzer.fingerprint()
+    return analyzer
 
 
 @click.command()
@@ -102,7 +105,7 @@ def _analyzer(text: str) -> Analyzer:
 @reading_options
 @click.option("--query", metavar="SQL", help="The rows to read from a database URL.")
 @replace_option
-@click.option("--prune", is_flag=True, help="Delete a file's earlier rows that it no longer has.")
+@click.option("--prune", is_flag=True, help="Delete what the files and folders no longer have.")
 @creation_options
 @output_options
 @scheduler_option
@@ -127,6 +130,7 @@ def add(
     Example:
       streamidx add news.db articles.jsonl notes/
       streamidx add mail.db mail.csv --text subject --text body --id key
+      streamidx add desk.db Documents/ --whole-files --prune
     """
     report = loading.Report()
     unreadable: list[str] = []
@@ -142,6 +146,9 @@ def add(
     bad = _BadRows()
     with open_index(db, "create", **settings) as index:
         try:
+            # First, so that the rows of a renamed file can take back their ids.
+            if not is_sharded():
+                loading.note_missing(index, Home(db), inputs, report, prune=prune)
             with _progress(found) as on_bytes:
                 _loader()(
                     index,
@@ -158,9 +165,10 @@ def add(
         except KeyboardInterrupt:
             notice(f"Interrupted; committed before that: {_summary(report)}")
             raise
-        _remarks(index, report, prune)
+        _remarks(index, report, options, prune)
     counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
-    extra = {"removed": sum(report.stale.values()) * prune, "rejected": report.counts["rejected"]}
+    removed = sum(report.stale.values()) + sum(report.missing.values())
+    extra = {"removed": removed * prune, "rejected": report.counts["rejected"]}
     failure = bad.verdict(db, len(unreadable), any(counts.values()))
     output.record(counts | extra, [] if failure and not any(counts.values()) else [_summary(report)])
     if failure:
@@ -224,15 +232,27 @@ def _summary(report: loading.Report) -> str:
     return ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
 
 
-def _remarks(index: "Index", report: loading.Report, pruned: bool) -> None:
+def _first_few(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def _remarks(index: "Index", report: loading.Report, options: ReadOptions, pruned: bool) -> None:
     for reason, names in report.skipped.items():
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-        notice(f"Skipped ({reason}): {', '.join(names[:_NAMES_SHOWN])}{more}")
+        notice(f"Skipped ({reason}): {_first_few(names)}")
     if report.counts["empty"]:
         notice(f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
     for name, count in report.stale.items():
         fate = "deleted" if pruned else "kept; --prune deletes such rows"
         notice(f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
+    if names := list(report.missing):
+        fate = "deleted" if pruned else "kept; --prune deletes them"
+        documents = counted(sum(report.missing.values()), "document")
+        notice(f"No longer there: {_first_few(names)}; {documents} {fate}")
+    if options.label and report.labels == {None}:
+        notice(
+            f"Nothing got a label: --label names a field. To give one, use --default-label {options.label}"
+        )
     if report.labels - {None} and not is_sharded():
         for group in loading.labels_alike(index):
             notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")

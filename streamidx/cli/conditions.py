@@ -8,11 +8,12 @@ Quotes make a value text.
 import math
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
 
+from streamidx.cli.options import duration
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
 
@@ -40,6 +41,10 @@ def moment(text: str) -> datetime:
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a time such as 2026-01-31 or 2026-01-31T09:00Z") from None
+
+
+def age_or_moment(text: str) -> timedelta | datetime:
+    return moment(text) if "-" in text[1:] else duration(text)
 
 
 def _parse(condition: str) -> Filter:

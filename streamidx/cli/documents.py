@@ -6,9 +6,9 @@ from typing import Any
 import click
 import orjson
 
-from streamidx.cli.conditions import moment
+from streamidx.cli.conditions import age_or_moment
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
-from streamidx.cli.options import COUNT, duration, text_or_stdin, where_option
+from streamidx.cli.options import COUNT, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.slips import check_before_deleting, explain_no_match
 from streamidx.cli.terminal import counted, notice, printable, table
@@ -113,7 +113,7 @@ def expire(db: str, older_than: str | None, keep_last: int | None, output: Outpu
     """
     if older_than is None and keep_last is None:
         raise click.UsageError("give --older-than or --keep-last", click.get_current_context())
-    limit = None if older_than is None else (moment if "-" in older_than[1:] else duration)(older_than)
+    limit = None if older_than is None else age_or_moment(older_than)
     with open_index(db, "write") as index:
         _report(index.expire(limit, keep_last), output)
 

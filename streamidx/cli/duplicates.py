@@ -1,14 +1,23 @@
 """`duplicates`."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 
+from streamidx.cli.conditions import age_or_moment
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
-from streamidx.query.duplicates import groups
+from streamidx.query.duplicates import Pair, groups
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
+
+_TEXT_SHOWN = 90
 
 
 @click.command()
@@ -17,6 +26,10 @@ from streamidx.query.duplicates import groups
     "--threshold", type=float, default=0.8, metavar="SCORE", help="The lowest cosine of a pair (0.8)."
 )
 @click.option("--id", "ids", multiple=True, metavar="ID", help="Only pairs with this document. Repeatable.")
+@click.option(
+    "--since", metavar="AGE", help="Only pairs with a document this new: 12h, 30d, or a date or time."
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on, and print the pairs of documents as they arrive.")
 @click.option(
     "--groups", "grouped", is_flag=True, help="Join pairs that share a document, largest group first."
 )
@@ -27,6 +40,8 @@ def duplicates(
     db: str,
     threshold: float,
     ids: tuple[str, ...],
+    since: str | None,
+    follow: bool,
     grouped: bool,
     threads: int | None,
     weighting: WeightingFlags,
@@ -38,22 +53,65 @@ def duplicates(
     Example:
       streamidx duplicates news.db --threshold 0.9
       streamidx duplicates news.db --groups --csv
+      streamidx duplicates news.db --since 1h --follow --nl
     """
+    if ids and (since or follow):
+        raise click.UsageError("--id goes with neither --since nor --follow")
+    if follow and (grouped or output.format == "json"):
+        raise click.UsageError("--follow never ends, so it cannot give --groups or --json; use --nl or --csv")
     with open_index(db, once=len(ids) == 1) as index:
         chosen = weighting.over(index.weighting)
-        pairs = index.duplicates(threshold, ids=ids or None, weighting=chosen, threads=threads)
-    if not grouped:
-        output.rows(["a", "b", "score"], ({"a": a, "b": b, "score": score} for a, b, score in pairs))
-    else:
-        numbered = list(enumerate(groups(pairs), 1))
-        members = ({"group": number, "id": id} for number, group in numbered for id in group)
-        whole = ({"group": number, "ids": group} for number, group in numbered)
-        output.rows(["group", "id"], members if output.format == "csv" else whole, _lines(numbered))
+        feed = index.follow_duplicates(threshold, since=_start(since), weighting=chosen, threads=threads)
+        if since or follow:
+            pairs = next(feed)
+        else:
+            pairs = index.duplicates(threshold, ids=ids or None, weighting=chosen, threads=threads)
+        if grouped:
+            _print_groups(index, pairs, output)
+        else:
+            _print_pairs(index, _as_they_come(pairs, feed) if follow else pairs, output)
     if not pairs and not output.format:
         notice(f"No pairs at or above {threshold:g}.")
 
 
-def _lines(numbered: list[tuple[int, list[str]]]) -> Iterator[str]:
-    for number, group in numbered:
-        yield f"Group {number}: {counted(len(group), 'document')}"
-        yield from (f"  {one_line(id)}" for id in group)
+def _start(since: str | None) -> datetime | None:
+    if since is None:
+        return None
+    start, now = age_or_moment(since), datetime.now(UTC)
+    return start if isinstance(start, datetime) else now - min(start, now - datetime.fromtimestamp(0, UTC))
+
+
+def _as_they_come(pairs: list[Pair], feed: Iterator[list[Pair]]) -> Iterator[Pair]:
+    while True:
+        yield from pairs
+        sys.stdout.flush()
+        pairs = next(feed)
+
+
+def _print_pairs(index: "Index", pairs: Iterable[Pair], output: Output) -> None:
+    def lines() -> Iterator[str]:
+        for a, b, score in pairs:
+            yield f"{score:<7.4f} {_glimpse(index, a)}"
+            yield f"{'':7} {_glimpse(index, b)}"
+
+    output.rows(["a", "b", "score"], ({"a": a, "b": b, "score": score} for a, b, score in pairs), lines())
+
+
+def _print_groups(index: "Index", pairs: list[Pair], output: Output) -> None:
+    numbered = list(enumerate(groups(pairs), 1))
+
+    def lines() -> Iterator[str]:
+        for number, group in numbered:
+            yield f"Group {number}: {counted(len(group), 'document')}"
+            yield from (f"  {_glimpse(index, id)}" for id in group)
+
+    members = ({"group": number, "id": id} for number, group in numbered for id in group)
+    whole = ({"group": number, "ids": group} for number, group in numbered)
+    output.rows(["group", "id"], members if output.format == "csv" else whole, lines())
+
+
+def _glimpse(index: "Index", id: str) -> str:
+    """An id and how its text begins, if that is stored and still there."""
+    document = index.get(id)
+    text = (document and document.text) or ""
+    return f"{one_line(id)}  {one_line(text[:_TEXT_SHOWN])}{' ...' * (len(text) > _TEXT_SHOWN)}".rstrip()

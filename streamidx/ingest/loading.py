@@ -1,8 +1,9 @@
 """Whole files into an index: the work of `streamidx add`, and of a watched folder."""
 
+import os
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
@@ -10,10 +11,12 @@ from typing import TypeVar
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.index import Index
+from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
+from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped, withdraw
 from streamidx.ingest.readers.fields import Skipped
+from streamidx.ingest.readers.typed_records import is_url
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
 from streamidx.query import stored
 from streamidx.store import sources
@@ -70,6 +73,7 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     skipped: dict[str, list[str]] = field(default_factory=dict)
     stale: dict[str, int] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)
     labels: set[str | None] = field(default_factory=set)
 
     def skip(self, name: str, why: Skipped | str) -> None:
@@ -110,6 +114,38 @@ def load(
             report.count(parcel, receipt)
             for reject in receipt.rejects:
                 on_reject(reject)
+
+
+def note_missing(index: Index, home: Home, arguments: Iterable[str], report: Report, *, prune: bool) -> None:
+    """Count, and with `prune` delete, the documents of files that have left these folders."""
+    # An empty folder may be a drive that is not mounted.
+    roots = tuple(
+        os.path.join(os.path.realpath(a), "") for a in arguments if os.path.isdir(a) and os.listdir(a)
+    )
+    if not roots:
+        return
+    # A tailed file is deleted by its rotation, and its lines stay.
+    tailed = {position.source for position in consult(index, sources.positions)}
+    missing = {
+        name: count
+        for name, count in consult(index, sources.sizes).items()
+        if name not in tailed
+        and not is_url(name)
+        and home.path(name).startswith(roots)
+        and _is_gone(home.path(name))
+    }
+    if missing and prune:
+        with index.writer.transaction() as transaction, transaction.changing():
+            missing = {name: withdraw(transaction, name) for name in missing}
+    report.missing = missing
+
+
+def _is_gone(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
 
 
 def labels_alike(index: Index) -> list[list[str]]:

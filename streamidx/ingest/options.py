@@ -17,6 +17,8 @@ class ReadOptions:
     format: str | None = None
     id_prefix: str = ""
     label_from_folder: bool = False
+    default_label: str | None = None
+    whole_files: bool = False
 
     def __post_init__(self) -> None:
         try:

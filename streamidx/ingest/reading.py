@@ -18,7 +18,16 @@ from streamidx.ingest import folders
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, typed_records
-from streamidx.ingest.readers.fields import Fields, Place, Records, Rows, Skipped, clean_label, one_by_one
+from streamidx.ingest.readers.fields import (
+    Fields,
+    NoTextField,
+    Place,
+    Records,
+    Rows,
+    Skipped,
+    clean_label,
+    one_by_one,
+)
 from streamidx.ingest.readers.formats import FORMATS, Format, format_of_name, format_of_stream
 from streamidx.records import Document
 
@@ -105,6 +114,8 @@ def read_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], obje
                 else stack.enter_context(open(input.location, "rb"))
             )
             yield from _file_rows(input, io.BufferedReader(_Counted(raw, on_bytes), 1 << 16), options)
+    except NoTextField as error:
+        yield None, InputError(f"{error}, or give --whole-files") if input.scanned else error
     except InputError as error:
         yield None, error
     except OSError as error:
@@ -126,12 +137,12 @@ def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
     if options.label_from_folder and input.name != STDIN_NAME:
         folder = clean_label(os.path.basename(os.path.dirname(input.location)))
     try:
-        if format.content:
+        if format.records and not options.whole_files:
+            yield from _rows_of(format.records(file, options), options, folder)
+        else:
             text, metadata = format.content(file, options)
             id = None if input.name == STDIN_NAME else options.id_prefix + input.name
-            yield None, (text, id, metadata, folder)
-        elif format.records:
-            yield from _rows_of(format.records(file, options), options, folder)
+            yield None, (text, id, metadata, folder or clean_label(options.default_label))
     except ImportError:
         if format.extra is None:
             raise

@@ -145,6 +145,12 @@ def seqs_added_before(connection: sqlite3.Connection, moment: int) -> list[int]:
     ]
 
 
+def ids_arrived(connection: sqlite3.Connection, *, after: int = 0, since: int = 0) -> list[str]:
+    """Of the documents after a seq, those added at or after a moment."""
+    rows = connection.execute("SELECT id FROM documents WHERE seq > ? AND added >= ?", (after, since))
+    return [id for (id,) in rows]
+
+
 def _column(connection: sqlite3.Connection, statement: str, parameter: Any) -> list[Any]:
     return [value for (value,) in connection.execute(statement, (parameter,))]
 

@@ -50,6 +50,12 @@ def names(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM sources")}
 
 
+def sizes(connection: sqlite3.Connection) -> dict[str, int]:
+    """How many documents each source has, if any."""
+    statement = "SELECT name, count(*) FROM sources CROSS JOIN documents ON source = sources.id GROUP BY name"
+    return dict(connection.execute(statement))
+
+
 def forget(connection: sqlite3.Connection, name: str) -> None:
     """Drop a source that has no documents left."""
     connection.execute("DELETE FROM sources WHERE name = ?", (name,))

@@ -181,3 +181,49 @@ def test_a_new_index_takes_its_settings():
     assert [hit["id"] for hit in printed("search", "x.db", "Haus")] == ["a.txt"]
     assert printed("stats", "x.db")["weighting"]["tf"] == "log"
     assert "--analyzer" in error("add", "y.db", "a.txt", "--analyzer", '{"colour": 1}')
+
+
+def test_whole_files_need_no_common_field():
+    import openpyxl
+    import pyarrow.parquet
+
+    write("in/a.csv", "id,name\n1,Ada\n")
+    write("in/b.csv", "id,text\n1,Bo\n")
+    write("in/c.json", json.dumps({"city": "北京", "more": [{"n": 7}, None]}))
+    book = openpyxl.Workbook()
+    book.active.append(["Acme", None, 12])
+    book.create_sheet().append(["Globex"])
+    book.save("in/d.xlsx")
+    pyarrow.parquet.write_table(pyarrow.table({"town": ["Oslo"]}), "in/e.parquet")
+    assert "or give --whole-files" in failing("in").stderr
+    run("add", "x.db", "in", "--whole-files", "--prune")
+    assert {document.id: document.text for document in stored()} == {
+        "in/a.csv": "id,name\n1,Ada\n",
+        "in/b.csv": "id,text\n1,Bo\n",
+        "in/c.json": "北京 7",
+        "in/d.xlsx": "Acme 12\nGlobex",
+        "in/e.parquet": "town\nOslo",
+    }
+
+
+def test_prune_follows_files_that_leave_a_folder():
+    for name in ("in/a.txt", "in/sub/b.txt", "inner/c.txt"):
+        write(name, "word")
+    write("in/old.csv", "id,text\n1,row\n")
+    run("add", "x.db", "in", "inner")
+    shutil.rmtree("in/sub")
+    shutil.rmtree("inner")
+    assert "in/sub/b.txt; 1 document kept" in run("add", "x.db", "in").stderr
+    os.rename("in/old.csv", "in/new.csv")
+    assert printed("add", "x.db", "in", "--prune")["removed"] == 2
+    assert {document.id for document in stored()} == {"in/a.txt", "inner/c.txt", "1"}
+    os.mkdir("inner")
+    assert printed("add", "x.db", "inner", "--prune")["removed"] == 0
+
+
+def test_a_label_can_be_given_outright():
+    assert "--default-label spam" in run("add", "x.db", "-", "--label", "spam", input="one\n").stderr
+    write("a.txt", "two")
+    write("b.csv", "text,label\nthree,ham\nfour,\n")
+    run("add", "x.db", "a.txt", "b.csv", "-", "--default-label", "spam", input="five\n")
+    assert [document.label for document in stored()] == [None, "spam", "ham", "spam", "spam"]

@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import sqlite3
+import subprocess
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,7 +12,7 @@ import pytest
 
 from streamidx import Index, InputError, Weighting
 from streamidx.cli.options import duration
-from tests.cli.running import error, printed, run
+from tests.cli.running import COMMAND, error, printed, run
 
 PETS = ["My dog ate my homework.", "My cat ate the sandwich.", "A dolphin ate the homework."]
 
@@ -125,7 +127,33 @@ def test_duplicates_as_pairs_and_groups(pets):
     groups = printed("duplicates", "pets.db", "--groups")
     assert [sorted(group["ids"]) for group in groups] == [["1", "4", "5"], ["2", "6"]]
     assert run("duplicates", "pets.db", "--groups", "--csv").stdout.split()[-2:] == ["2,2", "2,6"]
-    assert "Group 2: 2 documents\n  2\n  6\n" in run("duplicates", "pets.db", "--groups").stdout
+    assert f"Group 2: 2 documents\n  2  {PETS[1]}\n" in run("duplicates", "pets.db", "--groups").stdout
+    assert f"1.0000  2  {PETS[1]}\n        6  {PETS[1]}\n" in run("duplicates", "pets.db").stdout
+    moment = datetime.now(UTC)
+    pets.add(PETS[2], id="7")
+    assert pairs("--since", moment.isoformat()) == {"37"}
+    assert pairs("--since", "0s") == set()
+    assert len(pairs("--since", "999999w")) == 5
+
+
+@pytest.mark.parametrize("flag", ["--nl", "--csv"])
+def test_following_prints_each_new_pair_once(pets, flag):
+    pets.add(PETS[0], id="copy")
+    command = [*COMMAND, "duplicates", "pets.db", "--follow", flag]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        try:
+            lines = (line for line in process.stdout if not line.startswith("a,b"))
+            assert "copy" in next(lines)
+            # The place of the newest document is not taken by the next.
+            pets.delete("copy")
+            for id, text in (("second", PETS[1]), ("third", PETS[2])):
+                pets.add(text, id=id)
+                assert id in next(lines)
+        finally:
+            watchdog.cancel()
+            process.kill()
 
 
 def test_keywords_of_a_document_and_of_a_text():

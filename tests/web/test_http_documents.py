@@ -31,6 +31,14 @@ def test_an_object_an_array_and_lines_give_the_same_documents(served):
     assert served.client.post("/documents", json=[]).json() == {"ids": []}
 
 
+@pytest.mark.parametrize("headers", [JSON, NDJSON])
+def test_long_integers_keep_their_digits(served, headers):
+    long = str(10**30 + 1)
+    body = f'{{"id": {long}, "text": "owl", "metadata": {{"code": {long}}}}}'
+    assert served.client.post("/documents", content=body, headers=headers).json() == {"ids": [long]}
+    assert served.index.get(long).metadata == {"code": long}
+
+
 def test_a_document_can_be_posted_as_it_was_read(client):
     read = client.get("/documents/1").json()
     assert client.post("/documents", json=read).json() == {"ids": ["1"]}

@@ -65,7 +65,7 @@ def read_pdf(file: IO[bytes], options: ReadOptions) -> Content:
     pdf = pypdf.PdfReader(file)
     if pdf.is_encrypted and not pdf.decrypt(""):
         raise InputError("the PDF needs a password")
-    text = _joined((page.extract_text() for page in pdf.pages), "\n\n")
+    text = joined((page.extract_text() for page in pdf.pages), "\n\n")
     if not text:
         raise InputError("the PDF has no text; if it is a scan, run it through OCR first")
     # A font's faulty table of characters can yield half of a surrogate pair.
@@ -87,7 +87,7 @@ def read_word(file: IO[bytes], options: ReadOptions) -> Content:
     # Unlike `paragraphs`, a walk over the elements reaches tables, text boxes and tracked insertions.
     pieces = (_WORD_BREAKS.get(node.tag) or node.text or "" for node in body.iter(f"{_WORD}t", *_WORD_BREAKS))
     properties = document.core_properties
-    return _joined(pieces, ""), _filled(title=properties.title, author=properties.author)
+    return joined(pieces, ""), _filled(title=properties.title, author=properties.author)
 
 
 def read_email(file: IO[bytes], options: ReadOptions) -> Content:
@@ -113,7 +113,7 @@ def read_email(file: IO[bytes], options: ReadOptions) -> Content:
     headers = _filled(
         **{name: message[name] for name in ("subject", "from", "to")}, date=sent and sent.isoformat()
     )
-    return _joined([headers.get("subject", ""), text], "\n\n"), headers
+    return joined([headers.get("subject", ""), text], "\n\n"), headers
 
 
 def check_unzipped_size(file: IO[bytes]) -> None:
@@ -124,7 +124,7 @@ def check_unzipped_size(file: IO[bytes]) -> None:
             raise LimitError(f"the file expands past the limit of {MAX_UNZIPPED_BYTES >> 30} GB")
 
 
-def _joined(pieces: Iterable[str], gap: str) -> str:
+def joined(pieces: Iterable[str], gap: str) -> str:
     kept, size = [], 0
     for piece in pieces:
         if (size := size + len(piece)) > MAX_TEXT_BYTES:

@@ -50,6 +50,10 @@ class Skipped(InputError):
     """Something that holds no documents was passed over. It is reported, and is no failure."""
 
 
+class NoTextField(InputError):
+    """The fields of a record or a table do not include the text's."""
+
+
 class Layout(NamedTuple):
     """The fields that hold the text, the id and the label, spelt as in the file."""
 
@@ -79,7 +83,7 @@ def layout_of(names: Iterable[str], options: ReadOptions, *, table: bool = False
         if len(found) > 1:
             raise InputError(f"more than one {noun} is named {wanted!r}: {listing(found)}")
         if required and not found:
-            raise InputError(
+            raise (NoTextField if option == "--text" else InputError)(
                 f"no {noun} {wanted!r} (found: {listing(names)}); name the right one with {option}"
             )
         return found[0] if found else None
@@ -103,7 +107,7 @@ class Fields:
 
     def __init__(self, options: ReadOptions, default_label: str | None = None) -> None:
         self._options = options
-        self._default_label = default_label
+        self._default_label = default_label or clean_label(options.default_label)
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._saw_label = False
 

@@ -78,9 +78,9 @@ class Table:
             if (value := self._typed(cells[column])) is not None:
                 record[name] = value
         for column, name in self._text:
-            record[name] = _spelt(cells[column])
+            record[name] = as_text(cells[column])
         for column, name in self._keys:
-            record[name] = _spelt(cells[column]).strip()
+            record[name] = as_text(cells[column]).strip()
         return record
 
 
@@ -94,14 +94,14 @@ def _distinct(names: list[str]) -> list[str]:
     return list(found)
 
 
-def _spelt(cell: Any) -> str:
+def as_text(cell: Any) -> str:
     if type(cell) is str:
         return cell
     value = json_value(cell)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, list):
-        return "\n".join(map(_spelt, value))
+        return "\n".join(map(as_text, value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 

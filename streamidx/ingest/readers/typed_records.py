@@ -22,25 +22,30 @@ _FETCH_ROWS = 1000
 _URL = re.compile(r"[a-zA-Z][\w+]+://")
 
 
-def read_excel(file: IO[bytes], options: ReadOptions) -> Records:
-    """Every sheet that has the text column."""
+def sheets(file: IO[bytes]) -> Iterator[tuple[str, Iterator[list[Any]]]]:
+    """The title and the rows of each sheet of an Excel file."""
     import openpyxl
 
     check_unzipped_size(file)
     # It warns of styles and extensions that it would not write back.
     warnings.filterwarnings("ignore", module="openpyxl")
     book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    headless: dict[str, tables.Cells] = {}
-    found = False
     for sheet in book.worksheets:
         # Some programs state a sheet's size wrongly, which would cut its rows off.
         sheet.reset_dimensions()
-        rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+        yield sheet.title, ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+
+
+def read_excel(file: IO[bytes], options: ReadOptions) -> Records:
+    """Every sheet that has the text column."""
+    headless: dict[str, tables.Cells] = {}
+    found = False
+    for title, rows in sheets(file):
         top = list(islice(rows, tables.TOP_ROWS))
         start = tables.find_header(top, options)
         if start is None:
             if tables.width(header := tables.likely_header(top)):
-                headless[sheet.title] = header
+                headless[title] = header
             continue
         found = True
         table = tables.Table(top[start], options, _sheet_value)
@@ -48,7 +53,7 @@ def read_excel(file: IO[bytes], options: ReadOptions) -> Records:
             # A sheet does not store the empty cells at the end of a row.
             cells += [None] * (len(top[start]) - len(cells))
             if (record := table.record(cells)) is not None:
-                yield f"sheet {sheet.title}, row {number}", record
+                yield f"sheet {title}, row {number}", record
     if headless and not found:
         names = [str(cell) for header in headless.values() for cell in header if cell is not None]
         layout_of(names, options, table=True)
@@ -70,12 +75,16 @@ def _sheet_value(cell: Any) -> Any:
 
 
 def read_parquet(file: IO[bytes], options: ReadOptions) -> Records:
+    yield from _records(*parquet_table(file), options)
+
+
+def parquet_table(file: IO[bytes]) -> tuple[list[str], Iterator[tables.Cells]]:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file, buffer_size=1 << 20)
     batches = parquet.iter_batches(_FETCH_ROWS)
     rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch), strict=True))
-    yield from _records(parquet.schema_arrow.names, rows, options)
+    return parquet.schema_arrow.names, rows
 
 
 def is_url(argument: str) -> bool:
