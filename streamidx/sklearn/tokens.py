@@ -18,7 +18,8 @@ DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 _MIN_LENGTHS = {DEFAULT_PATTERN: 2, r"(?u)\b\w+\b": 1}
 # Texts are counted a chunk at a time, so that memory does not follow the text.
 CHUNK_CHARACTERS = 1 << 21
-_LEAST_CHARACTERS = 100
+# Each document counts for this many more, so that a chunk of empty ones ends too.
+_CHARACTERS_PER_DOCUMENT = 100
 
 _shared_analyzer = lru_cache(16)(Analyzer)
 
@@ -90,7 +91,7 @@ def _chunks(vectorizer: "CountVectorizer", documents: Iterable[Any], needs_text:
         elif needs_text:
             raise InputError(f"document {number} must be a string or bytes, not {type(document).__name__}")
         chunk.append(document)
-        size += _LEAST_CHARACTERS
+        size += _CHARACTERS_PER_DOCUMENT
         if size > CHUNK_CHARACTERS:
             yield chunk
             chunk, size = [], 0
