@@ -2,6 +2,8 @@
 
 import inspect
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count
@@ -9,6 +11,8 @@ from itertools import count
 import pytest
 
 from streamidx import Index, StorageError
+from streamidx.engine import writer
+from streamidx.store import documents
 from streamidx.store.scopes import scoped
 
 # All points in these files are tried, and a sample of the others.
@@ -117,3 +121,26 @@ def test_a_scope_passes_errors_on_as_they_are_and_suits_an_exit_stack():
         stack.enter_context(scope())
         assert len(ended) == 1
     assert len(ended) == 2
+
+
+def test_an_interrupt_while_a_helper_thread_starts_leaves_it_nothing_to_write(index, monkeypatch):
+    def start(thread):
+        real_start(thread)
+        helpers.append(thread)
+        time.sleep(0.05)
+        raise KeyboardInterrupt
+
+    def insert(*arguments, **keywords):
+        rolled_back.wait(1)
+        real_insert(*arguments, **keywords)
+
+    helpers, rolled_back = [], threading.Event()
+    real_start, real_insert = threading.Thread.start, documents.insert
+    monkeypatch.setattr(threading.Thread, "start", start)
+    monkeypatch.setattr(documents, "insert", insert)
+    monkeypatch.setattr(writer, "thread_count", lambda asked: 2)
+    with pytest.raises(KeyboardInterrupt):
+        index.add("red", metadata={"pad": " " * writer.OVERLAP_BYTES})
+    rolled_back.set()
+    helpers[0].join()
+    index.verify()
