@@ -47,8 +47,9 @@ class Row(NamedTuple):
 
 
 def checksum(seq: int, id: str, label: str | None, added: int, metadata: str, content: Any) -> int:
-    head = xxh3_64_intdigest("\0".join((id, label or "", metadata)).encode(), added + seq)
-    body = xxh3_64_intdigest(content if type(content) is bytes else content.encode())
+    head = xxh3_64_intdigest("\0".join((id, "" if label is None else label, metadata)).encode(), added + seq)
+    # The seeds differ because one flipped bit turns a text into a blob, which would pass for a digest.
+    body = xxh3_64_intdigest(content, 1) if type(content) is bytes else xxh3_64_intdigest(content.encode())
     return head & _HEAD_BITS | body & _TEXT_BITS
 
 

@@ -13,7 +13,7 @@ from bench import damage
 from streamidx import CorruptionError, Index, InputError
 from streamidx.engine import repair
 from streamidx.engine.replica import Replica
-from streamidx.store import blobs, segments, sources
+from streamidx.store import blobs, documents, segments, sources
 
 
 def sql(path, statement, *parameters):
@@ -98,6 +98,15 @@ def test_an_altered_document_is_never_served_until_repair_reports_it(index, path
     assert "'a'" in caplog.text
     assert {name: getattr(index.get("a"), name) for name in kept} == kept
     index.verify()
+
+
+@pytest.mark.parametrize(("column", "value"), [(5, b"red"), (2, 0)])
+def test_a_value_whose_type_has_changed_fails_the_checksum(column, value):
+    row = [1, "a", None, 5, "{}", "red"]
+    checksum = documents.checksum(*row)
+    assert documents.is_sound(*row, checksum)
+    row[column] = value
+    assert not documents.is_sound(*row, checksum)
 
 
 def test_repair_keeps_what_is_not_derived_and_other_handles_read_anew(index, path):
