@@ -19,8 +19,9 @@ def follow_duplicates(
     if since is not None and (not isinstance(since, datetime) or since.utcoffset() is None):
         raise InputError(f"since must be a datetime with a zone, not {since!r}")
     with reader.snapshot():
-        seen = _arrivals(reader)
-        ids = since and documents.ids_arrived(reader.connection, since=documents.microseconds(since))
+        seen, ids = _arrivals(reader), None
+        if since is not None:
+            ids = documents.ids_arrived(reader.connection, since=documents.microseconds(since))
         pairs = duplicates(reader, threshold, ids, weighting, threads)
     yield pairs
     while True:
