@@ -36,5 +36,6 @@ def unknown_id(id: object) -> NotFoundError:
 def missing_extra(purpose: str, extra: str) -> StreamidxError:
     """The error for an optional library that is not installed."""
     return StreamidxError(
-        f"{purpose} needs the '{extra}' extra: run pip install \".[{extra}]\" in the streamidx folder"
+        f"{purpose} needs the '{extra}' extra: pip install \".[{extra}]\" in a clone of streamidx,"
+        f' or "streamidx[{extra}] @ URL" with the URL of its repository or wheel'
     )
