@@ -155,11 +155,11 @@ class Index:
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
     ) -> list[list[Hit]]:
         """`search` for each query, with the same options, on one snapshot and on all cores."""
-        return search.search_many(self.reader, queries, Options(k, **options), threads)
+        return search.search_many(self.reader, queries, Options.named(k, options), threads)
 
     def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
         """The documents most like this one, without it. Takes the options of `search`."""
-        return search.similar(self.reader, id, Options(k, **options))
+        return search.similar(self.reader, id, Options.named(k, options))
 
     def duplicates(
         self,
@@ -267,11 +267,13 @@ class Index:
 
         return methods.classify_many(self.reader, texts, method, weighting)
 
-    def class_terms(self, label: Id, k: int = 10, *, scheme: str = "di") -> list[tuple[str, float]]:
+    def class_terms(
+        self, label: Id, k: int = 10, *, scheme: str = "di", weighting: Weighting | None = None
+    ) -> list[tuple[str, float]]:
         """The k terms that best mark a class, by "di", "tfidf" or "ctfidf", without those that weigh 0."""
         from streamidx.query.classify import classes
 
-        return classes.class_terms(self.reader, label, k, scheme)
+        return classes.class_terms(self.reader, label, k, scheme, weighting)
 
     def labels(self) -> dict[str, int]:
         """How many documents have each label, in the labels' sorted order."""

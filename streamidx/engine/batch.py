@@ -179,7 +179,7 @@ def _metadata_json(metadata: Any) -> str:
 
 
 def _check_values(value: Any, place: str, depth: int) -> None:
-    if isinstance(value, dict | list | tuple | np.ndarray):
+    if isinstance(value, dict | list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         if depth > MAX_METADATA_DEPTH:
             raise LimitError(f"metadata is nested over the limit of {MAX_METADATA_DEPTH} levels")
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

@@ -37,6 +37,8 @@ SKIPPED_SHARE = 0.4
 SHORT_LIST = 128
 # Walking a posting costs as much as scanning this many rows.
 WALK_COST = 32
+# Columns are only roughly sorted when there are more than this: their order decides speed alone.
+_MOST_MOVES = 64
 _TINY = 1e-30
 _WALKED = -1e30
 
@@ -129,7 +131,7 @@ def _add_lists(lists: Lists, block: int, query: Query, terms: int, sums: Array) 
         start = column_start(lists, block, place)
         if start >= 0:
             at = columns
-            while at and query.units[at - 1] < unit:
+            while at > max(0, columns - _MOST_MOVES) and query.units[at - 1] < unit:
                 query.units[at], query.columns[at] = query.units[at - 1], query.columns[at - 1]
                 at -= 1
             query.units[at], query.columns[at] = unit, start

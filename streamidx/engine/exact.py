@@ -15,6 +15,7 @@ LONG_ROW = 96
 # A long row is searched for up to this many query terms, instead of being read through.
 _FEW_TERMS = 16
 _STRIDE = 64
+ZERO = 0.0, 0.0
 _SPLITTER = 2.0**13 + 1
 
 
@@ -67,23 +68,23 @@ def exact_score(rows: Rows, formula: Formula, pull: Array, terms: Array, norms: 
 
 @inlined
 def _dot_by_row_term(rows: Rows, formula: Formula, pull: Array, row: int) -> float:
-    start, dot = rows.starts[row], 0.0
+    start, dot = rows.starts[row], ZERO
     held = rows.terms[start : rows.starts[row + 1]]
     for i in range(len(held)):
         if pull[held[i]]:
-            dot += pull[held[i]] * term_part(formula, count_at(rows, start + i), rows.lengths[row])
-    return dot
+            dot = plus(dot, pull[held[i]] * term_part(formula, count_at(rows, start + i), rows.lengths[row]))
+    return dot[0] + dot[1]
 
 
 @inlined
 def _dot_by_query_term(rows: Rows, formula: Formula, pull: Array, terms: Array, row: int) -> float:
-    start, dot = rows.starts[row], 0.0
+    start, dot = rows.starts[row], ZERO
     held = rows.terms[start : rows.starts[row + 1]]
     for term in terms:
         i = _place_of(held, np.uint32(term))
         if i < len(held):
-            dot += pull[term] * term_part(formula, count_at(rows, start + i), rows.lengths[row])
-    return dot
+            dot = plus(dot, pull[term] * term_part(formula, count_at(rows, start + i), rows.lengths[row]))
+    return dot[0] + dot[1]
 
 
 @inlined
@@ -105,16 +106,24 @@ def _place_of(held: Array, term: np.uint32) -> int:
 
 @inlined
 def _norm(rows: Rows, formula: Formula, row: int) -> float:
-    start, squares = rows.starts[row], 0.0
+    start, squares = rows.starts[row], ZERO
     held = rows.terms[start : rows.starts[row + 1]]
     for i in range(len(held)):
         value = formula.tf[count_at(rows, start + i)] * weight_of(formula.level, formula.own[held[i]])
-        squares += value * value
-    return math.sqrt(squares)
+        squares = plus(squares, value * value)
+    return math.sqrt(squares[0] + squares[1])
+
+
+@inlined
+def plus(total: tuple[float, float], value: float) -> tuple[float, float]:
+    """A sum beside what rounding took from it (Knuth's TwoSum), so that its order does not matter."""
+    high = total[0] + value
+    taken = high - total[0]
+    return high, total[1] + ((total[0] - (high - taken)) + (value - taken))
 
 
 @inlined
 def rounded(score: float) -> float:
-    """Keep 40 bits (Veltkamp's split), so that the order of a sum does not break a tie or push past 1."""
+    """Keep 40 bits (Veltkamp's split), so that last-bit errors do not break a tie or push a cosine past 1."""
     scaled = score * _SPLITTER
     return scaled - (scaled - score)

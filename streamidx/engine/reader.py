@@ -30,7 +30,8 @@ Derived = TypeVar("Derived")
 MOST_DEAD = 1 / 3
 FEWEST_DEAD = 4096
 # How many of each kind of derived state are kept.
-KEPT = {"scorer": 4, "filter": 32}
+KEPT = 4
+FILTERS_KEPT = 32
 
 
 class Reader:
@@ -134,7 +135,7 @@ class Reader:
         """State that belongs to this replica, made on first use. The least recently used is dropped."""
         kept = self._derived.setdefault(kind, {})
         value = kept[key] = kept.pop(key) if key in kept else make()
-        if len(kept) > KEPT.get(kind, 4):
+        if len(kept) > (FILTERS_KEPT if kind == "filter" else KEPT):
             del kept[next(iter(kept))]
         return value
 
@@ -179,6 +180,9 @@ class Reader:
         if self.replica.ids(rows) != [name]:
             raise blobs.damaged(f"the id {id!r} leads to another document")
         return int(rows[0])
+
+    def text_of(self, row: int) -> str:
+        return documents.fields(self.connection, [int(self.replica.seqs[row])], True)[0][0]
 
     def need_text(self, purpose: str) -> None:
         if not self.store_text:

@@ -7,15 +7,18 @@ from streamidx.arrays import Array
 from streamidx.engine.anchors import Bounds
 from streamidx.engine.blocks import ROW, Lists, block_field
 from streamidx.engine.candidates import Goal, Pool, Progress, Query, scan_block
-from streamidx.engine.exact import Formula, Norms, exact_score
+from streamidx.engine.exact import ZERO, Formula, Norms, exact_score, plus
 from streamidx.engine.heap import keep_best, sort_best_first
 from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import weight_of
 from streamidx.jit import FixedKernel, inlined
-from streamidx.text.counts import TEXT_END, TOKEN_END
+from streamidx.text.counts import TEXT_END
+from streamidx.text.streams import token_end
 from streamidx.text.vocabulary import Table, find_term
 
 LEAST_SCORE = 1e-30
+# No block can be larger, since postings count rows in 16 bits.
+_MOST_ROWS = 1 << 16
 # Twice what one float32 addition can lose.
 _ROUNDING = 2.0**-23
 
@@ -100,9 +103,7 @@ def _read_text(vocabulary: Table, stream: Array, at: int, query: Query) -> tuple
     """Leave each known term's count in `pull`. Returns the next text's start, and how many terms."""
     terms = 0
     while stream[at] != TEXT_END:
-        end = at
-        while stream[end] != TOKEN_END:
-            end += 1
+        end = token_end(stream, at)
         term = find_term(vocabulary, stream, at, end)
         if term >= 0:
             if not query.pull[term]:
@@ -125,7 +126,7 @@ def _read_row(rows: Rows, row: int, query: Query) -> int:
 @inlined
 def _weigh(formula: Formula, query: Query, terms: int) -> int:
     """Turn counts into pulls, and drop the terms that weigh nothing. A pull is never negative."""
-    kept, squares = 0, 0.0
+    kept, squares = 0, ZERO
     for i in range(terms):
         term = query.terms[i]
         weight = weight_of(formula.level, formula.own[term])
@@ -134,10 +135,10 @@ def _weigh(formula: Formula, query: Query, terms: int) -> int:
         if weight:
             query.terms[kept] = term
             kept += 1
-            squares += value * value
+            squares = plus(squares, value * value)
     if not formula.saturation:
         for term in query.terms[:kept]:
-            query.pull[term] /= math.sqrt(squares)
+            query.pull[term] /= math.sqrt(squares[0] + squares[1])
     return kept
 
 
@@ -189,7 +190,7 @@ def _rescore(task: _Task, row: int, size: int, floor: float) -> int:
     if not (scope.allowed[row] and corpus.rows.alive[row]):
         return size
     if scope.blocks and row < scope.tail:
-        block = min(row >> 16, scope.blocks - 1)
+        block = min(row // _MOST_ROWS, scope.blocks - 1)
         while row >= block_field(corpus.lists, block + 1, ROW):
             block += 1
         corpus.scored[block] += corpus.rows.starts[row + 1] - corpus.rows.starts[row]

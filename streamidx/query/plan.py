@@ -35,7 +35,7 @@ class Plan:
         )
         self.scorer.prepare(queries, longest, queries > 1 or not reader.searches_once)
         self._depth = options.k and options.k + options.offset
-        self._floor = float(options.min_score) - TOLERANCE
+        self._floor = float(min(max(options.min_score, 0), 1e30)) - TOLERANCE
         self._wording: restrict.Wording | None = None
         if "snippet" in options.include:
             reader.need_text("a snippet")

@@ -9,7 +9,6 @@ from streamidx.engine.reader import Reader
 from streamidx.engine.replica import GROUP
 from streamidx.engine.scorer import Scorer
 from streamidx.errors import InputError
-from streamidx.store import documents
 from streamidx.text.counts import Terms
 
 
@@ -90,9 +89,7 @@ class Wording:
         reader, text = self._reader, None
         for phrase, wanted, possible in self.phrases:
             if possible[row]:
-                text = (
-                    text or documents.fields(reader.connection, [int(reader.replica.seqs[row])], True)[0][0]
-                )
+                text = text or reader.text_of(row)
                 if reader.analyzer.has_phrase(text, phrase) != wanted:
                     return False
         return True

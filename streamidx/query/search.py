@@ -13,7 +13,6 @@ from streamidx.query.options import Options
 from streamidx.query.plan import Plan
 from streamidx.query.shortlist import Shortlist, can_shortlist
 from streamidx.records import Hit
-from streamidx.store import documents
 from streamidx.text.counts import TEXT_END
 from streamidx.text.streams import tokens_of
 
@@ -55,9 +54,7 @@ def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:
     with reader.snapshot():
         row = reader.row_of(id)
         plan = Plan(reader, options, 1, 0)
-        text = ""
-        if "snippet" in options.include:
-            text = documents.fields(reader.connection, [int(reader.replica.seqs[row])], True)[0][0]
+        text = reader.text_of(row) if "snippet" in options.include else ""
         return plan.hits(plan.one(_NO_TEXT, row), (text,))
 
 

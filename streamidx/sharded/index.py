@@ -204,7 +204,7 @@ class ShardedIndex:
         return _shardable(self.weighting if weighting is None else weighting)
 
     def _options(self, k: int = 10, **given: Any) -> Options:
-        options = Options(k, **given)
+        options = Options.named(k, given)
         if options.scoring == "bm25":
             return options
         return replace(options, weighting=self._chosen(options.weighting))

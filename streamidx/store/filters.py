@@ -4,11 +4,12 @@ import math
 import operator
 import reprlib
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any
 
 import numpy as np
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
@@ -25,6 +26,8 @@ _COLUMNS = {"_id": _documents.c.id, "_label": _documents.c.label, "_added": _doc
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in"}
 _JOINS: dict[str, Callable[..., Condition]] = {"$and": sa.and_, "$or": sa.or_}
+# SQLite's JSON ends a string at NUL, so both sides of a comparison spell it another way.
+_NUL = r"\u0000", r"\u0001\u0002"
 _OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $number"
 
 
@@ -86,7 +89,7 @@ class Filter:
             operand = [operand]
         elif name != "$in":
             raise InputError(f"unknown filter operator {name!a} on {field!r}: choose from {_OPERATORS}")
-        elif not isinstance(operand, list | tuple | set | frozenset | range | np.ndarray):
+        elif not isinstance(operand, Collection) or isinstance(operand, str | bytes | Mapping):
             raise InputError(f"$in and $nin on {field!r} take a list")
         return _is_among(field, [_operand(field, value) for value in operand])
 
@@ -109,14 +112,20 @@ def _as_number(field: str, tests: Any) -> Condition:
 
 
 def _is_among(field: str, values: list[Any]) -> Condition:
-    present = sa.func.json_each(json_list([v for v in values if v is not None])).table_valued("atom", "type")
+    plain = [value for value in values if value is not None and not isinstance(value, bool)]
+    listed = sa.select(sa.func.json_each(json_list(plain)).table_valued("atom").c.atom)
     if field in _COLUMNS:
         has_value: Condition = _COLUMNS[field].is_not(None)
-        found: Condition = has_value & _COLUMNS[field].in_(sa.select(present.c.atom))
+        found: Condition = has_value & _COLUMNS[field].in_(listed)
     else:
-        # SQLite reads true as 1, so a value's being a boolean is compared too.
-        listed = sa.select(present.c.atom, _is_boolean(present))
-        found = _any_item(field, lambda item: sa.tuple_(item.c.atom, _is_boolean(item)).in_(listed))
+        # SQLite reads true as 1, so booleans are told by their type.
+        truths = {str(value).lower() for value in values if isinstance(value, bool)}
+        found = _any_item(
+            field,
+            lambda item: sa.or_(
+                item.c.atom.in_(listed) & ~_is_boolean(item), *(item.c.type == truth for truth in truths)
+            ),
+        )
         has_value = _any_item(field, lambda item: item.c.type != "null")
     return found | ~has_value if None in values else found
 
@@ -124,7 +133,7 @@ def _is_among(field: str, values: list[Any]) -> Condition:
 def _any_item(field: str, test: Callable[[Any], Condition]) -> Condition:
     """Whether the field's value passes, or an item of it if it is a list."""
     columns = "key", "value", "atom", "type"
-    member = sa.func.json_each(_documents.c.metadata).table_valued(*columns)
+    member = sa.func.json_each(sa.func.replace(_documents.c.metadata, *_NUL)).table_valued(*columns)
     item = sa.func.json_each(member.c.value).table_valued(*columns)
     passes = sa.case(
         (member.c.type == "array", sa.exists().select_from(item).where(test(item)).correlate_except(item)),
@@ -148,9 +157,13 @@ def _is_like(item: Any, value: str | float) -> Condition:
 def _operand(field: str, value: Any) -> Any:
     if field == "_added":
         return _moment(value)
-    value = _scalar(field, value)
-    if field not in _COLUMNS or value is None or isinstance(value, str):
-        return value
+    checked = _scalar(field, value)
+    if field not in _COLUMNS or value is None:
+        return checked
+    if isinstance(value, str):
+        # No id or label has a NUL.
+        return checked if "\0" in value else str(value)
+    value = checked
     if type(value) is not int:
         raise InputError(f"{field} is a string, and cannot be compared with {value!r}")
     return str(value)
@@ -170,7 +183,8 @@ def _moment(value: Any) -> int:
 
 def _scalar(field: str, value: Any) -> Any:
     if isinstance(value, np.generic):
-        value = value.item()
+        # As it is stored: a float32 by its shortest decimal.
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()
     if isinstance(value, str):
         fits = value.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in value)
     elif isinstance(value, int):
@@ -182,4 +196,4 @@ def _scalar(field: str, value: Any) -> Any:
             f"the filter on {field!a} takes Unicode strings, finite 64-bit numbers, booleans or None,"
             f" not this {type(value).__name__}" + ("; use $in for a list" if isinstance(value, list) else "")
         )
-    return value
+    return orjson.loads(orjson.dumps(value).decode().replace(*_NUL)) if isinstance(value, str) else value

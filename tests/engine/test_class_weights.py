@@ -116,3 +116,9 @@ def test_thousands_of_labels_take_no_table_of_labels_by_terms(monkeypatch):
     assert labels == {"c7"}
     # One byte for each label and term would be 100 MB.
     assert peak < 20e6
+
+
+def test_class_terms_take_the_idf_and_limits_of_a_weighting():
+    with filled({"a": ["red fox", "red red den"], "b": ["owl"]}) as index:
+        plain = Weighting(idf="none", min_df=2)
+        assert index.class_terms("a", scheme="tfidf", weighting=plain) == [("red", 1.5)]

@@ -168,7 +168,7 @@ METADATA = {
     "true": {"v": True},
     "text": {"v": "1"},
     "list": {"v": [1, "x"]},
-    "null": {"v": None},
+    "null": {"v": None, "s": "a\0b", "t": "\\u0000", "f": np.float32(0.1)},
     "odd": {ODD_KEY: "'; DROP TABLE documents; --", "年": 2020},
 }
 
@@ -178,6 +178,8 @@ METADATA = {
     [
         ({"v": 1}, "int list"),
         ({"v": 1.0}, "int list"),
+        ({"$or": [{"s": "a"}, {"s": "a\0c"}, {"_id": "int\0x"}, {"v\0x": 1}]}, ""),
+        ({"s": "a\0b", "t": "\\u0000", "f": np.float32(0.1)}, "null"),
         ({"v": True}, "true"),
         ({"v": "1"}, "text"),
         ({"v": None}, "null odd"),
@@ -219,3 +221,12 @@ def test_long_documents_while_their_kept_norms_go_stale(scoring):
             for query in ["w0 w3 w900", *zipf_texts(rng, 3, 2000, 60)] * 2:
                 scores = fit.scores(query) if scoring == "cosine" else bm25_scores(live, query)
                 assert_top(index.search(query, 30, scoring=scoring), scores, 30)
+
+
+def test_word_order_moves_no_bit_of_a_score_and_a_twin_scores_exactly_one():
+    rng, words = np.random.default_rng(0), [f"w{n}" for n in range(30_000)]
+    with Index(":memory:") as index:
+        index.add_many(zipf_texts(rng, 50))
+        twins = [index.add(" ".join(rng.permutation(words))) for _ in range(4)]
+        hits = index.search(" ".join(words), 4, include=())
+    assert [(hit.id, hit.score) for hit in hits] == [(id, 1) for id in twins]

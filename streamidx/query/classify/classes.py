@@ -9,7 +9,7 @@ from streamidx.errors import NotFoundError
 from streamidx.query.vectors import term_strings
 from streamidx.records import SCHEMES
 from streamidx.scoring.class_aware import class_tfidf, distribution
-from streamidx.scoring.weighting import IDF
+from streamidx.scoring.weighting import IDF, Weighting
 
 _LABELS_NAMED = 10
 
@@ -20,7 +20,11 @@ def labels(reader: Reader) -> dict[str, int]:
         return dict(zip(sums.labels, sums.sizes.tolist(), strict=True))
 
 
-def class_terms(reader: Reader, label: str | int, k: int, scheme: str) -> list[tuple[str, float]]:
+def class_terms(
+    reader: Reader, label: str | int, k: int, scheme: str, weighting: Weighting | None
+) -> list[tuple[str, float]]:
+    """The schemes work on counts. A weighting lends its df limits and its idf, less any class-aware part."""
+    weighting = Weighting() if weighting is None else reader.chosen(weighting)
     check_choice("scheme", scheme, SCHEMES)
     label, k = checked_name("label", label), whole_number("k", k)
     with reader.snapshot(sql=False):
@@ -32,7 +36,7 @@ def class_terms(reader: Reader, label: str | int, k: int, scheme: str) -> list[t
             raise NotFoundError(f"no document has the label {label!r} (labels in use: {named}{more})")
         everything = np.arange(len(replica.vocabulary))
         cells = sums.find(everything, np.full(len(everything), code))
-        terms = np.flatnonzero(cells >= 0)
+        terms = np.flatnonzero((cells >= 0) & weighting.admits(replica.documents, replica.df[everything]))
         counts = sums.cells.sums[cells[terms]]
         if scheme == "ctfidf":
             starts, all_cells = sums.cells_of(terms)
@@ -40,7 +44,9 @@ def class_terms(reader: Reader, label: str | int, k: int, scheme: str) -> list[t
             weights = class_tfidf(counts, in_all, sums.tokens[sums.codes])
         else:
             weights = (
-                counts / sums.classes.sizes[code] * IDF["smooth"].of(replica.documents, replica.df[terms])
+                counts
+                / sums.classes.sizes[code]
+                * IDF[weighting.idf].of(replica.documents, replica.df[terms])
             )
         if scheme == "di":
             weights *= distribution(sums.cells, sums.classes, terms, code)
