@@ -128,7 +128,7 @@ class Blocks:
         postings = int(starts[-1])
         if postings >> 32:
             raise LimitError("the index is over the limit of 4 billion postings in one process: shard it")
-        self._reserve((block + 2) * FIELDS, *[next_place + 1] * 3, postings, postings, next_column, rows=end)
+        self._reserve((block + 2) * FIELDS, *[next_place + 1] * 3, postings, postings, next_column, end=end)
         lists = self.lists
         lists.terms[place:next_place] = np.concatenate([terms[is_dense], terms[~is_dense]])
         lists.starts[place : place + dense] = starts[0]
@@ -138,9 +138,9 @@ class Blocks:
         self.count, self.end = block + 1, end
         return terms
 
-    def _reserve(self, *sizes: int, rows: int) -> None:
-        """An array too short for these rows grows for those to come too, so that it is seldom copied."""
-        ahead = 1.1 * min(self._replica.size / rows, 256)
+    def _reserve(self, *sizes: int, end: int) -> None:
+        """An array that must grow for the rows up to `end` grows for the rest too, to be seldom copied."""
+        ahead = 1.1 * min(self._replica.entries / max(self._replica.rows.starts[end], 1), 32)
         pairs = zip(self.lists, sizes, strict=True)
         self.lists = Lists(*(a if size <= len(a) else with_room(a, int(size * ahead)) for a, size in pairs))
 

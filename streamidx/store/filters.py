@@ -18,8 +18,10 @@ from streamidx.store.documents import json_list, microseconds
 
 MOST_DEPTH = 8
 MOST_CONDITIONS = 200
+MOST_KEYS = 4
 
 Condition = sa.ColumnElement[bool]
+_Test = Callable[[Any], Condition]
 
 _documents = sa.table("documents", *map(sa.column, ("seq", "id", "label", "added", "metadata")))
 _COLUMNS = {"_id": _documents.c.id, "_label": _documents.c.label, "_added": _documents.c.added}
@@ -48,7 +50,12 @@ class Filter:
 
     def seqs(self, connection: sqlite3.Connection, after: int = 0) -> list[int]:
         """The matching documents that arrived after a seq."""
-        return [seq for (seq,) in connection.execute(self._sql, self._parameters | {"after": after})]
+        try:
+            return [seq for (seq,) in connection.execute(self._sql, self._parameters | {"after": after})]
+        except sqlite3.OperationalError as error:
+            if "parser stack overflow" in str(error) or "tree is too large" in str(error):
+                raise LimitError("the filter is nested too deeply for this version of SQLite") from None
+            raise
 
     def _parse(self, where: Any, depth: int) -> Condition:
         if not isinstance(where, Mapping) or not where:
@@ -115,31 +122,46 @@ def _is_among(field: str, values: list[Any]) -> Condition:
     plain = [value for value in values if value is not None and not isinstance(value, bool)]
     listed = sa.select(sa.func.json_each(json_list(plain)).table_valued("atom").c.atom)
     if field in _COLUMNS:
-        has_value: Condition = _COLUMNS[field].is_not(None)
-        found: Condition = has_value & _COLUMNS[field].in_(listed)
-    else:
-        # SQLite reads true as 1, so booleans are told by their type.
-        truths = {str(value).lower() for value in values if isinstance(value, bool)}
-        found = _any_item(
-            field,
-            lambda item: sa.or_(
-                item.c.atom.in_(listed) & ~_is_boolean(item), *(item.c.type == truth for truth in truths)
-            ),
-        )
-        has_value = _any_item(field, lambda item: item.c.type != "null")
-    return found | ~has_value if None in values else found
-
-
-def _any_item(field: str, test: Callable[[Any], Condition]) -> Condition:
-    """Whether the field's value passes, or an item of it if it is a list."""
-    columns = "key", "value", "atom", "type"
-    member = sa.func.json_each(sa.func.replace(_documents.c.metadata, *_NUL)).table_valued(*columns)
-    item = sa.func.json_each(member.c.value).table_valued(*columns)
-    passes = sa.case(
-        (member.c.type == "array", sa.exists().select_from(item).where(test(item)).correlate_except(item)),
-        else_=test(member),
+        column = _COLUMNS[field]
+        found: Condition = column.is_not(None) & column.in_(listed)
+        return found | column.is_(None) if None in values else found
+    # SQLite reads true as 1, so true, false and null are told by their type.
+    types = {orjson.dumps(value).decode() for value in values if value is None or isinstance(value, bool)}
+    found = _any_item(
+        field,
+        lambda item: sa.or_(item.c.atom.in_(listed) & ~_is_boolean(item), *(item.c.type == t for t in types)),
     )
-    return sa.exists().select_from(member).where(member.c.key == field, passes).correlate(_documents)
+    return found | ~_any_member(field, lambda member: sa.true()) if None in values else found
+
+
+def _any_item(field: str, test: _Test) -> Condition:
+    """Whether the field's value passes, or an item of it if it is a list."""
+
+    def passes(member: Any) -> Condition:
+        item = _members(member.c.value)
+        in_list = sa.exists().select_from(item).where(test(item)).correlate_except(item)
+        return sa.case((member.c.type == "array", in_list), else_=test(member))
+
+    return _any_member(field, passes)
+
+
+def _any_member(field: str, test: _Test) -> Condition:
+    """A field with dots is a key as it stands, or a path through nested objects."""
+    metadata, path = sa.func.replace(_documents.c.metadata, *_NUL), field.split(".")
+    if len(path) > MOST_KEYS:
+        path = [field]
+    return sa.or_(*(_at_path(metadata, keys, test) for keys in {(field,), tuple(path)}))
+
+
+def _at_path(json: Any, keys: tuple[str, ...], test: _Test) -> Condition:
+    member = _members(json)
+    inner = sa.case((member.c.type == "object", member.c.value))
+    passes = _at_path(inner, keys[1:], test) if keys[1:] else test(member)
+    return sa.exists().select_from(member).where(member.c.key == keys[0], passes).correlate_except(member)
+
+
+def _members(json: Any) -> Any:
+    return sa.func.json_each(json).table_valued("key", "value", "atom", "type")
 
 
 def _is_boolean(item: Any) -> Condition:

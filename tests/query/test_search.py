@@ -1,5 +1,6 @@
 """The options of the search path, against brute force."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from pytest import approx
 
 from streamidx import Index, InputError, jit
+from streamidx.errors import LimitError
 from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, ranked, zipf_texts
 
 RNG = np.random.default_rng(3)
@@ -164,9 +166,9 @@ def test_bad_options_are_input_errors(index, options):
 ODD_KEY = "a.b\"') OR 1 --"
 METADATA = {
     "int": {"v": 1},
-    "float": {"v": 2.5},
+    "float": {"v": 2.5, "n.x.y": 6, "n": "x", "e": [1, None]},
     "true": {"v": True},
-    "text": {"v": "1"},
+    "text": {"v": "1", "n": {"x": {"y": [5]}}, "e": []},
     "list": {"v": [1, "x"]},
     "null": {"v": None, "s": "a\0b", "t": "\\u0000", "f": np.float32(0.1)},
     "odd": {ODD_KEY: "'; DROP TABLE documents; --", "年": 2020},
@@ -178,6 +180,8 @@ METADATA = {
     [
         ({"v": 1}, "int list"),
         ({"v": 1.0}, "int list"),
+        ({"n.x.y": {"$gt": 4}}, "float text"),
+        ({"e": {"$ne": None}}, "text"),
         ({"$or": [{"s": "a"}, {"s": "a\0c"}, {"_id": "int\0x"}, {"v\0x": 1}]}, ""),
         ({"s": "a\0b", "t": "\\u0000", "f": np.float32(0.1)}, "null"),
         ({"v": True}, "true"),
@@ -230,3 +234,11 @@ def test_word_order_moves_no_bit_of_a_score_and_a_twin_scores_exactly_one():
         twins = [index.add(" ".join(rng.permutation(words))) for _ in range(4)]
         hits = index.search(" ".join(words), 4, include=())
     assert [(hit.id, hit.score) for hit in hits] == [(id, 1) for id in twins]
+
+
+def test_the_deepest_filter_runs_or_is_refused_as_too_large(index):
+    where = {"x": 1, "a.b.c.d": {"$ne": 3, "$nin": [None, 1, True]}}
+    for _ in range(8):
+        where = {"z": {"$ne": 1}, "$or": [{"n": 1}, where]}
+        with suppress(LimitError):
+            assert [hit.id for hit in index.search(DOCUMENTS["1"], where=where)] == ["1"]
