@@ -116,7 +116,9 @@ def translate(error: Exception, name: str) -> StreamidxError:
         or isinstance(error, UnicodeDecodeError)
         or any(sign in str(error) for sign in _SIGNS_OF_DAMAGE)
     ):
-        return CorruptionError(f"{name} is damaged: {str(error)[:80]}")
+        return CorruptionError(
+            f"{name} is damaged: {str(error)[:80]}; try `streamidx verify --repair`, or restore a backup"
+        )
     if code == sqlite3.SQLITE_BUSY:
         return BusyError(f"{name} is busy: another program has locked it")
     return StorageError(f"{name}: {error}")

@@ -1,4 +1,4 @@
-"""Reading an index in a folder where SQLite cannot create the `-wal` and `-shm` files that readers need.
+"""Reading an index where SQLite cannot, or must not, create the `-wal` and `-shm` files that readers need.
 
 SQLite can then only treat the file as immutable: it takes no locks, ignores a log, and keeps its cache
 for ever. Someone with more rights may still write, so each read checks that nobody has.
@@ -34,15 +34,21 @@ class Frozen(Connection):
 
     def confirm(self) -> None:
         if self._look() != self._stamp:
-            raise BusyError(f"{self._name} changed while it was read from a read-only folder: try again")
+            raise BusyError(f"{self._name} changed while it was read without the right to lock it: try again")
 
     def _look(self) -> tuple[int, int]:
-        status = os.stat(self._path)
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return 0, -1
         return status.st_mtime_ns, status.st_size
 
 
 def connect_to_read(path: str, name: str, timeout: float) -> Connection:
     """An ordinary read-only connection if there can be one, else a frozen one."""
+    if size_of(f"{path}-wal") is None and not os.access(path, os.W_OK):
+        # SQLite would create a log that this user cannot remove and the file's owner cannot write.
+        return Frozen(path, name)
     for last_try in (False, True):
         connection = Connection(uri_of(path, "mode=ro"), timeout)
         try:

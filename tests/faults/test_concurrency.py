@@ -147,7 +147,9 @@ def test_a_child_keeps_writing_through_an_inherited_handle_after_the_parent_clos
         )
 
 
-def test_a_fork_amid_other_threads_writes_and_reads(index):
+def test_a_fork_amid_other_threads_writes_and_reads(index, monkeypatch):
+    monkeypatch.setattr(lifetime, "FORK_WAIT_SECONDS", 100)
+
     def child():
         index.add("child")
         return len(index.search("child"))

@@ -1,5 +1,6 @@
 """Ctrl-C at every point where Python can deliver it: as a function starts, and after a built-in returns."""
 
+import gc
 import inspect
 import sys
 import threading
@@ -10,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from streamidx import Index, StorageError
+from streamidx import Index, StorageError, jit
 from streamidx.engine import writer
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
@@ -31,6 +32,7 @@ def interrupted(work, nth):
         if (frame.f_code.co_filename.endswith(LOCKING) or next(others) % 97 == 0) and next(points) == nth:
             raise KeyboardInterrupt
 
+    gc.disable()  # Python ignores an interrupt in the finalizer of some other test's garbage.
     try:
         sys.setprofile(profile)
         work()
@@ -38,6 +40,7 @@ def interrupted(work, nth):
         return error
     finally:
         sys.setprofile(None)
+        gc.enable()
     return None
 
 
@@ -51,7 +54,8 @@ def each_interrupt(work):
 
 
 @pytest.fixture
-def other(index, path):
+def other(index, path, monkeypatch):
+    monkeypatch.setattr(jit, "mode", "interpreted")
     with Index(path, timeout=0) as opened:
         for handle in (index, opened):
             handle.add("warm up", id="a")

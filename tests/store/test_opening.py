@@ -12,7 +12,7 @@ from sqlite_utils import Database
 from streamidx.migrations import migrations
 
 from bench.crashes import FORK, next_release
-from streamidx import Index, InputError, StorageError, StreamidxError
+from streamidx import Index, InputError, StorageError, StreamidxError, jit
 from streamidx.errors import BusyError
 from streamidx.store import frozen, schema
 from tests.faults.children import Child, die, drop_privileges, in_child, read_only
@@ -58,8 +58,9 @@ def test_reading_leaves_the_folder_as_it_was(path):
 
 
 @pytest.fixture
-def public():
+def public(monkeypatch):
     """An index that any user can reach, which pytest's own folders are not."""
+    monkeypatch.setattr(jit, "mode", "interpreted")  # Another user may not be allowed to import numba.
     with tempfile.TemporaryDirectory() as folder:
         with Index(path := Path(folder, "index.db")) as index:
             index.add("red fox", id="a")
@@ -101,6 +102,19 @@ def test_a_read_only_folder_never_gives_stale_answers(public, monkeypatch, grain
         assert seen() == ["a", "b", "c"]
     child.pipe.send(False)
     child.result()
+
+
+def test_a_user_who_may_only_read_the_file_leaves_nothing_in_its_owners_way(public):
+    def read():
+        drop_privileges()
+        with Index(public, readonly=True) as index:
+            return len(index.search("red"))
+
+    public.parent.chmod(0o777)
+    public.chmod(0o444)
+    before = files(public.parent)
+    assert in_child(read) == 1
+    assert files(public.parent) == before
 
 
 def test_a_write_under_a_read_in_a_read_only_folder_is_an_error(public):
