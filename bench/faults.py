@@ -2,7 +2,7 @@
 
 Any lost write, wrong answer or unclear error fails the run, so the counts are of cases that ended well.
 docs/reliability.md says what each one checks. The window holds 100,000 generated documents and moves by
-1,000 with each commit; sizes are peaks and times are medians.
+1,000 with each commit; sizes are peaks and times are medians. Its process has also loaded scikit-learn.
 """
 
 import shutil
