@@ -61,7 +61,10 @@ class Reader:
     def snapshot(self, *, counts: bool = True, sql: bool = True) -> Iterator["Reader"]:
         """With `counts`, `replica` is up to date; with `sql`, `connection` stays on that same commit."""
         handle = self.database.handle
-        with handle.read_turn:
+        turn = handle.read_turn
+        # Not `with`: in Python 3.14 an interrupt just after its `__enter__` leaves the lock held.
+        try:
+            turn.acquire()
             if handle.is_reading:
                 yield self
                 return
@@ -89,6 +92,11 @@ class Reader:
                     handle.is_reading = False
             except SQL_ERRORS as error:
                 raise self.database.translate(error) from error
+        finally:
+            try:  # noqa: SIM105
+                turn.release()
+            except RuntimeError:
+                pass
 
     def _leave(self) -> None:
         self.connection.rest()

@@ -31,7 +31,7 @@ class Connection(sqlite3.Connection):
     """Knows its cursors, since one that is half read would pin an old snapshot past the rollback."""
 
     def __init__(self, uri: str, timeout: float) -> None:
-        super().__init__(uri, timeout, uri=True, isolation_level=None, check_same_thread=False)
+        super().__init__(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
         self._cursors: set[ref[sqlite3.Cursor]] = set()
 
     def execute(self, statement: str, parameters: Any = (), /) -> sqlite3.Cursor:
