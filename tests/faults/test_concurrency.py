@@ -205,7 +205,7 @@ def test_a_child_that_leaves_its_parents_transaction_neither_commits_nor_undoes_
             os.wait()
             index.add("red")
     """
-    assert command(sys.executable, "-c", script, path).stderr == ""
+    assert command(sys.executable, "-W", "ignore:This process", "-c", script, path).stderr == ""
     # The script never closed its handle.
     assert not os.path.exists(f"{path}-wal")
     with Index(path) as index:

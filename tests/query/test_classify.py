@@ -289,7 +289,9 @@ def test_quality_figures_equal_scikit_learns(index):
         [row[name] for row in figures["labels"].values()]
         for name in ("precision", "recall", "f1", "documents")
     ]
-    assert columns == pytest.approx(np.array(precision_recall_fscore_support(truth, given, zero_division=0)))
+    assert columns == pytest.approx(
+        np.array(precision_recall_fscore_support(truth, given, average=None, zero_division=0))
+    )
 
 
 def test_cross_validation_hides_each_document_and_its_copies(index):
