@@ -15,7 +15,7 @@ from streamidx.ingest.readers.fields import Records, Run
 LineParser = Callable[[list[str], int, ReadOptions], Records]
 
 _RUN = 256
-_GAP = re.compile(r"[\s,]*")
+_GAP = re.compile(r"[\s,\ufeff]*")
 # An error this near the end of the text in hand may only mean that a token is cut short.
 _LONGEST_TOKEN = 64
 
