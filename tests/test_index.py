@@ -18,17 +18,6 @@ from tests.oracle import WEIGHTINGS, Fit, assert_top, zipf_texts
 PETS = {"1": "My dog ate my homework.", "2": "My cat ate the sandwich.", "3": "A dolphin ate the homework."}
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "index.db"
-
-
-@pytest.fixture
-def index(path):
-    with Index(path) as opened:
-        yield opened
-
-
 def fill(index, documents):
     index.add_many({"id": id, "text": text} for id, text in documents.items())
 

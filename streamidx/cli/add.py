@@ -1,102 +1,28 @@
-"""The `add` command, and the options that say how files are read and how a new index is made."""
+"""The `add` command."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
-import orjson
 
 from streamidx.cli.opening import index_argument, is_sharded, open_index, scheduler_option, shards_option
-from streamidx.cli.options import Command, WeightingFlags, weighting_options
 from streamidx.cli.output import Output, output_options
+from streamidx.cli.reading import creation_options, reading_options, replace_option
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError, StreamidxError
 from streamidx.ingest import loading, reading
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
-from streamidx.ingest.readers.formats import FORMATS
-from streamidx.scoring.weighting import Weighting
 from streamidx.store.sources import Reject
-from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
     from streamidx.index import Index
 
 _BAD_ROWS_SHOWN = 20
 _NAMES_SHOWN = 5
-
-_READING = [
-    click.option(
-        "--text", metavar="FIELD", multiple=True, help="The field with the text (text). Repeatable."
-    ),
-    click.option("--id", metavar="FIELD", help="The field with the id (id, if there is one)."),
-    click.option("--label", metavar="FIELD", help="The field with the label (label, if there is one)."),
-    click.option("--label-from-folder", is_flag=True, help="Label each document with its folder's name."),
-    click.option("--default-label", metavar="NAME", help="The label of documents that have none."),
-    click.option("--whole-files", is_flag=True, help="Read tables and JSON as one document a file."),
-    click.option("--id-prefix", metavar="TEXT", help="Put this before every id read."),
-    click.option("--encoding", metavar="NAME", help="Of the files, such as gbk, utf-16 or cp1252 (utf-8)."),
-    click.option(
-        "--format",
-        type=click.Choice(list(FORMATS), case_sensitive=False),
-        metavar="NAME",
-        help=f"Read as this, whatever the name: {', '.join(FORMATS)}.",
-    ),
-]
-
-replace_option = click.option("--replace", is_flag=True, help="Let a row overwrite one from another file.")
-
-
-def reading_options(command: Command) -> Command:
-    """Gives a command --text, --id, --label, --encoding and the rest as one `options` argument."""
-
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        given = {field.name: value for field in fields(ReadOptions) if (value := arguments.pop(field.name))}
-        command(options=ReadOptions(**given), **arguments)
-
-    for option in reversed(_READING):
-        option(with_options)
-    return with_options
-
-
-def creation_options(command: Command) -> Command:
-    """Gives a command the flags that shape a new index as `settings`, which go to Index."""
-
-    @click.option(
-        "--analyzer",
-        metavar="NAME",
-        help='For a new index: standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
-    )
-    @click.option("--no-text", is_flag=True, help="For a new index: store term counts but not the text.")
-    @weighting_options
-    @wraps(command)
-    def with_settings(
-        analyzer: str | None, no_text: bool, weighting: WeightingFlags, **arguments: Any
-    ) -> None:
-        settings = {
-            "analyzer": analyzer and _analyzer(analyzer),
-            "weighting": weighting.over(Weighting()),
-            "store_text": False if no_text else None,
-        }
-        command(settings=settings, **arguments)
-
-    return with_settings
-
-
-def _analyzer(text: str) -> Analyzer:
-    try:
-        analyzer = Analyzer(**orjson.loads(text)) if text.lstrip().startswith("{") else Analyzer(text.lower())
-    except (orjson.JSONDecodeError, TypeError) as error:
-        raise InputError(f"--analyzer: {error}") from None
-    # A missing extra shows now, before an index is made that cannot be used.
-    analyzer.fingerprint()
-    return analyzer
 
 
 @click.command()

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from streamidx.cli.add import reading_options
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options, write_data
+from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import counted, notice, one_line, table
 from streamidx.errors import InputError
 from streamidx.index import Index

@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
-from streamidx.cli.add import creation_options, reading_options, replace_option
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
+from streamidx.cli.reading import creation_options, reading_options, replace_option
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import loading

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.add import reading_options
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
@@ -15,6 +14,7 @@ from streamidx.cli.options import (
     where_option,
 )
 from streamidx.cli.output import Output, output_options
+from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import notice, table
 from streamidx.errors import InputError
 from streamidx.ingest.judgements import read_judgements, read_queries

@@ -13,7 +13,7 @@ from streamidx.jit import inlined
 # A longer row has its norm kept.
 LONG_ROW = 96
 # A long row is searched for up to this many query terms, instead of being read through.
-_FEW_TERMS = 16
+_FEW_TERMS = 8
 _STRIDE = 64
 ZERO = 0.0, 0.0
 _SPLITTER = 2.0**13 + 1
@@ -52,7 +52,7 @@ def term_part(formula: Formula, count: int, length: int) -> float:
 def exact_score(rows: Rows, formula: Formula, pull: Array, terms: Array, norms: Norms, row: int) -> float:
     """`pull` is 0 for all but the query's `terms`."""
     is_long = rows.starts[row + 1] - rows.starts[row] > LONG_ROW
-    if len(terms) <= (_FEW_TERMS if is_long else _FEW_TERMS // 4):
+    if len(terms) <= (_FEW_TERMS if is_long else _FEW_TERMS // 2):
         score = _dot_by_query_term(rows, formula, pull, terms, row)
     else:
         score = _dot_by_row_term(rows, formula, pull, row)

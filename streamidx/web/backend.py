@@ -24,6 +24,8 @@ class Backend:
         self._parsing = ThreadPoolExecutor(1, "streamidx-parse")
 
     def __enter__(self) -> Self:
+        # Read the counts now, not on the first visitor's time. A fault will show again in that request.
+        self._reading.submit(self.index.search, "")
         return self
 
     def __exit__(self, *error: object) -> None:
