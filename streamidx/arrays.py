@@ -23,7 +23,7 @@ def with_room(array: Array, size: int) -> Array:
 def offsets(sizes: Array) -> Array:
     """Where each of some back-to-back pieces starts, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts
 
 

@@ -1,6 +1,7 @@
 """Segments and tombstones as checksummed bytes. docs/file-format.md has the layout."""
 
 import struct
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,17 @@ from streamidx.text.counts import Counts
 # The bytes per item, then the item count, of each array in a segment's `rows`.
 _HEADER = struct.Struct("<6B6Q")
 _LOW_BITS = 16
+
+
+class _Zstd(threading.local):
+    """Making a context costs more than packing a small segment does, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
 
 
 class Segment(NamedTuple):
@@ -62,7 +74,7 @@ def encode_segment(first: int, segment: Segment) -> Encoded:
     header = _HEADER.pack(*(array.itemsize for array in arrays), *map(len, arrays))
     parts = (
         df_json.encode(counts.terms, counts.df()),
-        zstandard.compress(b"".join([header, *(array.data for array in arrays)]), 1),
+        _zstd.compress(b"".join([header, *(array.data for array in arrays)])),
         counts.numbers.astype("<u2").tobytes(),
     )
     return Encoded(_checksum(first, *parts), *parts)
@@ -78,7 +90,7 @@ def decode_segment(first: int, stored: Encoded) -> Segment:
 
 
 def _parse_segment(first: int, stored: Encoded) -> Segment:
-    rows = zstandard.decompress(stored.rows)
+    rows = _zstd.decompress(stored.rows)
     header, at, arrays = _HEADER.unpack_from(rows), _HEADER.size, []
     for width, length in zip(header[:6], header[6:], strict=True):
         arrays.append(np.frombuffer(rows, f"<u{width}", length, at))

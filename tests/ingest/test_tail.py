@@ -241,3 +241,21 @@ def test_any_order_of_writes_rotations_and_restarts(logs, monkeypatch, seed):
         else:
             getattr(logs, action)()
     assert sorted(logs.texts()) == sorted(written)
+
+
+@pytest.mark.parametrize("failing", [2, 3])
+def test_a_read_that_fails_between_blocks_loses_no_line(logs, monkeypatch, failing):
+    read_block, calls = streams.read_block, iter(range(1, 1000))
+
+    def sometimes(read):
+        if next(calls) == failing:
+            raise OSError("input/output error")
+        return read_block(read)
+
+    monkeypatch.setattr(streams, "BLOCK", 64)
+    monkeypatch.setattr(streams, "read_block", sometimes)
+    lines = [f"line number {number}" for number in range(21)]
+    logs.append("\n".join(lines[:-1]) + "\n")
+    logs.texts()
+    logs.append(lines[-1] + "\n")
+    assert logs.texts() == lines

@@ -4,12 +4,14 @@ import gzip
 import os
 import time
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import xxhash
 
 from streamidx.ingest import folders
 from streamidx.ingest.daemon import streams
+from streamidx.ingest.daemon.parse_ahead import ParseAhead
 from streamidx.ingest.daemon.rotations import Sighting
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel
@@ -87,6 +89,7 @@ class Trail:
         self._edges = b"", b""
         self._ahead = b""
         self._read_to: object = None
+        self._parser = ParseAhead()
         self._unended = False
 
     def attach(self, seen: Sighting, position: Position) -> None:
@@ -103,7 +106,7 @@ class Trail:
     def close(self) -> None:
         if self.file:
             self.file.close()
-            self.file, self._ahead = None, b""
+            self.file, self._ahead, self._parser = None, b"", ParseAhead()
 
     def give_up(self) -> None:
         """Leave the file alone until it changes."""
@@ -159,7 +162,8 @@ class Trail:
             data = streams.read_block(self.file.read)
             # Checked after the read, so that a truncation cannot come between the two unnoticed.
             self.check()
-        parcel, after = streams.take_lines(data, before, options, final=compressed or self._is_finished())
+        final = compressed or self._is_finished()
+        parcel, after = self._parser.take_lines(data, before, options, final)
         taken = after.bytes - before.bytes
         if taken:
             head, last = self._edges
@@ -174,4 +178,9 @@ class Trail:
             self._ahead = data[taken:]
         elif compressed:
             self.close()
+        elif more:
+            # The position has moved, so the parcel must get out; the next read will meet the same fault.
+            with suppress(OSError):
+                self.file.seek(self.position.bytes)
+                self._parser.start(streams.read_block(self.file.read), self.position, options, final)
         return parcel
