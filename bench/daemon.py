@@ -61,12 +61,14 @@ def _rates(trial: Trial) -> None:
         return timed(lambda: loading.load(index, inputs, ReadOptions(), loading.Report(), on_reject=print))
 
     def tail(index: Index, folder: Path) -> float:
-        log, rest = saved(folder / "all.jsonl", warm_up), saved(folder / "rest", warm_up + records)
+        log, rest = saved(folder / "all.jsonl", warm_up), saved(folder / "rest", records).read_bytes()
         with daemon(folder / "index.db", "--tail", "*.jsonl", "--no-http"):
             wait_until(lambda: warm_up[-1]["id"] in index)
-            # The file grows by all its other lines at once.
-            rest.replace(log)
-            return timed(wait_until, lambda: records[-1]["id"] in index)
+            start = time.perf_counter()
+            with log.open("ab") as file:
+                file.write(rest)
+            wait_until(lambda: records[-1]["id"] in index)
+            return time.perf_counter() - start
 
     seconds = {way: float("inf") for way in (add_many, add, tail)}
     for way in [*seconds] * 3:
