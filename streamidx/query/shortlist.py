@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 
 _ENTRIES_PER_THREAD = 1 << 20
 _ENTRIES_PER_BUCKET = 8
+# The best cosines of a query of n terms are usually above this over the square root of n.
+_LIGHT = 0.6
 _ROUNDING = 1 + 1e-6
 
 
@@ -60,14 +62,20 @@ class Shortlist:
         if sum(int(part.live.sum()) for part in self._parts) != self._documents:
             raise blobs.damaged("its count of documents is wrong")
         self._query = Counter(tokens)
-        self._bounds = self._all_bounds()
+        self._skipped = 0.0
+        self._bound(_LIGHT / max(len(self._query), 1) ** 0.5)
+
+    def widen(self) -> None:
+        """Bound the documents that were skipped, too."""
+        if self._skipped:
+            self._bound(0.0)
 
     def best(self, count: int) -> tuple[Replica, float]:
         """A replica of the `count` most promising documents, and a score that no other one reaches."""
         everything = np.concatenate([np.zeros(0), *self._bounds])
         matching = everything[everything > 0]
         ceiling = float(np.partition(matching, -count - 1)[-count - 1]) if len(matching) > count else 0.0
-        replica = Replica()
+        ceiling, replica = max(ceiling, self._skipped), Replica()
         for part, bounds in zip(self._parts, self._bounds, strict=True):
             if len(rows := np.flatnonzero(bounds > ceiling)):
                 replica.append(part.segment.take(rows))
@@ -117,13 +125,22 @@ class Shortlist:
             found.append((numbers, places))
         return df, found
 
-    def _all_bounds(self) -> list[Array]:
+    def _bound(self, light: float) -> None:
+        """Skips documents that have only the lightest terms, up to that length of the unit query vector.
+
+        By Cauchy-Schwarz their cosine is at most that length.
+        """
         df, found = self._locate(Terms.of(list(self._query)))
         weights = self._idf.of(max(self._documents, 1), np.maximum(df, 1)) * (df > 0)
         query = self._tf(np.array(list(self._query.values()), float)) * weights
         if not query.any():
-            return [np.zeros(len(part.live)) for part in self._parts]
-        pulls = query * weights / np.sqrt(query @ query) * _ROUNDING
+            self._bounds = [np.zeros(len(part.live)) for part in self._parts]
+            return
+        query *= _ROUNDING / np.sqrt(query @ query)
+        order = np.argsort(query)
+        is_heavy = np.empty(len(query), bool)
+        is_heavy[order] = np.sqrt(np.cumsum(query[order] ** 2)) > light
+        pulls, self._skipped = query * weights, float(np.linalg.norm(query[~is_heavy]))
         sums = np.zeros(1 << self._bits, np.uint32)
         for part in self._parts:
             np.add.at(sums, part.buckets, part.df)
@@ -136,15 +153,17 @@ class Shortlist:
                 np.isin(counts.numbers, numbers.astype(counts.numbers.dtype), kind="sort")
             )
             products = pull[counts.numbers[matches]] * self._tf(counts.counts[matches].astype(float))
-            dots = np.bincount(counts.starts.searchsorted(matches, "right") - 1, products, counts.rows)
-            rows = np.flatnonzero(dots * part.live)
+            owners = counts.starts.searchsorted(matches, "right") - 1
+            dots, has_heavy = np.bincount(owners, products, counts.rows), np.zeros(counts.rows, bool)
+            has_heavy[owners[np.isin(counts.numbers[matches], numbers[is_heavy[places]], kind="sort")]] = True
+            rows = np.flatnonzero(has_heavy & part.live)
             result = np.zeros(counts.rows)
             if len(rows):
                 least = self._idf.of(self._documents, sums.take(part.buckets).clip(1, self._documents))
                 result[rows] = dots[rows] / np.maximum(self._norms(counts, least, rows), 1e-100)
             return result
 
-        return self._each_part(bounds)
+        self._bounds = self._each_part(bounds)
 
     def _norms(self, counts: Counts, weights: Array, rows: Array) -> Array:
         """The lengths of some rows, none of them empty."""
