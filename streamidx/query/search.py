@@ -46,8 +46,8 @@ def _search_shortlist(reader: Reader, query: str, stream: Array, options: Option
                 found = plan.one(stream)
                 if not ceiling or (len(found.rows) == options.k and (found.scores > ceiling).all()):
                     return plan.hits(found, (query,))
-            shortlist.widen()
-            count *= 8
+            if not shortlist.widen():
+                count *= 8
     return None
 
 

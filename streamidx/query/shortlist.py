@@ -25,7 +25,8 @@ Result = TypeVar("Result")
 
 _ENTRIES_PER_THREAD = 1 << 20
 _ENTRIES_PER_BUCKET = 8
-# The best cosines of a query of n terms are usually above this over the square root of n.
+# In an index of _LARGE entries, the best cosines for n terms are usually above _LIGHT / sqrt(n).
+_LARGE = 1 << 23
 _LIGHT = 0.6
 _ROUNDING = 1 + 1e-6
 
@@ -63,12 +64,13 @@ class Shortlist:
             raise blobs.damaged("its count of documents is wrong")
         self._query = Counter(tokens)
         self._skipped = 0.0
-        self._bound(_LIGHT / max(len(self._query), 1) ** 0.5)
+        self._bound(_LIGHT / max(len(self._query), 1) ** 0.5 if entries >= _LARGE else 0.0)
 
-    def widen(self) -> None:
-        """Bound the documents that were skipped, too."""
-        if self._skipped:
+    def widen(self) -> bool:
+        """Bound the documents that were skipped, too. False if none was."""
+        if skipped := bool(self._skipped):
             self._bound(0.0)
+        return skipped
 
     def best(self, count: int) -> tuple[Replica, float]:
         """A replica of the `count` most promising documents, and a score that no other one reaches."""

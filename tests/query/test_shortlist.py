@@ -25,8 +25,10 @@ def index():
         yield opened
 
 
+@pytest.mark.parametrize("large", [0, 10**9])
 @pytest.mark.parametrize("weighting", WEIGHTINGS[:7], ids=repr)
-def test_one_shot_results_are_exact(index, weighting, monkeypatch):
+def test_one_shot_results_are_exact(index, weighting, large, monkeypatch):
+    monkeypatch.setattr(shortlist, "_LARGE", large)
     monkeypatch.setattr(shortlist, "_ENTRIES_PER_THREAD", 1)
     if weighting in WEIGHTINGS[:4]:
         monkeypatch.delattr(Replica, "catch_up")
