@@ -31,13 +31,17 @@ def search(reader: Reader, query: str, options: Options) -> list[Hit]:
 
 def _search_shortlist(reader: Reader, query: str, stream: Array, options: Options) -> list[Hit] | None:
     """The hits, if a short list of documents can be shown to hold them all."""
-    weighting, depth = reader.chosen(options.weighting), options.k + options.offset
+    weighting, count = reader.chosen(options.weighting), 2 * (options.k + options.offset) + 10
     restricted = options.where is not None or options.require or options.exclude
-    if restricted or options.scoring != "cosine" or not can_shortlist(weighting):
+    if (
+        restricted
+        or count > _LONGEST_SHORTLIST
+        or options.scoring != "cosine"
+        or not can_shortlist(weighting)
+    ):
         return None
     with reader.snapshot(counts=False):
         reader.checked_state()
-        count = 2 * depth + 10
         shortlist = Shortlist(reader.connection, weighting, tokens_of(stream))
         while count <= _LONGEST_SHORTLIST:
             replica, ceiling = shortlist.best(count)
