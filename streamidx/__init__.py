@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamidx.analysis.analyzer import Analyzer
     from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
     from streamidx.index import Index
     from streamidx.records import Document, Hit
     from streamidx.scoring.weighting import Weighting
-    from streamidx.text.analyzer import Analyzer
 
 __all__ = [
     "Analyzer",
@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Analyzer": "text.analyzer",
+    "Analyzer": "analysis.analyzer",
     "Document": "records",
     "Hit": "records",
     "Index": "index",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine import bulk
 from streamidx.engine.batch import Batch, possible_ids
 from streamidx.engine.reader import Reader
@@ -17,7 +18,6 @@ from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
-from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import xxhash
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine.batch import Batch, batches
 from streamidx.errors import InputError, missing_extra
 from streamidx.index import Id, Index
 from streamidx.scoring.weighting import Weighting
-from streamidx.text.analyzer import Analyzer
 
 try:
     from langchain_core.documents import Document

@@ -7,12 +7,12 @@ from typing import Any
 import click
 import orjson
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.cli.options import Command, WeightingFlags, weighting_options
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.formats import FORMATS
 from streamidx.scoring.weighting import Weighting
-from streamidx.text.analyzer import Analyzer
 
 _READING = [
     click.option(

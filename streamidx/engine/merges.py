@@ -8,11 +8,11 @@ from itertools import chain
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array, offsets
 from streamidx.store import blobs, segments
 from streamidx.store.segments import Entry
-from streamidx.text.counts import Counts
-from streamidx.text.vocabulary import Vocabulary
 
 FULL = 1 << 19
 FAN_IN = 16

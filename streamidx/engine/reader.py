@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine.batch import checked_name
 from streamidx.engine.replica import Replica
 from streamidx.engine.scorer import Scorer
@@ -19,7 +20,6 @@ from streamidx.store import blobs, documents, schema, segments
 from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
-from streamidx.text.analyzer import Analyzer
 
 if TYPE_CHECKING:
     from streamidx.engine.class_sums import ClassSums

@@ -6,12 +6,12 @@ import time
 
 import numpy as np
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine import merges
 from streamidx.engine.writer import SEGMENT_BYTES, Writer
 from streamidx.errors import CorruptionError, InputError
 from streamidx.store import blobs, copies, documents, salvage, schema, segments
 from streamidx.store.connection import SQL_ERRORS
-from streamidx.text.analyzer import Analyzer
 
 _log = logging.getLogger("streamidx")
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx import jit
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array, offsets, ranges, with_room
 from streamidx.engine.ids import Ids
 from streamidx.engine.rows import BIG, Rows, append_rows
 from streamidx.store import blobs, segments
-from streamidx.text.vocabulary import Vocabulary
 
 # Kernels test rows in groups of this many, and may look past the last row.
 GROUP = 64

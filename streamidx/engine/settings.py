@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.errors import CorruptionError, InputError
 from streamidx.scoring.weighting import Weighting, checked_weighting
-from streamidx.text.analyzer import Analyzer
 
 
 class Settings(NamedTuple):

@@ -7,10 +7,10 @@ versions that wrote it. Where they differ, the stored texts are counted again, a
 import sqlite3
 from functools import cached_property
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine.verify import first_miscounted
 from streamidx.errors import StreamidxError
 from streamidx.store import segments
-from streamidx.text.analyzer import Analyzer
 
 
 class TokeniserCheck:

@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+from streamidx.analysis.counts import TEXT_END
+from streamidx.analysis.streams import token_end
+from streamidx.analysis.vocabulary import Table, find_term
 from streamidx.arrays import Array
 from streamidx.engine.anchors import Bounds
 from streamidx.engine.blocks import ROW, Lists, block_field
@@ -12,9 +15,6 @@ from streamidx.engine.heap import keep_best, sort_best_first
 from streamidx.engine.rows import Rows, count_at
 from streamidx.engine.weights import weight_of
 from streamidx.jit import FixedKernel, inlined
-from streamidx.text.counts import TEXT_END
-from streamidx.text.streams import token_end
-from streamidx.text.vocabulary import Table, find_term
 
 LEAST_SCORE = 1e-30
 # No block can be larger, since postings count rows in 16 bits.

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamidx.analysis.analyzer import Analyzer
+from streamidx.analysis.counts import Counts
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.store import blobs, documents, schema, segments
-from streamidx.text.analyzer import Analyzer
-from streamidx.text.counts import Counts
-from streamidx.text.vocabulary import Vocabulary
 
 _CHUNK_BYTES = 4 << 20
 

@@ -18,6 +18,7 @@ import orjson
 import xxhash
 
 from streamidx import jit
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.arrays import offsets
 from streamidx.engine import merges
 from streamidx.engine.batch import Batch
@@ -29,7 +30,6 @@ from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
 from streamidx.store.documents import Version
 from streamidx.store.scopes import scoped
-from streamidx.text.analyzer import Analyzer
 from streamidx.threads import map_on_threads, thread_count
 
 SEGMENT_BYTES = 4 << 20

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from streamidx.analysis.counts import Terms
 from streamidx.arrays import Array, with_room
 from streamidx.engine.reader import Reader
 from streamidx.engine.replica import GROUP
 from streamidx.engine.scorer import Scorer
 from streamidx.errors import InputError
-from streamidx.text.counts import Terms
 
 
 class Matches:

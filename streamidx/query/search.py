@@ -5,6 +5,8 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
+from streamidx.analysis.counts import TEXT_END
+from streamidx.analysis.streams import tokens_of
 from streamidx.arrays import Array
 from streamidx.checks import checked_text, checked_texts
 from streamidx.engine.reader import Reader
@@ -13,8 +15,6 @@ from streamidx.query.options import Options
 from streamidx.query.plan import Plan
 from streamidx.query.shortlist import Shortlist, can_shortlist
 from streamidx.records import Hit
-from streamidx.text.counts import TEXT_END
-from streamidx.text.streams import tokens_of
 
 _LONGEST_SHORTLIST = 5000
 _NO_TEXT = np.array([TEXT_END], np.uint8)

@@ -14,11 +14,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts, Terms
 from streamidx.arrays import Array, ranges, with_room
 from streamidx.engine.replica import Replica
 from streamidx.scoring.weighting import CLASS_AWARE, IDF, TF, Weighting
 from streamidx.store import blobs, segments
-from streamidx.text.counts import Counts, Terms
 from streamidx.threads import map_on_threads, thread_count
 
 Result = TypeVar("Result")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts, Terms
 from streamidx.arrays import Array
 from streamidx.checks import checked_text, checked_texts, whole_number
 from streamidx.engine.exact import term_part
@@ -15,7 +16,6 @@ from streamidx.errors import InputError
 from streamidx.query.options import Options
 from streamidx.records import Explanation, TermShare
 from streamidx.scoring.weighting import Weighting, weigh
-from streamidx.text.counts import Counts, Terms
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx import jit
+from streamidx.analysis.counts import Terms
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array, offsets, ranges, with_room
 from streamidx.engine.replica import Mark, Replica
-from streamidx.text.counts import Terms
-from streamidx.text.vocabulary import Vocabulary
 
 # One generation of each shard. It fixes every count, so shards that hold one view give one set of scores.
 View = tuple[int, ...]

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from distributed import Client
 
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.engine.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.engine.settings import Asked
@@ -23,7 +24,6 @@ from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from streamidx.sharded.transport import Transport
-from streamidx.text.analyzer import Analyzer
 
 MOST_SHARDS = 10_000
 # From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,

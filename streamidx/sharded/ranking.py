@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE
 from streamidx.arrays import Array, offsets, with_room
 from streamidx.engine.reader import Reader
 from streamidx.engine.topk import Found
@@ -17,7 +18,6 @@ from streamidx.records import HIT_FIELDS, Hit
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard
 from streamidx.store import shards
-from streamidx.text.streams import TEXT_END_BYTE, TOKEN_END_BYTE
 
 
 class Ranking(NamedTuple):

@@ -4,12 +4,12 @@ import sqlite3
 
 import numpy as np
 
+from streamidx.analysis.counts import Terms
 from streamidx.engine.reader import Reader
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.sklearn.features import Features
 from streamidx.store import columns, segments
-from streamidx.text.counts import Terms
 
 _ROWS_PER_READ = 1 << 15
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts, Terms
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array
 from streamidx.errors import LimitError
 from streamidx.query.vectors import sorted_order, sparse_rows
 from streamidx.scoring.weighting import IDF, Weighting, weigh
-from streamidx.text.counts import Counts, Terms
-from streamidx.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from streamidx.analysis.analyzer import Analyzer
+from streamidx.analysis.counts import Counts
+from streamidx.analysis.settings import MAX_NGRAM
+from streamidx.analysis.streams import count_stream, stream_of
 from streamidx.errors import InputError
-from streamidx.text.analyzer import Analyzer
-from streamidx.text.counts import Counts
-from streamidx.text.settings import MAX_NGRAM
-from streamidx.text.streams import count_stream, stream_of
 
 if TYPE_CHECKING:
     from sklearn.feature_extraction.text import CountVectorizer

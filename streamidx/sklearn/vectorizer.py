@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
 from streamidx.engine.batch import batches
 from streamidx.errors import InputError, StreamidxError, missing_extra
@@ -18,7 +19,6 @@ from streamidx.scoring.weighting import Weighting
 from streamidx.sklearn import feature_file
 from streamidx.sklearn.features import Features
 from streamidx.sklearn.tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer
-from streamidx.text.counts import Counts
 
 try:
     from sklearn import exceptions

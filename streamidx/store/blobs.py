@@ -9,10 +9,10 @@ import orjson
 import xxhash
 import zstandard
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, offsets
 from streamidx.errors import CorruptionError
 from streamidx.store import df_json
-from streamidx.text.counts import Counts
 
 # The bytes per item, then the item count, of each array in a segment's `rows`.
 _HEADER = struct.Struct("<6B6Q")

@@ -3,9 +3,9 @@
 import numpy as np
 import orjson
 
+from streamidx.analysis.counts import Terms
 from streamidx.arrays import Array
 from streamidx.jit import Kernel
-from streamidx.text.counts import Terms
 
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _ZERO, _SPACE, _OPEN, _CLOSE = b'"\\:,0 {}'
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
 from streamidx.store import blobs
-from streamidx.text.counts import Counts
 
 
 class State(NamedTuple):

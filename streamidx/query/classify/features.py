@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
 from streamidx.engine.class_sums import ClassSums
 from streamidx.engine.reader import Reader
 from streamidx.scoring.class_aware import FACTORS
 from streamidx.scoring.weighting import IDF, Weighting, weigh
-from streamidx.text.counts import Counts
 
 
 class Table(NamedTuple):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, ranges
 from streamidx.jit import Kernel
 from streamidx.query.classify.features import Features, Table, WeightedFeatures
 from streamidx.query.classify.results import Opinion, sides
 from streamidx.scoring.weighting import over_row_norms
-from streamidx.text.counts import Counts
 
 
 class Model(NamedTuple):

@@ -5,6 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, offsets
 from streamidx.checks import check_choice, checked_text, checked_texts
 from streamidx.engine.reader import Reader
@@ -13,7 +14,6 @@ from streamidx.query.classify import features, linear, neighbours
 from streamidx.query.classify.results import Classification, Opinion, Verdicts
 from streamidx.records import METHODS
 from streamidx.scoring.weighting import Weighting
-from streamidx.text.counts import Counts
 
 # Chosen by cross-validation, in bench/classify_selection.py.
 BLEND_WEIGHTING = Weighting(tf="log", idf="di")

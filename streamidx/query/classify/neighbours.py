@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, offsets
 from streamidx.engine.reader import Reader
 from streamidx.query.classify.results import Opinion, sides
 from streamidx.query.options import Options
 from streamidx.query.plan import Plan
 from streamidx.scoring.weighting import TF, Weighting
-from streamidx.text.counts import Counts
 
 # Chosen by cross-validation, in bench/classify_selection.py. A vote is a cosine to this power.
 NEIGHBOURS = 15

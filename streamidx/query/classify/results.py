@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
-from streamidx.text.counts import Counts
 
 
 class Opinion(NamedTuple):

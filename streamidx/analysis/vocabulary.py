@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Terms
 from streamidx.arrays import Array, with_room
 from streamidx.jit import INDEX, Kernel, inlined, subroutine
-from streamidx.text.counts import Terms
 
 # A term of up to this many bytes has a key of its own, so finding it never reads the term's bytes.
 _SHORT = 7

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from streamidx.analysis import stop_words
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.errors import InputError, StreamidxError
-from streamidx.text import stop_words
-from streamidx.text.analyzer import Analyzer
 
 FULL = Analyzer(
     "english",
@@ -106,7 +106,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_a_short_query_loads_no_heavy_library():
     script = """if True:
         import sys
-        from streamidx.text.analyzer import Analyzer
+        from streamidx.analysis.analyzer import Analyzer
         Analyzer().count(["red fox \\u5317\\u4eac"])
         print({"numba", "Stemmer", "rjieba", "sklearn"} & set(sys.modules))"""
     environment = os.environ | {"STREAMIDX_KERNELS": "auto"}

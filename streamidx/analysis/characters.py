@@ -5,9 +5,9 @@ from bisect import bisect
 
 import numpy as np
 
+from streamidx.analysis.counts import TEXT_END
 from streamidx.arrays import Array
 from streamidx.jit import INDEX, inlined
-from streamidx.text.counts import TEXT_END
 
 CODE_POINTS = 0x110000
 

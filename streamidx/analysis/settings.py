@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from streamidx.analysis.recipes import RECIPES, Recipe
 from streamidx.checks import is_whole, whole_number
 from streamidx.errors import InputError
-from streamidx.text.recipes import RECIPES, Recipe
 
 MAX_NGRAM = 16
 MAX_MIN_LENGTH = 1000

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from streamidx.text import rewriting
-from streamidx.text.analyzer import Analyzer
-from tests.text.reference import any_texts, folded, rows, standard_tokens, texts
+from streamidx.analysis import rewriting
+from streamidx.analysis.analyzer import Analyzer
+from tests.analysis.reference import any_texts, folded, rows, standard_tokens, texts
 
 fuzz = settings(
     max_examples=60,

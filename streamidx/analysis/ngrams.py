@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.characters import copy_bytes
+from streamidx.analysis.counts import TEXT_END, TOKEN_END
+from streamidx.analysis.streams import token_end
 from streamidx.arrays import Array
 from streamidx.jit import Kernel, inlined
-from streamidx.text.characters import copy_bytes
-from streamidx.text.counts import TEXT_END, TOKEN_END
-from streamidx.text.streams import token_end
 
 _SPACE = ord(" ")
 

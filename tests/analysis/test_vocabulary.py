@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from streamidx import jit
+from streamidx.analysis import vocabulary as module
+from streamidx.analysis.counts import Terms
+from streamidx.analysis.streams import count_stream, stream_of
+from streamidx.analysis.vocabulary import Vocabulary, find_term
 from streamidx.errors import InputError
-from streamidx.text import vocabulary as module
-from streamidx.text.counts import Terms
-from streamidx.text.streams import count_stream, stream_of
-from streamidx.text.vocabulary import Vocabulary, find_term
-from tests.text.reference import rows
+from tests.analysis.reference import rows
 
 
 @jit.Kernel

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import cache
 
+from streamidx.analysis.characters import UNSPACED
+from streamidx.analysis.compounds import Compounds
+from streamidx.analysis.folding import Folding
+from streamidx.analysis.recipes import RECIPES
+from streamidx.analysis.rewriting import Rewriter
+from streamidx.analysis.settings import Settings
+from streamidx.analysis.splitting import Splitter
+from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of, tokens_of
 from streamidx.arrays import Array
 from streamidx.errors import InputError
-from streamidx.text.characters import UNSPACED
-from streamidx.text.compounds import Compounds
-from streamidx.text.folding import Folding
-from streamidx.text.recipes import RECIPES
-from streamidx.text.rewriting import Rewriter
-from streamidx.text.settings import Settings
-from streamidx.text.splitting import Splitter
-from streamidx.text.streams import TOKEN_END_BYTE, stream_of, tokens_of
 
 # Anything longer is not a word of any language, and some stemmers would take quadratic time over it.
 _LONGEST_STEMMED = 1000

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from streamidx.text.analyzer import Analyzer
+from streamidx.analysis.analyzer import Analyzer
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamidx.arrays import Array
-from streamidx.jit import INDEX, Kernel, inlined
-from streamidx.text.characters import (
+from streamidx.analysis.characters import (
     CODE_POINTS,
     LETTER,
     MARK,
@@ -19,7 +17,9 @@ from streamidx.text.characters import (
     regex_kind,
     unknown_characters,
 )
-from streamidx.text.counts import TEXT_END, TOKEN_END
+from streamidx.analysis.counts import TEXT_END, TOKEN_END
+from streamidx.arrays import Array
+from streamidx.jit import INDEX, Kernel, inlined
 
 
 class Splitter:

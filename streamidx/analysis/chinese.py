@@ -4,11 +4,11 @@ import re
 from functools import cache, cached_property
 from typing import Any
 
+from streamidx.analysis.characters import UNSPACED, WHOLE, standard_kind
+from streamidx.analysis.splitting import Splitter
+from streamidx.analysis.streams import TEXT_END_BYTE
 from streamidx.arrays import Array
 from streamidx.errors import missing_extra
-from streamidx.text.characters import UNSPACED, WHOLE, standard_kind
-from streamidx.text.splitting import Splitter
-from streamidx.text.streams import TEXT_END_BYTE
 
 
 class JiebaSplitter(Splitter):

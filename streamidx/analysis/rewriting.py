@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamidx.analysis.characters import copy_bytes
+from streamidx.analysis.counts import TEXT_END, TOKEN_END
+from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE, number_tokens, stream_of
+from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array, with_room
 from streamidx.jit import INDEX, Kernel
-from streamidx.text.characters import copy_bytes
-from streamidx.text.counts import TEXT_END, TOKEN_END
-from streamidx.text.streams import TEXT_END_BYTE, TOKEN_END_BYTE, number_tokens, stream_of
-from streamidx.text.vocabulary import Vocabulary
 
 # Gives a token for each word, or "" to leave the word out.
 Rule = Callable[[list[str]], list[str]]

@@ -8,11 +8,17 @@ from itertools import groupby, repeat
 
 import numpy as np
 
+from streamidx.analysis.characters import (
+    CODE_POINTS,
+    copy_bytes,
+    is_within,
+    read_character,
+    unknown_characters,
+)
+from streamidx.analysis.counts import TEXT_END
+from streamidx.analysis.streams import TEXT_END_BYTE
 from streamidx.arrays import Array
 from streamidx.jit import INDEX, Kernel
-from streamidx.text.characters import CODE_POINTS, copy_bytes, is_within, read_character, unknown_characters
-from streamidx.text.counts import TEXT_END
-from streamidx.text.streams import TEXT_END_BYTE
 
 # Unicode's Default_Ignorable_Code_Point, which unicodedata lacks.
 _IGNORABLE = (

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from streamidx.analysis.counts import TEXT_END, TOKEN_END, Counts
+from streamidx.analysis.vocabulary import BLOCK, Table, Vocabulary, look_up_block
 from streamidx.arrays import Array
 from streamidx.errors import InputError
 from streamidx.jit import INDEX, Kernel, inlined
-from streamidx.text.counts import TEXT_END, TOKEN_END, Counts
-from streamidx.text.vocabulary import BLOCK, Table, Vocabulary, look_up_block
 
 TOKEN_END_BYTE = bytes([TOKEN_END])
 TEXT_END_BYTE = bytes([TEXT_END])

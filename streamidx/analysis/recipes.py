@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from streamidx.text.characters import regex_kind, standard_kind
-from streamidx.text.chinese import JiebaSplitter
-from streamidx.text.folding import Casefold, Folding, Lowercase
-from streamidx.text.ngrams import CHARACTER_NGRAMS, WORD_NGRAMS, NGrams
-from streamidx.text.splitting import Splitter
-from streamidx.text.stop_words import built_in_english, scikit_learn_english
+from streamidx.analysis.characters import regex_kind, standard_kind
+from streamidx.analysis.chinese import JiebaSplitter
+from streamidx.analysis.folding import Casefold, Folding, Lowercase
+from streamidx.analysis.ngrams import CHARACTER_NGRAMS, WORD_NGRAMS, NGrams
+from streamidx.analysis.splitting import Splitter
+from streamidx.analysis.stop_words import built_in_english, scikit_learn_english
 
 _STANDARD = Splitter(standard_kind)
 

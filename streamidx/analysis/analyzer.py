@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from streamidx.analysis.counts import Counts
+from streamidx.analysis.pipeline import Pipeline
+from streamidx.analysis.recipes import RECIPES
+from streamidx.analysis.settings import Settings, checked
+from streamidx.analysis.streams import count_stream, tokens_of
 from streamidx.arrays import Array
 from streamidx.checks import checked_text
 from streamidx.errors import InputError
-from streamidx.text.counts import Counts
-from streamidx.text.pipeline import Pipeline
-from streamidx.text.recipes import RECIPES
-from streamidx.text.settings import Settings, checked
-from streamidx.text.streams import count_stream, tokens_of
 
 
 class Analyzer:

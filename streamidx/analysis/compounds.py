@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from streamidx.analysis.counts import TEXT_END, TOKEN_END, Terms
+from streamidx.analysis.streams import token_end
+from streamidx.analysis.vocabulary import Table, Vocabulary, find_term
 from streamidx.arrays import Array
 from streamidx.jit import Kernel
-from streamidx.text.counts import TEXT_END, TOKEN_END, Terms
-from streamidx.text.streams import token_end
-from streamidx.text.vocabulary import Table, Vocabulary, find_term
 
 _SPACE = ord(" ")
 
