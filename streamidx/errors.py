@@ -39,3 +39,7 @@ def missing_extra(purpose: str, extra: str) -> StreamidxError:
         f"{purpose} needs the '{extra}' extra: pip install \".[{extra}]\" in a clone of streamidx,"
         f' or "streamidx[{extra}] @ URL" with the URL of its repository or wheel'
     )
+
+
+def damaged(what: str) -> CorruptionError:
+    return CorruptionError(f"the index is damaged: {what}; `streamidx verify --repair` rebuilds it")

@@ -1,0 +1,57 @@
+"""The query tree, which says what documents match. Filters, required words and the search box all build it."""
+
+from dataclasses import dataclass
+
+from streamidx.arrays import I64
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """Tokens, as the index stores them, that follow one another. One token alone is a word."""
+
+    tokens: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class AnyTerm:
+    """Any of the terms with these ids."""
+
+    ids: I64
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """A value in a metadata column from `low` up to, but not including, `high`. Both are keys of columns."""
+
+    field: bytes
+    low: bytes
+    high: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """The documents with these numbers in the snapshot, which are sorted."""
+
+    documents: I64
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    child: "Query"
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    """Without children it matches every document."""
+
+    children: tuple["Query", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    """Without children it matches none."""
+
+    children: tuple["Query", ...]
+
+
+Query = Phrase | AnyTerm | Values | Listed | Not | And | Or

@@ -1,0 +1,176 @@
+"""The page cache. A kernel asks it for bytes with `fetch`, which notes what is missing; Python loads that.
+
+Pages are only ever added, so kernels read without a lock. A full cache is replaced by an empty one, and
+lives on for as long as some read still uses it.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import I32, I64, U8, U16, U32
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.store import pages as stored
+from streamidx.store.pages import PAGE
+
+# `misses` begins with how many were noted and their bytes. Pairs of a start and an end address follow.
+MISSED, MISSED_BYTES, FIRST_MISS = range(3)
+MOST_MISSES = 2048
+# Kernels may read this far past the bytes that they fetched.
+_OVERRUN = 64
+_WORD = 8
+
+
+class Pages(NamedTuple):
+    """One cache as one thread's kernels see it. The four arrays of items are views of the same bytes."""
+
+    slots: I64  # a hash table of pairs: a page's number, then its place << 32 | the length readable from it
+    u8: U8
+    u16: U16
+    u32: U32
+    i32: I32
+    misses: I64
+
+
+@inlined
+def _slot(slots: I64, page: int) -> int:
+    mask = len(slots) - 1
+    slot = 2 * page & mask & INDEX
+    while slots[slot] != page and slots[slot]:
+        # Pages come in long runs of numbers, which a step of one would have to walk.
+        slot = slot + ((page & 0xFFFF) * 162012 | 2) & mask & INDEX
+    return slot
+
+
+@inlined
+def fetch(pages: Pages, address: int, size: int) -> int:
+    """Where in `pages.u8` the `size` bytes at an address lie, or -1 if they must be loaded first.
+
+    The place is as well aligned as the address, up to 8 bytes: shift it to index a wider view.
+    """
+    page = (address & INDEX) // PAGE
+    within = address - page * PAGE
+    slot = _slot(pages.slots, page)
+    # A free slot may be taken for another page at any moment, so its key is read before its entry.
+    entry = pages.slots[slot + 1] if pages.slots[slot] == page else 0
+    if (size >= 0) & (within >= 0) & (within + size <= (entry & 0xFFFFFFFF) * _WORD):
+        return (entry >> 32) * _WORD + within
+    return _miss(pages.misses, address, size) if size else 0
+
+
+@subroutine
+def _miss(misses: I64, address: int, size: int) -> int:
+    at = FIRST_MISS + 2 * misses[MISSED]
+    if at < len(misses):
+        misses[at], misses[at + 1] = address, address + size
+        misses[MISSED] += 1
+        misses[MISSED_BYTES] += max(size, PAGE)
+    return -1
+
+
+@inlined
+def fetch_u32(pages: Pages, start: int, item: int) -> int:
+    """An item of the uint32 array that begins at the address `start`, or -1."""
+    at = fetch(pages, start + 4 * item, 4)
+    return int(pages.u32[at >> 2 & INDEX]) if at >= 0 else -1
+
+
+@inlined
+def fetch_piece(pages: Pages, bounds: int, data: int, item: int) -> tuple[int, int]:
+    """The place and size of `data[bounds[item]:bounds[item + 1]]`, given the two arrays' addresses."""
+    at = fetch(pages, bounds + 4 * item, 8)
+    if at < 0:
+        return -1, 0
+    start = int(pages.u32[at >> 2 & INDEX])
+    size = int(pages.u32[(at >> 2 & INDEX) + 1]) - start
+    return fetch(pages, data + start, size), size
+
+
+@inlined
+def can_look_ahead(pages: Pages) -> bool:
+    """Whether a kernel that has to stop should go on asking for what it will need next."""
+    return pages.misses[MISSED] < MOST_MISSES and pages.misses[MISSED_BYTES] < len(pages.u8) // 16
+
+
+def no_misses() -> I64:
+    return np.zeros(FIRST_MISS + 2 * MOST_MISSES, np.int64)
+
+
+class PageCache:
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity = capacity // _WORD * _WORD
+        self._bytes = np.empty(capacity + _OVERRUN, np.uint8)
+        self._most_pages = max(2 * capacity // PAGE, 2 * MOST_MISSES)
+        self._slots = np.zeros(4 << self._most_pages.bit_length(), np.int64)
+        self._views = tuple(self._bytes.view(dtype) for dtype in (np.uint8, np.uint16, np.uint32, np.int32))
+        self._used = self._pages = 0
+        self._lock = threading.Lock()
+
+    def pages(self, misses: I64) -> Pages:
+        return Pages(self._slots, *self._views, misses)
+
+    @property
+    def free(self) -> int:
+        return self.capacity - self._used
+
+    def view(self, start: int, end: int) -> U8 | None:
+        """The bytes between two addresses, if they are here."""
+        at = _place(self.pages(np.zeros(FIRST_MISS, np.int64)), start, end - start)
+        return self._bytes[at : at + end - start] if at >= 0 else None
+
+    def reserve(self, pages: int, size: int) -> int | None:
+        """The place of room for some pages of `size` bytes in all, or None if there is none."""
+        with self._lock:
+            place = self._used
+            if place + size > self.capacity or self._pages + pages > self._most_pages:
+                return None
+            self._used, self._pages = place + size, self._pages + pages
+        return place
+
+    def fill(self, place: int, data: bytes) -> int:
+        """Copy bytes into reserved room, and give the place after them."""
+        self._bytes.data[place : place + len(data)] = data
+        return place + len(data)
+
+    def publish(self, extents: Sequence[int]) -> None:
+        """Let kernels find filled room. Each extent is three numbers: a page, its place, and a size."""
+        with self._lock:
+            _publish(self._slots, np.array(extents, np.int64))
+
+    def load(self, connection: sqlite3.Connection, spans: Sequence[range]) -> bool:
+        """Load runs of pages, each to lie in one piece. False if they do not fit."""
+        numbers = [number for span in spans for number in span]
+        place = self.reserve(len(numbers), len(numbers) * PAGE)
+        if place is None:
+            return False
+        extents: list[int] = []
+        rows = stored.read(connection, spans[0] if len(spans) == 1 else numbers)
+        for span in spans:
+            end = place
+            for _ in span:
+                end = self.fill(end, next(rows)[:PAGE])
+            extents += span.start, place, end - place
+            place += len(span) * PAGE
+        self.publish(extents)
+        return True
+
+
+@kernel
+def _place(pages: Pages, address: int, size: int) -> int:
+    return fetch(pages, address, size)
+
+
+@kernel
+def _publish(slots: I64, extents: I64) -> None:
+    """A page that is here twice leads to the copy from which more can be read, so no fetch is undone."""
+    for i in range(0, len(extents), 3):
+        page, place, size = extents[i], extents[i + 1], extents[i + 2]
+        while size > 0:
+            slot = _slot(slots, page)
+            if size // _WORD > slots[slot + 1] & 0xFFFFFFFF:
+                slots[slot + 1] = place // _WORD << 32 | size // _WORD
+                slots[slot] = page
+            page, place, size = page + 1, place + PAGE, size - PAGE

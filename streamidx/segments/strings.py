@@ -1,0 +1,93 @@
+"""Comparing, sorting and gathering byte strings in kernels. UTF-8 in byte order is in code point order."""
+
+import numpy as np
+
+from streamidx.analysis.counts import Terms
+from streamidx.arrays import I64, U8, U32
+from streamidx.kernels import INDEX, inlined, kernel
+
+_KEY_BYTES = 7
+
+
+@inlined
+def compare(one: U8, start: int, end: int, other: U8, other_start: int, other_end: int) -> int:
+    """Negative, 0 or positive, as `one[start:end]` comes before, equals or follows the other string."""
+    for i in range(min(end - start, other_end - other_start)):
+        difference = int(one[start + i & INDEX]) - int(other[other_start + i & INDEX])
+        if difference:
+            return difference
+    return (end - start) - (other_end - other_start)
+
+
+def sorted_order(strings: Terms) -> I64:
+    """The strings' numbers in their sorted order. It takes little time where long runs are sorted already."""
+    size = strings.size
+    room = np.empty(5 * size + 2, np.int64)
+    at = _merge_sort(strings, room[: 4 * size], room[4 * size :])
+    return room[at + 1 : at + 2 * size : 2].copy()
+
+
+def joined(strings: Terms, separator: int) -> tuple[U8, U32]:
+    """The strings back to back, each followed by a separator, and the bounds of those pieces."""
+    data = np.empty(int((strings.ends - strings.starts).sum()) + strings.size, np.uint8)
+    bounds = np.empty(strings.size + 1, np.uint32)
+    _join(strings, separator, data, bounds)
+    return data, bounds
+
+
+def split(data: U8, bounds: U32) -> Terms:
+    """What `joined` was given."""
+    wide = bounds.astype(np.int64)
+    return Terms(data, wide[:-1], wide[1:] - 1)
+
+
+@kernel
+def _join(strings: Terms, separator: int, data: U8, bounds: U32) -> None:
+    size = bounds[0] = 0
+    for i in range(len(strings.starts)):
+        for at in range(strings.starts[i], strings.ends[i]):
+            data[size & INDEX] = strings.data[at & INDEX]
+            size += 1
+        data[size] = separator
+        size = bounds[i + 1] = size + 1
+
+
+@inlined
+def _follows(strings: Terms, pairs: I64, one: int, other: int) -> bool:
+    key, other_key = pairs[one & INDEX], pairs[other & INDEX]
+    if key != other_key:
+        return key > other_key
+    data, starts, ends = strings
+    a, b = pairs[one + 1], pairs[other + 1]
+    return compare(data, starts[a], ends[a], data, starts[b], ends[b]) > 0
+
+
+@kernel
+def _merge_sort(strings: Terms, pairs: I64, runs: I64) -> int:
+    """A natural merge sort of (first bytes, number) between the two halves of `pairs`.
+
+    Returns the start of the half that holds the result.
+    """
+    half, count = len(pairs) // 2, 0
+    for i in range(half // 2):
+        key, start = 0, strings.starts[i]
+        for at in range(start, start + _KEY_BYTES):
+            key = key << 8 | (int(strings.data[at & INDEX]) if at < strings.ends[i] else 0)
+        pairs[2 * i], pairs[2 * i + 1] = key, i
+        if not i or _follows(strings, pairs, 2 * i - 2, 2 * i):
+            runs[count] = 2 * i
+            count += 1
+    source, target = 0, half
+    while count > 1:
+        runs[count] = runs[count + 1] = half
+        for run in range(0, count, 2):
+            left, middle, end = source + runs[run], source + runs[run + 1], source + runs[run + 2]
+            right, out = middle, target + runs[run]
+            runs[run // 2] = runs[run]
+            while left < middle or right < end:
+                from_right = int(right < end and (left == middle or _follows(strings, pairs, left, right)))
+                taken = left + from_right * (right - left) & INDEX
+                pairs[out & INDEX], pairs[(out & INDEX) + 1] = pairs[taken], pairs[taken + 1]
+                left, right, out = left + 2 - 2 * from_right, right + 2 * from_right, out + 2
+        source, target, count = target, source, (count + 1) // 2
+    return source

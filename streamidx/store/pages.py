@@ -1,0 +1,58 @@
+"""The `pages` table: the index's arrays, cut into checksummed rows that never change.
+
+A byte's address is its page's number times PAGE, plus its place in the page. No committed number is reused.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+import orjson
+from xxhash import xxh3_64_intdigest
+
+from streamidx.errors import damaged
+
+# Two rows fill one of SQLite's 16 kB pages.
+PAGE = 8128
+_CHECKSUM_BITS = (1 << 63) - 1
+
+
+def write(connection: sqlite3.Connection, first: int, data: bytes) -> int:
+    """Store bytes from the page `first` on. Returns the number of the next free page."""
+    view = memoryview(data)
+    pieces = (view[start : start + PAGE] for start in range(0, len(data), PAGE))
+    connection.executemany(
+        "INSERT OR FAIL INTO pages VALUES (?, ?, ?)",
+        ((n, xxh3_64_intdigest(piece, n) & _CHECKSUM_BITS, piece) for n, piece in enumerate(pieces, first)),
+    )
+    return first + -(-len(data) // PAGE)
+
+
+def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[bytes]:
+    """The pages with these numbers, in that order."""
+    if len(numbers) == 1 or isinstance(numbers, range):
+        rows = connection.execute(
+            "SELECT checksum, data FROM pages WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
+        )
+    else:
+        rows = connection.execute(
+            "SELECT checksum, data FROM json_each(?) CROSS JOIN pages ON number = value",
+            (orjson.dumps(numbers).decode(),),
+        )
+    for number in numbers:
+        checksum, data = next(rows, (None, None))
+        if type(data) is not bytes or checksum != xxh3_64_intdigest(data, number) & _CHECKSUM_BITS:
+            raise damaged(f"page {number} is missing or fails its checksum")
+        yield data
+
+
+def spanned(start: int, end: int) -> range:
+    """The pages that hold the bytes between two addresses."""
+    return range(start // PAGE, -(-end // PAGE) if end > start else start // PAGE)
+
+
+def delete(connection: sqlite3.Connection, numbers: range) -> None:
+    connection.execute("DELETE FROM pages WHERE number >= ? AND number < ?", (numbers.start, numbers.stop))
+
+
+def count(connection: sqlite3.Connection) -> int:
+    return connection.execute("SELECT count(*) FROM pages").fetchall()[0][0]
