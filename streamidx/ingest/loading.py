@@ -11,12 +11,12 @@ from typing import TypeVar
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.index import Index
+from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped, withdraw
 from streamidx.ingest.readers.fields import Skipped
-from streamidx.ingest.readers.typed_records import is_url
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
 from streamidx.query import stored
 from streamidx.store import sources

@@ -14,10 +14,10 @@ import xxhash
 
 from streamidx.engine.batch import Batch
 from streamidx.errors import InputError, missing_extra
-from streamidx.ingest import folders
+from streamidx.ingest import databases, folders
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers import decoding, typed_records
+from streamidx.ingest.readers import decoding
 from streamidx.ingest.readers.fields import (
     Fields,
     NoTextField,
@@ -66,8 +66,8 @@ def find_inputs(
     for argument in [os.fspath(argument) for argument in arguments]:
         if argument == STDIN:
             found.append(Input(STDIN_NAME, STDIN))
-        elif typed_records.is_url(argument):
-            name = typed_records.public_url(argument)
+        elif databases.is_url(argument):
+            name = databases.public_url(argument)
             if argument.startswith(("http:", "https:")):
                 raise InputError("web addresses are not fetched: download the file, or pipe it to -")
             if query is None:
@@ -105,7 +105,7 @@ def read_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], obje
     """A row that is spoilt comes as an error in its place; a fault that ends the input has the place None."""
     try:
         if input.query is not None:
-            yield from _rows_of(typed_records.read_query(input.location, input.query, options), options)
+            yield from _rows_of(databases.read_query(input.location, input.query, options), options)
             return
         with ExitStack() as stack:
             raw = (

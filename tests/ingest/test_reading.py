@@ -14,13 +14,13 @@ from email.message import EmailMessage
 import pytest
 
 from streamidx import InputError
+from streamidx.ingest.databases import public_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import Parcel
 from streamidx.ingest.readers import csv_records, decoding, documents, json_records
 from streamidx.ingest.readers.cells import typed
 from streamidx.ingest.readers.fields import Columns, Fields, one_by_one
-from streamidx.ingest.readers.typed_records import public_url
 from streamidx.ingest.reading import find_inputs, read_documents, read_rows
 
 CLEAN = [("007", "café, hot", {"year": 2020}, "drink"), ("8", 'say "hi"', {"year": 2019}, None)]
