@@ -5,14 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from streamidx.analysis.counts import Counts
+from streamidx.analysis.counts import NOT_A_TERM, Counts
+from streamidx.analysis.ngrams import WORD_NGRAMS
 from streamidx.analysis.pipeline import Pipeline
 from streamidx.analysis.recipes import RECIPES
 from streamidx.analysis.settings import Settings, checked
-from streamidx.analysis.streams import count_stream, tokens_of
-from streamidx.arrays import Array
+from streamidx.analysis.streams import count_stream, prefixed, side_by_side, tokens_of
+from streamidx.arrays import U8, Array
 from streamidx.checks import checked_text
 from streamidx.errors import InputError
+
+# What comes before each word of a sequence that is stored beside the terms.
+_WORD = chr(NOT_A_TERM)
+_UNCUT_WORD = _WORD + "\x02"
 
 
 class Analyzer:
@@ -98,6 +103,20 @@ class Analyzer:
         """Writable uint8: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
         return self._pipeline.stream(texts)
 
+    def indexed(self, texts: Sequence[str]) -> U8:
+        """A stream of all that an index stores: the terms, and behind NOT_A_TERM what phrases also need."""
+        words = self._pipeline.word_stream(texts)
+        parts = [words] if self._terms_are_words else [self.stream(texts), prefixed(words, _WORD)]
+        if self._phrase_pipeline is not self._pipeline:
+            parts.append(prefixed(self._phrase_pipeline.word_stream(texts), _UNCUT_WORD))
+        return side_by_side(parts) if len(parts) > 1 else words
+
+    def phrase(self, text: str) -> list[str]:
+        """The tokens that follow one another in the `indexed` stream of just the texts with this phrase."""
+        pipeline = self._pipeline_for(checked_text("a text", text))
+        prefix = _UNCUT_WORD if pipeline is not self._pipeline else "" if self._terms_are_words else _WORD
+        return [prefix + word for word in tokens_of(pipeline.word_stream([text]))]
+
     def count(self, texts: Sequence[str]) -> Counts:
         return count_stream(self.stream(texts))
 
@@ -127,6 +146,10 @@ class Analyzer:
         if literal is usual or usual.is_word(phrase) or literal.sequence(phrase) == usual.sequence(phrase):
             return usual
         return literal
+
+    @cached_property
+    def _terms_are_words(self) -> bool:
+        return self.ngram_range == (1, 1) and RECIPES[self.name].ngrams is WORD_NGRAMS
 
     @cached_property
     def _phrase_pipeline(self) -> Pipeline:

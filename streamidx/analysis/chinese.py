@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from streamidx.analysis.characters import UNSPACED, WHOLE, standard_kind
-from streamidx.analysis.splitting import Splitter
+from streamidx.analysis.splitting import LengthRule, Splitter
 from streamidx.analysis.streams import TEXT_END_BYTE
 from streamidx.arrays import Array
 from streamidx.errors import missing_extra
@@ -17,9 +17,9 @@ class JiebaSplitter(Splitter):
     def __init__(self) -> None:
         super().__init__(self._kind_once_cut)
 
-    def __call__(self, text: bytes, min_length: int) -> Array:
+    def __call__(self, text: bytes, rule: LengthRule) -> Array:
         spaced = TEXT_END_BYTE.join(map(self._spaced, text.split(TEXT_END_BYTE)))
-        return super().__call__(spaced, min_length)
+        return super().__call__(spaced, rule)
 
     def versions(self) -> dict[str, str]:
         from importlib import metadata

@@ -10,6 +10,8 @@ from streamidx.arrays import Array, offsets, ranges
 # In a token stream each token is followed by TOKEN_END and each text by TEXT_END. UTF-8 uses neither byte.
 TOKEN_END = 0xFF
 TEXT_END = 0xFE
+# The first byte of a token that is kept for phrases alone. No term begins with it, or with 0x02.
+NOT_A_TERM = 0x01
 
 
 class Terms(NamedTuple):

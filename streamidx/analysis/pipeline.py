@@ -5,13 +5,14 @@ from functools import cache
 
 from streamidx.analysis.characters import UNSPACED
 from streamidx.analysis.compounds import Compounds
+from streamidx.analysis.counts import NOT_A_TERM
 from streamidx.analysis.folding import Folding
 from streamidx.analysis.recipes import RECIPES
 from streamidx.analysis.rewriting import Rewriter
 from streamidx.analysis.settings import Settings
-from streamidx.analysis.splitting import Splitter
+from streamidx.analysis.splitting import EVERY_WORD, LengthRule, Splitter
 from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of, tokens_of
-from streamidx.arrays import Array
+from streamidx.arrays import U8, Array
 from streamidx.errors import InputError
 
 # Anything longer is not a word of any language, and some stemmers would take quadratic time over it.
@@ -34,20 +35,23 @@ class Pipeline:
         self._concepts_by_stem = dict(zip(self._stems(single), map(self._concepts.get, single), strict=True))
         compounds = self._concepts.keys() - single
         self._compounds = Compounds(compounds) if compounds else None
-        has_rules = settings.stop_words or settings.stemmer or settings.synonyms
+        stop_letters = {word for word in self._stop_words if len(word) == 1 and word.isascii()}
+        has_rules = self._stop_words - stop_letters or settings.stemmer or settings.synonyms
+        # Short words are best dropped at once, but a synonym may be or hold one.
+        self._dropping = EVERY_WORD if self._concepts else LengthRule.of(settings.min_length, stop_letters)
+        self._marking = EVERY_WORD if has_rules else self._dropping._replace(keep=True)
         self._to_terms = Rewriter(self._terms) if has_rules else None
-        self._to_sequence = Rewriter(self._terms_or_placeholders) if has_rules else None
+        self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
 
     def stream(self, texts: Sequence[str]) -> Array:
-        # Short words are best dropped at once, but a synonym may be or hold one.
-        stream = self._words(texts, 1 if self._concepts else self._settings.min_length)
+        stream = self._words(texts, self._dropping)
         if self._to_terms:
             stream = self._to_terms(stream)
         low, high = self._settings.ngram_range
         return self._ngrams.stream(stream, low, high)
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
-        stream = self._split(self._fold([text]), 1)
+        stream = self._split(self._fold([text]), EVERY_WORD)
         places = self._split.places(self._fold.string(text), tokens_of(stream))
         if self._compounds:
             self._compounds.join(stream)
@@ -70,16 +74,18 @@ class Pipeline:
         sources = self._ngrams.sources(terms, low, high)
         return [(token, starts[a], ends[b]) for token, (a, b) in zip(tokens, sources, strict=True)]
 
+    def word_stream(self, texts: Sequence[str]) -> U8:
+        """Each word's term, or else the word behind NOT_A_TERM."""
+        stream = self._words(texts, self._marking)
+        return self._to_sequence(stream) if self._to_sequence else stream
+
     def sequence(self, text: str) -> bytes:
         """A text as phrases see it: every word, term or not, with TOKEN_END on both sides."""
-        stream = self._words([text], 1)
-        if self._to_sequence:
-            stream = self._to_sequence(stream)
-        return TOKEN_END_BYTE + stream[:-1].tobytes()
+        return TOKEN_END_BYTE + self.word_stream([text])[:-1].tobytes()
 
     def is_word(self, phrase: str) -> bool:
         """Whether a text that has all the phrase's tokens must have its sequence."""
-        words = tokens_of(self._words([phrase], 1))
+        words = tokens_of(self._words([phrase], EVERY_WORD))
         is_pair = (
             len(words) == 3 and words[0] + words[2] == words[1] and self._split.kind(words[1]) == UNSPACED
         )
@@ -88,8 +94,8 @@ class Pipeline:
         tokens = tokens_of(self.stream([phrase]))
         return all(term and self._ngrams.whole.format(term) in tokens for term in self._terms(words))
 
-    def _words(self, texts: Sequence[str], min_length: int) -> Array:
-        stream = self._split(self._fold(texts), min_length)
+    def _words(self, texts: Sequence[str], rule: LengthRule) -> Array:
+        stream = self._split(self._fold(texts), rule)
         if self._compounds:
             self._compounds.join(stream)
         return stream
@@ -106,9 +112,8 @@ class Pipeline:
         by_word, by_stem = self._concepts.get, self._concepts_by_stem.get
         return [by_word(word) or by_stem(term) or term for word, term in zip(words, terms, strict=True)]
 
-    def _terms_or_placeholders(self, words: list[str]) -> list[str]:
-        # No term holds a NUL, so a stop word never passes for a stem that is spelt like it.
-        return [term or "\0" + word for word, term in zip(words, self._terms(words), strict=True)]
+    def _terms_or_marked(self, words: list[str]) -> list[str]:
+        return [term or chr(NOT_A_TERM) + word for word, term in zip(words, self._terms(words), strict=True)]
 
     def _stems(self, words: list[str]) -> list[str]:
         if not self._settings.stemmer:
@@ -124,7 +129,7 @@ class Pipeline:
         pairs = [*self._settings.synonyms, *sorted({(c, c) for _, c in self._settings.synonyms})]
         concepts: dict[str, str] = {}
         for synonym, concept in pairs:
-            words = " ".join(tokens_of(self._split(self._fold([synonym]), 1)))
+            words = " ".join(tokens_of(self._split(self._fold([synonym]), EVERY_WORD)))
             if not words and synonym != concept:
                 raise InputError(f"synonyms: {synonym!r} holds no word")
             if words and concepts.setdefault(words, concept) != concept:

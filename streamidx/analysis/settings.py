@@ -82,6 +82,8 @@ def _synonyms(synonyms: Any) -> Iterator[tuple[str, str]]:
         words, concept = (value, key) if isinstance(value, list | tuple | set | frozenset) else ([key], value)
         if not _word(concept, "synonyms"):
             raise InputError(f"synonyms: the concept of {words!r} is empty")
+        if "\x01" in concept or "\x02" in concept:
+            raise InputError(f"synonyms: the concept {concept!r} holds a control character")
         for word in words:
             yield _word(word, "synonyms"), str(concept)
 

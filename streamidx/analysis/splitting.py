@@ -1,7 +1,8 @@
 """Where tokens begin and end: folded text in, a token stream out."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,29 @@ from streamidx.analysis.characters import (
     regex_kind,
     unknown_characters,
 )
-from streamidx.analysis.counts import TEXT_END, TOKEN_END
-from streamidx.arrays import Array
+from streamidx.analysis.counts import NOT_A_TERM, TEXT_END, TOKEN_END
+from streamidx.arrays import U8, Array
 from streamidx.jit import INDEX, Kernel, inlined
+
+
+class LengthRule(NamedTuple):
+    """Which words are too short to be terms: those whose characters weigh less than `least`."""
+
+    weights: U8  # of each ASCII letter; any other character weighs `unit`
+    unit: int
+    least: int
+    keep: bool  # Whether such a word stays, behind NOT_A_TERM.
+
+    @classmethod
+    def of(cls, min_length: int, stop_letters: Collection[str] = (), keep: bool = False) -> "LengthRule":
+        """An ASCII letter that is a stop word weighs half, so that it is too short only when alone."""
+        unit = 2 if min_length == 1 else 1
+        weights = np.full(0x80, unit, np.uint8)
+        weights[list(map(ord, stop_letters))] = 1
+        return cls(weights, unit, unit * min_length, keep)
+
+
+EVERY_WORD = LengthRule.of(1)
 
 
 class Splitter:
@@ -30,10 +51,10 @@ class Splitter:
         self._kinds = np.zeros(CODE_POINTS, np.uint8)
         self._kinds[:0x80] = [regex_kind(chr(code)) for code in range(0x80)]
 
-    def __call__(self, text: bytes, min_length: int) -> Array:
+    def __call__(self, text: bytes, rule: LengthRule) -> Array:
         """`text` is UTF-8, with TEXT_END after each text."""
         out = np.empty(4 * len(text), np.uint8)
-        while (size := _split(2 * len(text), text, self._kinds, min_length, out)) < 0:
+        while (size := _split(2 * len(text), text, self._kinds, *rule, out)) < 0:
             for character in unknown_characters(text, self._kinds):
                 self._kinds[ord(character)] = self._kind_of(character)
         return out[:size]
@@ -71,21 +92,33 @@ def _end_token(out: Array, size: int) -> int:
     return size + 1
 
 
+@inlined
+def _mark(out: Array, word: int, size: int) -> int:
+    """Put NOT_A_TERM before the word in `out[word:size]`."""
+    for at in range(size, word, -1):
+        out[at] = out[at - 1]
+    out[word] = NOT_A_TERM
+    return size + 1
+
+
 @Kernel
-def _split(text: bytes, kinds: Array, min_length: int, out: Array) -> int:
+def _split(text: bytes, kinds: Array, weights: U8, unit: int, least: int, keep: bool, out: Array) -> int:
     """The size of the stream written to `out`, or -1 on meeting an unknown character."""
     at = size = 0
-    word = length = 0  # Where in `out` the open word starts, and its characters so far.
+    word = length = 0  # Where in `out` the open word starts, and its weight so far.
     previous_start = previous_end = -1  # The last unspaced character.
+    kept_below = least if keep else 0
     while at < len(text):
         byte = text[at]
         while byte < 0x80:
             # Arithmetic in place of branches, which would be mispredicted at every word.
             letter = -(kinds[byte] == LETTER)
+            if ((length & ~letter) - 1 & INDEX) + 1 < kept_below:
+                size, length = _mark(out, word, size), least
             out[size & INDEX] = byte | ~letter & TOKEN_END
-            size = word + (size + 1 - word & (letter | -(length >= min_length)))
+            size = word + (size + 1 - word & (letter | -(length >= least)))
             word += size - word & ~letter
-            length = length + 1 & letter
+            length = length + weights[byte] & letter
             at += 1
             byte = text[at & INDEX]
 
@@ -95,11 +128,13 @@ def _split(text: bytes, kinds: Array, min_length: int, out: Array) -> int:
             return -1
         if kind == LETTER or kind == WHOLE or (kind == MARK and length):  # noqa: SIM109
             size = copy_bytes(text, at, end, out, size)
-            length += min_length if kind == WHOLE else 1
+            length += least if kind == WHOLE else unit
             at = end
             continue
 
-        size = _end_token(out, size) if length >= min_length else word
+        if 0 < length < kept_below:
+            size, length = _mark(out, word, size), least
+        size = _end_token(out, size) if length >= least else word
         if kind == UNSPACED:
             code, after = read_character(text, end)
             while kinds[code] == MARK:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamidx.analysis.counts import TEXT_END, TOKEN_END, Counts
 from streamidx.analysis.vocabulary import BLOCK, Table, Vocabulary, look_up_block
-from streamidx.arrays import Array
+from streamidx.arrays import U8, Array
 from streamidx.errors import InputError
 from streamidx.jit import INDEX, Kernel, inlined
 
@@ -28,6 +28,20 @@ def stream_of(token_lists: Iterable[Iterable[str]]) -> Array:
 def tokens_of(stream: Array) -> list[str]:
     """The tokens of an analyzer's stream of one text."""
     return stream.tobytes()[:-1].replace(TOKEN_END_BYTE, b"\0").decode().split("\0")[:-1]
+
+
+def prefixed(stream: U8, prefix: str) -> U8:
+    """The stream with this before each token."""
+    start = prefix.encode()
+    marked = start + stream.tobytes().replace(TOKEN_END_BYTE, TOKEN_END_BYTE + start)
+    marked = marked.replace(TEXT_END_BYTE, TEXT_END_BYTE + start).removesuffix(start)
+    return np.frombuffer(marked.replace(start + TEXT_END_BYTE, TEXT_END_BYTE), np.uint8)
+
+
+def side_by_side(streams: Iterable[U8]) -> U8:
+    """One stream from several of the same texts: each text has its tokens from each in turn."""
+    texts = zip(*(stream.tobytes().split(TEXT_END_BYTE) for stream in streams), strict=True)
+    return np.frombuffer(bytearray(TEXT_END_BYTE).join(map(b"".join, texts)), np.uint8)
 
 
 def count_stream(stream: Array) -> Counts:
