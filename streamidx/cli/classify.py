@@ -23,7 +23,7 @@ from streamidx.query.classify.quality import groups
 from streamidx.query.classify.results import Classification
 from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.records import METHODS, SCHEMES, Document
-from streamidx.store.aside import application_id, written_aside
+from streamidx.store.atomic_write import application_id, atomic_write
 
 Record = dict[str, Any]
 
@@ -159,7 +159,7 @@ def _writing(index: Index, target: str | None, files: Iterable[str], output: Out
     if application_id(target) is not None:
         raise InputError(f"{target} is a database: choose another name")
     with (
-        written_aside(target, index.database) as scratch,
+        atomic_write(target, index.database) as scratch,
         open(scratch, "w", encoding="utf-8") as file,
         redirect_stdout(file),
     ):

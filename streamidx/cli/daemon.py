@@ -157,7 +157,7 @@ def rejects(db: str, clear: bool, output: Output) -> None:
         if clear:
             notice(f"Forgot {counted(loading.clear_rejects(index), 'record')}")
             return
-        with index.database.own_reader() as connection:
+        with index.database.read() as connection:
             records = (_record(*row) for row in sources.rejects(connection))
             lines = (
                 one_line(f"{r['added']} {where(r['source'], r['place'])}: {r['reason']}") for r in records

@@ -1,5 +1,6 @@
 """One snapshot at a time of an index: the replica, what is derived from it, and SQL on the same commit."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +18,6 @@ from streamidx.engine.workspace import Workspace
 from streamidx.errors import InputError, NotFoundError, unknown_id
 from streamidx.scoring.weighting import BM25_IDF, CLASS_AWARE, IDF, Weighting, checked_weighting
 from streamidx.store import blobs, documents, schema, segments
-from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
 
@@ -47,6 +47,8 @@ class Reader:
         # A process that will search once should scan, not build inverted lists.
         self.searches_once = False
         self._tokeniser = TokeniserCheck(analyzer, store_text, database.name)
+        self._lock = threading.RLock()
+        self._holder: int | None = None
         self._may_be_torn = False
         self._rebuilt = 0
         self._forget()
@@ -60,51 +62,45 @@ class Reader:
     @scoped
     def snapshot(self, *, counts: bool = True, sql: bool = True) -> Iterator["Reader"]:
         """With `counts`, `replica` is up to date; with `sql`, `connection` stays on that same commit."""
-        handle = self.database.handle
-        turn = handle.read_turn
+        if self._holder == threading.get_ident():
+            yield self
+            return
+        lock = self._lock
+        # The lock is taken inside the read, for which a fork waits, so no child inherits it held.
         # Not `with`: in Python 3.14 an interrupt just after its `__enter__` leaves the lock held.
-        try:
-            turn.acquire()
-            if handle.is_reading:
-                yield self
-                return
+        with self.database.read() as connection:
             try:
-                self.connection = connection = handle.reader()
+                lock.acquire()
                 try:
-                    handle.is_reading = True
-                    # An interrupt or a fault may have left the last snapshot open, and half applied.
+                    self._holder, self.connection = threading.get_ident(), connection
+                    # An interrupt or a fault may have left the last snapshot half applied.
                     if self._may_be_torn:
-                        connection.rest()
                         self._forget()
                     self._may_be_torn = True
-                    self._catch_up(counts, sql)
+                    if counts:
+                        self._catch_up()
                     yield self
                 except (InputError, NotFoundError):
                     self._leave()
                     raise
-                except BaseException:
-                    connection.rest()
-                    connection.confirm()
-                    raise
                 else:
                     self._leave()
                 finally:
-                    handle.is_reading = False
-            except SQL_ERRORS as error:
-                raise self.database.translate(error) from error
-        finally:
-            try:  # noqa: SIM105
-                turn.release()
-            except RuntimeError:
-                pass
+                    self._holder = None
+            finally:
+                try:  # noqa: SIM105
+                    lock.release()
+                except RuntimeError:
+                    pass
 
     def _leave(self) -> None:
-        self.connection.rest()
         self.connection.confirm()
         self._may_be_torn = False
 
     def close(self) -> None:
         self.database.close()
+        if self.database.handle.readers:
+            return  # A read is still under way.
         self._forget()
 
     def checked_state(self) -> segments.State:
@@ -114,13 +110,9 @@ class Reader:
         self._tokeniser.check(self.connection, state)
         return state
 
-    def _catch_up(self, counts: bool, sql: bool) -> None:
+    def _catch_up(self) -> None:
         connection = self.connection
-        if sql:
-            connection.execute("BEGIN")
-        if counts and segments.generation(connection) != self.replica.commit:
-            if not sql:
-                connection.execute("BEGIN")
+        if segments.generation(connection) != self.replica.commit:
             state, replica = self.checked_state(), self.replica
             dead = replica.size - state.documents
             stale = state.rebuilt != self._rebuilt or state.generation < replica.commit

@@ -17,7 +17,7 @@ from streamidx.query import vectors
 from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
-from streamidx.store.aside import application_id, written_aside
+from streamidx.store.atomic_write import application_id, atomic_write
 
 # Marks a database of exported tables, which the next export may replace.
 TABLES_ID = int.from_bytes(b"sidt")
@@ -41,7 +41,7 @@ class Format(NamedTuple):
 def export(
     reader: Reader, path: str | os.PathLike[str], format: str | None, weighting: Weighting | None
 ) -> int:
-    with written_aside(path, reader.database) as scratch:
+    with atomic_write(path, reader.database) as scratch:
         name = os.fspath(path)
         chosen = _chosen(reader, _format_of(name) if format is None else format, weighting)
         if application_id(name) not in (None, TABLES_ID):

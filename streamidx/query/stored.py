@@ -10,7 +10,7 @@ from streamidx.engine.batch import checked_name, is_name
 from streamidx.engine.reader import Reader
 from streamidx.engine.writer import Writer
 from streamidx.records import Document
-from streamidx.store import documents, segments
+from streamidx.store import documents, schema, segments
 
 Result = TypeVar("Result")
 
@@ -51,21 +51,15 @@ def size(reader: Reader, writer: Writer) -> int:
 
 
 def all_documents(reader: Reader) -> Iterator[Document]:
-    if reader.database.in_memory:
-        with reader.snapshot(counts=False):
-            everything = list(documents.scan(reader.connection))
-        yield from everything
-    else:
-        with reader.database.own_reader() as connection:
-            yield from documents.scan(connection)
+    with reader.database.read() as connection:
+        schema.check_not_newer(connection, reader.database.name)
+        yield from documents.scan(connection)
 
 
 def on_long_snapshot(reader: Reader, read: Callable[[sqlite3.Connection], Result]) -> Result:
-    """A slow read, on a connection of its own where the index can open one."""
-    if reader.database.in_memory:
-        with reader.snapshot(counts=False):
-            return read(reader.connection)
-    with reader.database.own_reader() as connection:
+    """A slow read, which holds up no search."""
+    with reader.database.read() as connection:
+        schema.check_not_newer(connection, reader.database.name)
         return read(connection)
 
 

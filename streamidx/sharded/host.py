@@ -56,8 +56,8 @@ class Host:
         path = os.path.join(self._directory, name)
         if not os.path.getsize(path):
             return None
-        with closing(Database(path, dict, readonly=True, timeout=30)) as database, database.errors():
-            record, generation = shards.load(database.reader), segments.load_state(database.reader).generation
+        with closing(Database(path, dict, readonly=True, timeout=30)) as database, database.read() as sql:
+            record, generation = shards.load(sql), segments.load_state(sql).generation
         if record is None and generation == 0:
             return None  # Its creation was cut short.
         if record is None or name != file_name(record.number):

@@ -9,7 +9,7 @@ from typing import Any
 from distributed import Client
 
 from streamidx.errors import BusyError, InputError, StreamidxError
-from streamidx.sharded import turns
+from streamidx.sharded import lock
 from streamidx.sharded.host import Host, ShardError, serve
 from streamidx.sharded.routing import fresh_name
 from streamidx.store.scopes import scoped
@@ -72,7 +72,7 @@ class Transport:
         needs = {asyncio.ensure_future(call): workers for workers, call in start()}
         waiting, lost = set(needs), set[str]()
         try:
-            # The living are waited for even after a loss, so that no write goes on once its turn has ended.
+            # The living are waited for even after a loss, so that no write goes on once the lock is released.
             while waiting := (await asyncio.wait(waiting, timeout=_ROLL_CALL))[1]:
                 alive = await self.client.nthreads()
                 lost |= {worker for call in waiting for worker in needs[call] if worker not in alive}
@@ -98,7 +98,7 @@ class Transport:
         try:
             with self.errors():
                 first = run(
-                    turns.take,
+                    lock.acquire,
                     self.directory,
                     ticket,
                     self.client.id,
@@ -112,10 +112,10 @@ class Transport:
                 )
             yield first
         finally:
-            # Without a connection the turn is over anyway.
+            # Without a connection the lock is free anyway.
             if self.client.status == "running":
                 with suppress(OSError):
-                    run(turns.leave, self.directory, ticket)
+                    run(lock.release, self.directory, ticket)
 
     @contextmanager
     def errors(self) -> Iterator[None]:

@@ -30,6 +30,9 @@ _SIGNS_OF_DAMAGE = (
 class Connection(sqlite3.Connection):
     """Knows its cursors, since one that is half read would pin an old snapshot past the rollback."""
 
+    is_immutable = False
+    thread: int | None = None  # that has borrowed it from a pool
+
     def __init__(self, uri: str, timeout: float) -> None:
         super().__init__(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
         self._cursors: set[ref[sqlite3.Cursor]] = set()
@@ -52,7 +55,8 @@ class Connection(sqlite3.Connection):
             for cursor in self._live_cursors():
                 cursor.close()
             self._cursors.clear()
-        self.rollback()
+        if self.in_transaction:
+            super().execute("ROLLBACK")  # `rollback()` would compile the statement each time.
 
     def close(self) -> None:
         for cursor in self._live_cursors():

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from streamidx.checks import check_timeout, is_path
@@ -12,8 +12,9 @@ from streamidx.errors import BusyError, InputError, StorageError, StreamidxError
 from streamidx.store import schema
 from streamidx.store.connection import PAGE_BYTES, SQL_ERRORS, Connection, code_of, size_of, translate
 from streamidx.store.handle import LOG_BYTES, Handle
+from streamidx.store.index_file import IndexFile
 from streamidx.store.lock import time_left
-from streamidx.store.scopes import scoped
+from streamidx.store.scopes import Scope, scoped
 
 MEMORY = ":memory:"
 NewSettings = Callable[[], dict[str, Any]]
@@ -23,10 +24,7 @@ _LOG_WAIT_SECONDS = 0.5
 
 
 class Database:
-    """Opens the file, creating it with `settings()` if it is new.
-
-    `reader` is a read-only connection, which threads share by holding `handle.read_turn`.
-    """
+    """Opens the file, creating it with `settings()` if it is new."""
 
     def __init__(
         self, path: str | os.PathLike[str], settings: NewSettings, *, readonly: bool, timeout: float
@@ -40,15 +38,12 @@ class Database:
         self._timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
         self._log_when_tried = 0
         with self.errors():
-            if not self.in_memory:
-                self._open(path, settings)
-                return
-            # SQLite's in-memory databases have no WAL, so a search could not run beside a transaction.
-            # A file that is unlinked while open behaves the same as any other, and leaves nothing behind.
-            import tempfile
+            if self.in_memory:
+                from streamidx.store.temporary import TemporaryFolder
 
-            with tempfile.TemporaryDirectory(prefix="streamidx-", ignore_cleanup_errors=True) as folder:
-                self._open(os.path.join(folder, "index"), settings)
+                self._folder = TemporaryFolder()
+                path = self._folder.file
+            self._open(path, settings)
 
     def _open(self, path: str, settings: NewSettings) -> None:
         self.path = os.path.realpath(path)
@@ -59,13 +54,13 @@ class Database:
             raise InputError(f"no index at {self.name}")
         if not os.path.isdir(os.path.dirname(self.path)):
             raise InputError(f"cannot create {self.name}: its folder does not exist")
-        self.handle = Handle(self.path, self.name, self._timeout, nameless=self.in_memory)
+        self.handle = Handle(IndexFile(self.path, self.name, self._timeout), temporary=self.in_memory)
         try:
             if (found := self._version()) < schema.VERSION:
                 self._migrate(found, settings)
-            with self.handle.read_turn:
-                self.settings = schema.load_settings(self.reader, self.name)
-            self.handle.may_fold_log = not self.readonly
+            with self.read() as connection:
+                self.settings = schema.load_settings(connection, self.name)
+            self.handle.file.may_fold_log = not self.readonly
         except BaseException:
             self.close()
             raise
@@ -74,11 +69,12 @@ class Database:
         if not (size := size_of(self.path)):
             return 0
         try:
-            with self.handle.read_turn:
-                return schema.version(self.reader, self.name)
-        except sqlite3.OperationalError as error:
+            with self.read() as connection:
+                return schema.version(connection, self.name)
+        except StorageError as error:
             # A creator died while it wrote the first page, which has no room for anyone's data.
-            if error.sqlite_errorcode == sqlite3.SQLITE_READONLY_ROLLBACK and size <= PAGE_BYTES:
+            code = getattr(error.__cause__, "sqlite_errorcode", None)
+            if code == sqlite3.SQLITE_READONLY_ROLLBACK and size <= PAGE_BYTES:
                 return 0
             raise
 
@@ -94,22 +90,16 @@ class Database:
             if not found:
                 schema.save_settings(connection, settings())
 
-    @property
-    def reader(self) -> Connection:
-        return self.handle.reader()
+    def read(self) -> AbstractContextManager[Connection]:
+        """A read-only connection of the block's own, in a transaction whose first SELECT pins a snapshot.
 
-    @scoped
-    def own_reader(self) -> Iterator[Connection]:
-        """A connection on one snapshot, for a long read that must not hold up searches. Files only."""
-        with self.errors(), self.handle.long_read() as connection:
-            connection.execute("BEGIN")
-            schema.check_not_newer(connection, self.name)
-            try:
-                yield connection
-            except Exception:
-                connection.confirm()
-                raise
-            connection.confirm()
+        Any number may be open, nested or in other threads, for any time. SQLite's errors leave as ours.
+        """
+        return Scope(self.handle.readers.lend(True))
+
+    def read_outside_transaction(self) -> AbstractContextManager[Connection]:
+        """Like `read`, for a statement such as VACUUM INTO. Each statement has its own snapshot."""
+        return Scope(self.handle.readers.lend(False))
 
     @scoped
     def locked(self) -> Iterator[Connection]:
@@ -187,13 +177,16 @@ class Database:
 
     def size(self) -> int:
         """Bytes in the database, as of the last commit."""
-        return self.reader.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchall()[0][0]
+        with self.read() as connection:
+            return connection.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchall()[0][0]
 
     def close(self) -> None:
-        """Waits for other threads to finish a transaction or a search."""
+        """Waits for another thread's transaction. A read that is under way can still finish."""
         self.handle.close()
+        if self.in_memory:
+            self._folder.remove()
 
     @contextmanager
     def errors(self) -> Iterator[None]:

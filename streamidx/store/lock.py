@@ -12,7 +12,7 @@ from io import FileIO
 from streamidx.errors import BusyError, StreamidxError
 from streamidx.store.scopes import scoped
 
-_POLL_SECONDS = 0.001
+POLL_SECONDS = 0.001
 
 
 class WriteLock:
@@ -25,7 +25,7 @@ class WriteLock:
         self._path = path
         self._name = name
         self._turnstile = threading.RLock()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._holder: int | None = None
         self._files: tuple[FileIO, ...] = ()
 
@@ -38,11 +38,11 @@ class WriteLock:
         """Keep out this process's other writers."""
         if self.is_mine:
             raise StreamidxError(f"{self._name} is in the middle of a transaction in this thread")
-        deadline, turnstile, turn = time.monotonic() + timeout, self._turnstile, self._turn
+        deadline, turnstile, lock = time.monotonic() + timeout, self._turnstile, self._lock
         # An interrupt can come before a successful `acquire` is noted, so only the lock knows who has it.
         try:
             try:
-                if not (turnstile.acquire(timeout=timeout) and turn.acquire(timeout=time_left(deadline))):
+                if not (turnstile.acquire(timeout=timeout) and lock.acquire(timeout=time_left(deadline))):
                     raise self._busy(timeout)
             finally:
                 try:  # noqa: SIM105
@@ -56,7 +56,7 @@ class WriteLock:
                 self._holder = None
         finally:
             try:  # noqa: SIM105
-                turn.release()
+                lock.release()
             except RuntimeError:
                 pass
 
@@ -107,5 +107,5 @@ def _wait_for(file: FileIO, deadline: float) -> bool:
     while not lock_descriptor(file.fileno(), blocking=False):
         if not time_left(deadline):
             return False
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     return True

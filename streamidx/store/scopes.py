@@ -23,7 +23,7 @@ def scoped(body: Callable[Arguments, Iterator[Value]]) -> Callable[Arguments, Ab
 
     @wraps(body)
     def start(*arguments: Any, **keywords: Any) -> Any:
-        return _Scope(body(*arguments, **keywords))
+        return Scope(body(*arguments, **keywords))
 
     return start
 
@@ -34,15 +34,17 @@ class _WatchedExit:
     That object dies the moment the statement ends, however it ends, and its death closes the generator.
     """
 
-    def __get__(self, scope: "_Scope | None", kind: type) -> Callable[..., None]:
+    def __get__(self, scope: "Scope | None", kind: type) -> Callable[..., None]:
         if scope is None:
-            return _Scope.leave
-        leave = partial(_Scope.leave, scope)
+            return Scope.leave
+        leave = partial(Scope.leave, scope)
         scope.watch = ref(leave, scope.abandon)
         return leave
 
 
-class _Scope:
+class Scope:
+    """What a `scoped` function returns. A hot path can wrap its generator in one directly."""
+
     __slots__ = ("body", "watch")
     __exit__ = _WatchedExit()
     watch: object

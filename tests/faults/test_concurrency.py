@@ -115,7 +115,8 @@ def test_the_log_stays_short_under_readers_that_never_all_pause(index, path, mon
     monkeypatch.setattr(database, "_LOG_WAIT_SECONDS", 10)
 
     def read():
-        with index.database.own_reader():
+        with index.database.read() as connection:
+            connection.execute("SELECT * FROM state").fetchall()
             time.sleep(0.01)
 
     with repeating(read), repeating(read):

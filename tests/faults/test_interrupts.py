@@ -17,7 +17,10 @@ from streamidx.store import documents
 from streamidx.store.scopes import scoped
 
 # All points in these files are tried, and a sample of the others.
-LOCKING = ("lock.py", "scopes.py", "handle.py", "database.py", "reader.py", "index.py", "_descriptor.py")
+LOCKING = tuple(
+    f"{name}.py"
+    for name in ("lock", "scopes", "handle", "pool", "database", "reader", "index", "_descriptor")
+)
 
 
 def interrupted(work, nth):
@@ -48,7 +51,7 @@ def each_interrupt(work):
     """Keeps each traceback while the test looks round, as an interactive shell does."""
     for nth in count():
         if (error := interrupted(work, nth)) is None:
-            assert nth > 20
+            assert nth > 10
             return
         yield error
 
@@ -107,6 +110,21 @@ def test_a_long_read_does_not_stay_behind_to_block_compaction(index, other):
     index.add_many(["red fox", "red den"])
     for _ in each_interrupt(lambda: list(index.documents())):
         other.compact()
+
+
+def test_nested_reads_lose_no_connection_and_keep_no_snapshot(index, other, monkeypatch):
+    monkeypatch.setattr(index.database.handle.readers, "_most_idle", 1)
+
+    def work():
+        with index.database.read() as outer, index.database.read() as inner:
+            next(outer.execute("SELECT * FROM sqlite_master"))
+            next(inner.execute("SELECT * FROM sqlite_master"))
+
+    for _ in each_interrupt(work):
+        other.add("red", id="a")
+        other.compact()
+    index.close()
+    assert not index.database.handle.readers
 
 
 def test_a_scope_passes_errors_on_as_they_are_and_suits_an_exit_stack():

@@ -126,7 +126,7 @@ def test_workers_with_their_own_disks_are_lost_and_restarted(client, tmp_path, m
     mount("b", "a")
     assert_exact(reader)
     # As if the scheduler had restarted too.
-    monkeypatch.setattr("streamidx.sharded.turns._queues", {})
+    monkeypatch.setattr("streamidx.sharded.lock._queues", {})
     index.add("common group1", id="0")
     assert_exact(reader, TEXTS | {"0": "common group1"})
 

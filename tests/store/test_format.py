@@ -29,7 +29,8 @@ def make():
             index.add("café " * 300 + "fox", id="猫", metadata={"year": 2020, "tags": ["a"]}, label="pets")
             index.add("", id="empty")
             index.delete(next(index.documents()).id)
-            assert index.database.reader.execute("SELECT 1 FROM tombstones").fetchall()
+            with index.database.read() as connection:
+                assert connection.execute("SELECT 1 FROM tombstones").fetchall()
             documents = [[d.id, d.text, d.metadata, d.label] for d in index.documents()]
             fit = Fit({id: text for id, text, *_ in documents}, index.weighting)
         (FOLDER / f"{schema.VERSION}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from streamidx.migrations import migrations
 from bench.crashes import FORK, next_release
 from streamidx import Index, InputError, StorageError, StreamidxError, jit
 from streamidx.errors import BusyError
-from streamidx.store import frozen, schema
+from streamidx.store import readonly, schema
 from tests.faults.children import Child, die, drop_privileges, in_child, read_only
 
 
@@ -71,7 +72,7 @@ def public(monkeypatch):
 
 @pytest.mark.parametrize("grain", [0, 1000])
 def test_a_read_only_folder_never_gives_stale_answers(public, monkeypatch, grain):
-    monkeypatch.setattr(frozen, "_CLOCK_GRAIN_SECONDS", grain)
+    monkeypatch.setattr(readonly, "_CLOCK_GRAIN_SECONDS", (grain, grain))
 
     def read(pipe):
         drop_privileges()
@@ -102,6 +103,20 @@ def test_a_read_only_folder_never_gives_stale_answers(public, monkeypatch, grain
         assert seen() == ["a", "b", "c"]
     child.pipe.send(False)
     child.result()
+
+
+def test_a_read_only_folder_is_read_through_one_connection(public):
+    def read():
+        drop_privileges()
+        database = Index(public, readonly=True).database
+        with database.read() as first:
+            assert first.is_immutable
+        with database.read() as second:
+            return second is first
+
+    os.utime(public, (time.time() - 0.5,) * 2)
+    with read_only(public.parent):
+        assert in_child(read)
 
 
 def test_a_user_who_may_only_read_the_file_leaves_nothing_in_its_owners_way(public):

@@ -86,10 +86,9 @@ def test_compaction_leaves_no_trace_of_deleted_documents(path, store_text):
         index.compact()
         assert b"zqx" not in on_disk()
         # Ids and labels are also stored compressed.
-        for entry in segments.listing(index.database.reader):
-            assert b"zqx" not in zstandard.decompress(
-                segments.load_encoded(index.database.reader, entry.first).rows
-            )
+        with index.database.read() as connection:
+            for entry in segments.listing(connection):
+                assert b"zqx" not in zstandard.decompress(segments.load_encoded(connection, entry.first).rows)
         assert (os.path.getsize(f"{path}-wal"), reader.df("common")) == (0, 270)
         index.verify()
 

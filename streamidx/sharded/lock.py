@@ -1,6 +1,6 @@
-"""On the scheduler: clients take turns at an index, and their documents are numbered in that order.
+"""On the scheduler: a fair lock on each index. Documents are numbered in the order in which it is held.
 
-Dask's own Lock outlives a killed client by half a minute or more. A turn ends with its client's connection.
+Dask's own Lock outlives a killed client by half a minute or more. This one ends with its connection.
 """
 
 import asyncio
@@ -22,10 +22,10 @@ class _Queue:
 _queues: dict[tuple[str, str], _Queue] = {}
 
 
-async def take(
+async def acquire(
     directory: str, ticket: str, client: str, documents: int, least: int, timeout: float, dask_scheduler: Any
 ) -> int | None:
-    """Wait for a turn, and reserve arrivals from `least` on. Returns the first, or None at the timeout."""
+    """Wait for the lock, and reserve arrivals from `least` on. Returns the first, or None at the timeout."""
     queue = _queues.setdefault((dask_scheduler.id, directory), _Queue())
     queue.clients[ticket] = client
     deadline = time.monotonic() + timeout
@@ -36,7 +36,7 @@ async def take(
             queue.next_arrival = start + documents
             return start
         if holder not in dask_scheduler.clients:
-            leave(directory, first, dask_scheduler)
+            release(directory, first, dask_scheduler)
         elif time.monotonic() >= deadline:
             break
         else:
@@ -45,7 +45,7 @@ async def take(
     return None
 
 
-def leave(directory: str, ticket: str, dask_scheduler: Any) -> None:
+def release(directory: str, ticket: str, dask_scheduler: Any) -> None:
     if queue := _queues.get((dask_scheduler.id, directory)):
         queue.clients.pop(ticket, None)
         queue.moved.set()

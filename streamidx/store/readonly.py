@@ -11,18 +11,22 @@ import time
 from streamidx.errors import BusyError, StorageError
 from streamidx.store.connection import Connection, code_of, size_of, uri_of
 
-# Two changes closer together than this may leave the same modification time.
-_CLOCK_GRAIN_SECONDS = 2
+# Two changes closer together than this may leave the same modification time: where times have fractions of
+# a second, and where they have none.
+_CLOCK_GRAIN_SECONDS = (0.03, 2)
 
 
-class Frozen(Connection):
+class ImmutableConnection(Connection):
     """A connection that is right only for as long as the file stays as it was."""
 
+    is_immutable = True
+
     def __init__(self, path: str, name: str) -> None:
-        self._path, self._name = path, name
-        self._stamp = self._look()
-        self._is_settled = abs(time.time() - self._stamp[0] / 1e9) > _CLOCK_GRAIN_SECONDS
-        if size_of(f"{path}-wal"):
+        self._path, self._log, self._name = path, f"{path}-wal", name
+        self._stamp = modified, _ = self._look()
+        self._is_new = True
+        self._is_settled = abs(time.time() - modified / 1e9) > _CLOCK_GRAIN_SECONDS[modified % 10**9 == 0]
+        if size_of(self._log):
             raise StorageError(
                 f"{name} has commits in its -wal file, which cannot be read in this folder:"
                 " copy both files to a folder that you can write to"
@@ -30,7 +34,10 @@ class Frozen(Connection):
         super().__init__(uri_of(path, "mode=ro&immutable=1"), 0)
 
     def is_current(self) -> bool:
-        return self._is_settled and not size_of(f"{self._path}-wal") and self._look() == self._stamp
+        is_new, self._is_new = self._is_new, False
+        # `access` says that there is no log in less time than `stat` takes to raise.
+        has_log = os.access(self._log, os.F_OK) and size_of(self._log)
+        return (is_new or self._is_settled) and not has_log and self._look() == self._stamp
 
     def confirm(self) -> None:
         if self._look() != self._stamp:
@@ -45,10 +52,10 @@ class Frozen(Connection):
 
 
 def connect_to_read(path: str, name: str, timeout: float) -> Connection:
-    """An ordinary read-only connection if there can be one, else a frozen one."""
+    """An ordinary read-only connection if there can be one, else an immutable one."""
     if size_of(f"{path}-wal") is None and not os.access(path, os.W_OK):
         # SQLite would create a log that this user cannot remove and the file's owner cannot write.
-        return Frozen(path, name)
+        return ImmutableConnection(path, name)
     for last_try in (False, True):
         connection = Connection(uri_of(path, "mode=ro"), timeout)
         try:
@@ -63,4 +70,4 @@ def connect_to_read(path: str, name: str, timeout: float) -> Connection:
                 break
         else:
             return connection
-    return Frozen(path, name)
+    return ImmutableConnection(path, name)

@@ -15,7 +15,7 @@ from streamidx.store.database import Database
 
 
 @contextmanager
-def written_aside(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
+def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
     """A new path to write, which replaces `path` durably if the body ends well. Never the index's own."""
     if not is_path(path):
         raise InputError(f"expected the path of a file to write, not {path!r}")
