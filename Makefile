@@ -12,6 +12,7 @@ test: $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m streamidx.kernels
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 bench: $(VENV)/has-bench

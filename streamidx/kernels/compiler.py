@@ -1,0 +1,64 @@
+"""Compiles a kernel with numba, into an object file that runs without it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from streamidx.kernels.fingerprint import SUBROUTINES
+from streamidx.kernels.loader import MachineCode, target_machine
+from streamidx.kernels.signature import Signature
+from streamidx.kernels.wrapper import Wrapper, numba_signature
+
+# No reference counts (kernels do not allocate) and no division checks: both keep loops from vectorising.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+}
+
+# numba's own helpers still count references, but a kernel's arrays have no owner to destroy.
+_NO_DESTRUCTOR = "define void @NRT_MemInfo_call_dtor(i8* %owner) { ret void }"
+
+_registered: set[Callable[..., Any]] = set()
+
+
+def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature, entry: str) -> MachineCode:
+    """`functions` are the kernel and then its subroutines."""
+    kernel, *subroutines = functions
+    with global_compiler_lock:
+        for function in set(subroutines) - _registered:
+            register_jitable(**_OPTIONS, **SUBROUTINES[function])(function)
+            _registered.add(function)
+        dispatcher = numba.njit(numba_signature(signature), **_OPTIONS)(kernel)
+        (compiled,) = dispatcher.overloads.values()
+        if compiled.library.has_dynamic_globals:
+            raise TypeError(f"{signature.name}() uses a global array of over 1 MB: pass it as an argument")
+        module = llvm.parse_assembly(str(Wrapper(entry, signature, compiled).module))
+        for source in (compiled.library.get_llvm_str(), _NO_DESTRUCTOR):
+            module.link_in(llvm.parse_assembly(source))
+        module.verify()
+        machine = target_machine()
+        _keep_only(entry, module, machine)
+        imports = [s.name for s in _symbols(module) if s.is_declaration and not s.name.startswith("llvm.")]
+        if any(name.startswith("NRT_") for name in imports):
+            raise TypeError(f"{signature.name}() allocates memory, which a kernel may not")
+        return MachineCode(entry, imports, machine.emit_object(module))
+
+
+def _keep_only(entry: str, module: Any, machine: Any) -> None:
+    """Hide every other symbol, so that kernels cannot clash, and drop what is then unused."""
+    for symbol in _symbols(module):
+        if not symbol.is_declaration and symbol.name != entry and not symbol.name.startswith("llvm."):
+            symbol.linkage = "internal"
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+
+def _symbols(module: Any) -> list[Any]:
+    return [*module.functions, *module.global_variables]
