@@ -4,7 +4,7 @@ import numpy as np
 
 from streamidx.analysis.counts import Terms
 from streamidx.arrays import I64, U8, U32
-from streamidx.kernels import INDEX, inlined, kernel
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
 
 _KEY_BYTES = 7
 
@@ -64,6 +64,11 @@ def _follows(strings: Terms, pairs: I64, one: int, other: int) -> bool:
 
 @kernel
 def _merge_sort(strings: Terms, pairs: I64, runs: I64) -> int:
+    return merge_sort(strings, pairs, runs)
+
+
+@subroutine
+def merge_sort(strings: Terms, pairs: I64, runs: I64) -> int:
     """A natural merge sort of (first bytes, number) between the two halves of `pairs`.
 
     Returns the start of the half that holds the result.
