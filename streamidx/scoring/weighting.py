@@ -1,39 +1,99 @@
 """The TF, IDF and norm formulas. A new formula is one line in one of these tables."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import Array
+from streamidx.arrays import F64, I32, Array
 from streamidx.checks import check_choice, is_whole
 from streamidx.errors import InputError
+from streamidx.kernels import INDEX, inlined, kernel
 
-# Of a count. `relative` also divides by the document's length, which no cosine can see.
-TF: dict[str, Callable[[Array], Array]] = {
-    "count": lambda n: n,
-    "relative": lambda n: n,
-    "log": lambda n: 1 + np.log(n),
-    "binary": np.ones_like,
+# Two logarithms of one number may differ in their last bit; a true weight is never this small.
+_NOISE = 1e-13
+_ANY_DF = 1 << 62
+
+
+class Tf(NamedTuple):
+    """per_count * n + per_log * ln(n) + constant, for a count n from 1. It is 1 at 1, and never above n."""
+
+    per_count: float = 0.0
+    per_log: float = 0.0
+    constant: float = 0.0
+
+    def __call__(self, counts: Array) -> Array:
+        if not self.per_log:
+            return self.per_count * counts + self.constant
+        return self.per_count * counts + self.per_log * np.log(counts) + self.constant
+
+
+@inlined
+def tf_of(tf: Tf, count: float) -> float:
+    logarithm = math.log(count) if tf.per_log and count > 1 else 0.0
+    return tf.per_count * count + tf.per_log * logarithm + tf.constant
+
+
+# `relative` also divides by the document's length, which no cosine can see.
+TF = {
+    "count": Tf(per_count=1.0),
+    "relative": Tf(per_count=1.0),
+    "log": Tf(per_log=1.0, constant=1.0),
+    "binary": Tf(constant=1.0),
 }
 
 
-class Idf(NamedTuple):
-    """slope * ln((N + add_to_n) / (df + add_to_df)) + constant.
+class IdfCurve(NamedTuple):
+    """An idf at one N: `offset - slope * ln(df + add_to_df)` for a df from `low` to `high`, and else 0."""
 
-    That is a function of N less a function of df, so a change of N needs no pass over the terms.
-    """
+    offset: float
+    slope: float
+    add_to_df: float
+    low: int
+    high: int
+    logs: F64  # of df + add_to_df, for each small df
+
+    def __call__(self, df: Array) -> F64:
+        weights = np.empty(len(df))
+        _fill_weights(self, np.ascontiguousarray(df, np.int32), weights)
+        return weights
+
+
+@inlined
+def idf_of(curve: IdfCurve, df: int) -> float:
+    """Every idf of the index comes from here."""
+    if df < curve.low or df > curve.high:
+        return 0.0
+    logarithm = curve.logs[df & INDEX] if df < len(curve.logs) else math.log(df + curve.add_to_df)
+    weight = curve.offset - curve.slope * logarithm
+    return weight if abs(weight) > _NOISE else 0.0
+
+
+@kernel
+def _fill_weights(curve: IdfCurve, df: I32, weights: F64) -> None:
+    for i in range(len(df)):
+        weights[i] = idf_of(curve, df[i])
+
+
+@cache
+def _logs(add_to_df: float) -> F64:
+    return np.log(np.maximum(np.arange(4096.0), 1) + add_to_df)
+
+
+class Idf(NamedTuple):
+    """slope * ln((N + add_to_n) / (df + add_to_df)) + constant."""
 
     add_to_n: float
     add_to_df: float
     constant: float
     slope: float = 1.0
 
-    def of(self, documents: int, df: Array) -> Array:
-        return self.slope * np.log((documents + self.add_to_n) / (df + self.add_to_df)) + self.constant
+    def at(self, documents: int, low: int = 1, high: int = _ANY_DF) -> IdfCurve:
+        offset = self.slope * math.log(max(documents, 1) + self.add_to_n) + self.constant
+        return IdfCurve(offset, self.slope, float(self.add_to_df), low, high, _logs(self.add_to_df))
 
 
 IDF = {
@@ -81,14 +141,18 @@ class Weighting:
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("tf", "idf", "norm", "min_df", "max_df")}
 
-    def df_range(self, documents: int) -> tuple[int, float]:
+    def df_range(self, documents: int) -> tuple[int, int]:
         """The lowest and highest df of a term that counts, among this many documents."""
         low, high = (
             limit * documents if is_share else limit
             for limit, is_share in zip((self.min_df, self.max_df), self._are_shares, strict=True)
         )
         unlimited = self._are_shares[1] and self.max_df == 1
-        return max(1, math.ceil(low)), math.inf if unlimited else math.floor(high)
+        return max(1, math.ceil(low)), _ANY_DF if unlimited else math.floor(high)
+
+    def curve(self, documents: int) -> IdfCurve:
+        """The idf among this many documents, with the df limits, and without any class-aware factor."""
+        return IDF[self.idf].at(documents, *self.df_range(documents))
 
     def admits(self, documents: int, df: Array) -> Array:
         """For each df, whether it is within `df_range`."""
