@@ -164,6 +164,8 @@ def _first_few(names: list[str]) -> str:
 
 
 def _remarks(index: "Index", report: loading.Report, options: ReadOptions, pruned: bool) -> None:
+    for remark in report.notices:
+        notice(remark)
     for reason, names in report.skipped.items():
         notice(f"Skipped ({reason}): {_first_few(names)}")
     if report.counts["empty"]:

@@ -25,6 +25,7 @@ _READING = [
     click.option("--whole-files", is_flag=True, help="Read tables and JSON as one document a file."),
     click.option("--id-prefix", metavar="TEXT", help="Put this before every id read."),
     click.option("--encoding", metavar="NAME", help="Of the files, such as gbk, utf-16 or cp1252 (utf-8)."),
+    click.option("--date-format", metavar="F", help="How dates are spelt, such as %d/%m/%Y or %m/%d/%Y."),
     click.option(
         "--format",
         type=click.Choice(list(FORMATS), case_sensitive=False),

@@ -72,6 +72,7 @@ class Report:
 
     counts: Counter[str] = field(default_factory=Counter)
     skipped: dict[str, list[str]] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
     stale: dict[str, int] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     labels: set[str | None] = field(default_factory=set)
@@ -86,6 +87,7 @@ class Report:
         self.labels.update(parcel.batch.labels)
         if receipt.stale:
             self.stale[parcel.source] = receipt.stale
+        self.notices += [f"{where(parcel.source, place)}: {notice}" for place, notice in parcel.notices]
         for place, why in parcel.skipped:
             self.skip(where(parcel.source, place), why)
 

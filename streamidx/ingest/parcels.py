@@ -12,7 +12,7 @@ from streamidx.engine.batch import Batch
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.ingest.numbering import content_key, row_key
-from streamidx.ingest.readers.fields import Columns, Place, Rows, Skipped
+from streamidx.ingest.readers.fields import Columns, Notice, Place, Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.store import documents, sources
@@ -31,6 +31,7 @@ class Parcel:
     places: list[Place] = field(default_factory=list)
     bad: list[tuple[Place, str]] = field(default_factory=list)
     skipped: list[tuple[Place, str]] = field(default_factory=list)
+    notices: list[tuple[Place, str]] = field(default_factory=list)
     lines: bytes | None = None
     first_line: int = 1
     # Ids of documents that these rows stand in for.
@@ -52,6 +53,8 @@ class Parcel:
                 else:
                     append(*row)
                     places.append(place)
+            except Notice as notice:
+                self.notices.append((place, str(notice)))
             except InputError as error:
                 (self.skipped if isinstance(error, Skipped) else bad).append((place, str(error)))
             if len(places) >= most or batch.bytes >= most_bytes or len(bad) >= most:

@@ -6,10 +6,12 @@ import io
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import orjson
 import xxhash
 
 from streamidx.engine.batch import Batch
@@ -18,9 +20,11 @@ from streamidx.ingest import databases, folders
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
+from streamidx.ingest.readers.date_columns import DateColumns
 from streamidx.ingest.readers.fields import (
     Fields,
     NoTextField,
+    Notice,
     Place,
     Records,
     Rows,
@@ -28,7 +32,7 @@ from streamidx.ingest.readers.fields import (
     clean_label,
     one_by_one,
 )
-from streamidx.ingest.readers.formats import FORMATS, Format, format_of_name, format_of_stream
+from streamidx.ingest.readers.formats import FORMATS, LINE_PARSERS, Format, format_of_name, format_of_stream
 from streamidx.records import Document
 
 STDIN = "-"
@@ -171,9 +175,28 @@ def _format(input: Input, head: bytes, options: ReadOptions) -> Format:
 
 def _rows_of(records: Records, options: ReadOptions, default_label: str | None = None) -> Rows:
     fields = Fields(options, default_label)
-    yield from fields.rows(records)
+    yield from DateColumns(options.date_format).rewrite(fields.rows(records))
     if options.label is not None and fields.lacks_label:
         raise InputError(f"no record has the field {options.label!r} that --label names")
+
+
+def stream_rows(
+    lines: list[str], first: int, source: str, learnt: str | None, options: ReadOptions
+) -> tuple[Rows, str | None]:
+    """The rows of a stream's next lines, and what to give as `learnt` with the lines after them.
+
+    That is the stream's format and, after a space, the order of day and month in each column that showed it.
+    """
+    format, _, saved = (learnt or "").partition(" ")
+    start = next(filter(None, (line.strip("\ufeff").strip() for line in lines)), None)
+    if not (format := options.format or format):
+        if start is None:
+            return iter(()), None
+        format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
+    orders = orjson.loads(saved or "{}")
+    rows = Fields(options).rows(LINE_PARSERS[format](lines, first, options))
+    rows = iter(list(DateColumns(options.date_format, orders).rewrite(rows)))
+    return rows, f"{format} {orjson.dumps(orders).decode()}" if orders else format
 
 
 class _Counted(io.RawIOBase):
@@ -208,7 +231,9 @@ def read_documents(
     """
 
     def refuse(name: str, error: InputError) -> None:
-        if not isinstance(error, Skipped):
+        if isinstance(error, Notice):
+            warnings.warn(f"{name}: {error}", stacklevel=3)
+        elif not isinstance(error, Skipped):
             raise type(error)(f"{name}: {error}") from None
 
     for input in find_inputs(paths, Home(index_path), refuse):

@@ -91,10 +91,10 @@ def _split(parcel: Parcel, shards: int, seen_before: bool) -> Iterator[tuple[int
         present[shard_of(id, shards)].add(id)
     for number in range(shards):
         piece = pieces.get(number, Piece(Batch(), []))
-        bad, skipped = ([], []) if number else (parcel.bad, parcel.skipped)
+        bad, skipped, notices = ([], [], []) if number else (parcel.bad, parcel.skipped, parcel.notices)
         # A shard without rows may still have the file's earlier ones.
-        if piece.places or bad or skipped or seen_before:
+        if piece.places or bad or skipped or notices or seen_before:
             places = [parcel.places[row] for row in piece.places]
-            part = Parcel(parcel.source, piece.batch, places, bad, skipped, opens=parcel.opens)
+            part = Parcel(parcel.source, piece.batch, places, bad, skipped, notices, opens=parcel.opens)
             part.present = None if parcel.present is None else present[number]
             yield number, piece, part

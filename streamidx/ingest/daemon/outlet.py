@@ -66,6 +66,9 @@ class Outlet:
 
         batches = [parcel.batch for parcel in parcels]
         receipts = self.commit(write, sum(map(len, batches)), sum(batch.bytes for batch in batches))
+        for parcel in parcels:
+            for place, notice in parcel.notices:
+                log.warning("%s: %s", where(parcel.source, place), notice)
         for receipt in receipts:
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:

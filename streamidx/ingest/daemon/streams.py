@@ -10,9 +10,8 @@ from streamidx.ingest.numbering import TAILED, stem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.parcels import MAX_KEPT_BYTES, Parcel
 from streamidx.ingest.readers import decoding
-from streamidx.ingest.readers.fields import Fields
-from streamidx.ingest.readers.formats import LINE_PARSERS, format_of_name
-from streamidx.ingest.reading import STDIN_NAME
+from streamidx.ingest.readers.formats import LINE_PARSERS
+from streamidx.ingest.reading import STDIN_NAME, stream_rows
 from streamidx.store.sources import Position
 
 BLOCK = 4 << 20
@@ -69,21 +68,9 @@ def take_lines(data: bytes, at: Position, options: ReadOptions, *, final: bool) 
         end = len(data) - len(data.split(b"\n", _MOST_LINES)[-1])
     if text.endswith("\n"):
         lines.pop()
-    if decoding.is_misdecoded(text):
-        for number in decoding.other_encoding(lines):
-            parcel.bad.append((parcel.first_line + number, str(decoding.wrong_encoding(options))))
-            lines[number] = ""
-    format = options.format or at.format or _format(at.source, text)
-    if format:
-        parcel.fill(Fields(options).rows(LINE_PARSERS[format](lines, parcel.first_line, options)))
+    rows, format = stream_rows(lines, parcel.first_line, at.source, at.format, options)
+    parcel.fill(rows)
     return parcel, at._replace(bytes=at.bytes + end, line=at.line + len(lines), format=format)
-
-
-def _format(source: str, text: str) -> str | None:
-    if format_of_name(source) in ("jsonl", "json"):
-        return "jsonl"
-    start = text.lstrip()[:1]
-    return None if not start else "jsonl" if start == "{" else "lines"
 
 
 def name_rows(parcel: Parcel, position: Position) -> None:

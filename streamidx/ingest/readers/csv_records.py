@@ -11,7 +11,7 @@ from streamidx.errors import InputError, LimitError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, tables
 from streamidx.ingest.readers.cells import is_ambiguous, typed
-from streamidx.ingest.readers.fields import Records, Skipped, layout_of
+from streamidx.ingest.readers.fields import Notice, Records, layout_of
 
 _LONGEST_HEADER = 1 << 16
 _MOST_LINES = 4_000_000
@@ -43,10 +43,7 @@ def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
         if record is not None:
             yield number, record
     for line, value in doubtful:
-        yield (
-            line,
-            Skipped(f"making a number of {value}, which may be thousands or not; such cells stay text"),
-        )
+        yield line, Notice(f"{value} may be thousands or not, so such cells stay text")
 
 
 def _physical_lines(stream: IO[str], options: ReadOptions) -> Iterator[str]:

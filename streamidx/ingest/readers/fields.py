@@ -50,6 +50,14 @@ class Skipped(InputError):
     """Something that holds no documents was passed over. It is reported, and is no failure."""
 
 
+class Notice(Skipped):
+    """Something was read, but perhaps not as the user meant. Its message is a whole sentence."""
+
+
+class Exported(dict[str, Any]):
+    """Metadata that comes from an index, and goes into another just as it is."""
+
+
 class NoTextField(InputError):
     """The fields of a record or a table do not include the text's."""
 
@@ -165,7 +173,7 @@ class Fields:
         if len(taken) < len(names):
             for name in taken:
                 deque(map(dict.pop, records, repeat(name)), 0)
-            metadata = map(_unwrapped, records) if "metadata" in records[0] else records
+            metadata = list(map(_unwrapped, records)) if "metadata" in records[0] else records
         return Columns(range(run.first, run.first + len(records)), (texts, ids, metadata, labels))
 
     def _id(self, id: Any) -> Any:
@@ -211,5 +219,5 @@ def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
     if inner is not None and type(inner) is not dict:
         return record
     del record["metadata"]
-    record.pop("added", None)
-    return record | (inner or {})
+    exported = record.pop("added", None) is not None
+    return (Exported if exported else dict)(record | (inner or {}))
