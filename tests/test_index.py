@@ -113,7 +113,7 @@ def test_an_index_without_terms_has_no_hits(index, texts):
 def test_a_query_is_never_a_syntax_error(index, query):
     documents = {"a": "don't read os.path", "b": "and so on"}
     fill(index, documents)
-    assert_top(index.search(query), Fit(documents).scores(query), 10)
+    assert_top(index.search(query), Fit(documents, analyzer=index.analyzer).scores(query), 10)
 
 
 @pytest.mark.parametrize(

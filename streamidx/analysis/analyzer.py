@@ -8,7 +8,7 @@ from typing import Any
 from streamidx.analysis.counts import NOT_A_TERM, Counts
 from streamidx.analysis.ngrams import WORD_NGRAMS
 from streamidx.analysis.pipeline import Pipeline
-from streamidx.analysis.recipes import RECIPES
+from streamidx.analysis.recipes import LATEST_RULES
 from streamidx.analysis.settings import Settings, checked
 from streamidx.analysis.streams import count_stream, prefixed, side_by_side, tokens_of
 from streamidx.arrays import U8, Array
@@ -39,10 +39,11 @@ class Analyzer:
         stemmer: str | None = None,
         synonyms: Mapping[str, str | Sequence[str]] | None = None,
         strip_accents: bool = False,
-        min_length: int = 2,
+        min_length: int | None = None,
+        rules: int = LATEST_RULES,
     ) -> None:
-        settings = checked(name, ngram_range, stop_words, stemmer, synonyms, strip_accents, min_length)
-        vars(self).update(_settings=settings, _pipeline=Pipeline(settings, RECIPES[name].splitter))
+        settings = checked(name, ngram_range, stop_words, stemmer, synonyms, strip_accents, min_length, rules)
+        vars(self).update(_settings=settings, _pipeline=Pipeline(settings, settings.recipe.splitter))
 
     @classmethod
     def of(cls, analyzer: "str | Analyzer") -> "Analyzer":
@@ -52,7 +53,8 @@ class Analyzer:
     def from_dict(cls, settings: Mapping[str, Any]) -> "Analyzer":
         if not isinstance(settings, Mapping) or not settings.keys() <= set(Settings._fields):
             raise InputError(f"an analyzer's settings are {', '.join(Settings._fields)}; got {settings!r}")
-        return cls(**settings)
+        # Settings that were saved before the rules had versions are those of the first.
+        return cls(**{"rules": 1, **settings})
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as JSON data. Stop words are spelt out, so that no edit to a list can change them."""
@@ -61,7 +63,7 @@ class Analyzer:
 
     def fingerprint(self) -> dict[str, str]:
         """The versions of what the tokens depend on, besides the settings."""
-        versions = RECIPES[self.name].splitter.versions()
+        versions = self._settings.recipe.splitter.versions()
         if self.stemmer:
             import Stemmer
 
@@ -95,6 +97,14 @@ class Analyzer:
     @property
     def min_length(self) -> int:
         return self._settings.min_length
+
+    @property
+    def rules(self) -> int:
+        return self._settings.rules
+
+    def stands_for(self, saved: "Analyzer") -> bool:
+        """Whether it is `saved`, but for later token rules and the defaults that changed with them."""
+        return self == saved or self._settings.succeeds(saved._settings)
 
     def __call__(self, text: str) -> list[str]:
         return tokens_of(self.stream([checked_text("a text", text)]))
@@ -149,11 +159,11 @@ class Analyzer:
 
     @cached_property
     def _terms_are_words(self) -> bool:
-        return self.ngram_range == (1, 1) and RECIPES[self.name].ngrams is WORD_NGRAMS
+        return self.ngram_range == (1, 1) and self._settings.recipe.ngrams is WORD_NGRAMS
 
     @cached_property
     def _phrase_pipeline(self) -> Pipeline:
-        splitter = RECIPES[self.name].phrase_splitter
+        splitter = self._settings.recipe.phrase_splitter
         return Pipeline(self._settings, splitter) if splitter else self._pipeline
 
     def __setattr__(self, name: str, value: Any = None) -> None:
@@ -171,7 +181,8 @@ class Analyzer:
         return type(self).from_dict, (self.to_dict(),)
 
     def __repr__(self) -> str:
-        defaults, settings = Analyzer(self.name).to_dict(), self.to_dict()
+        defaults, settings = Analyzer(self.name, rules=self.rules).to_dict(), self.to_dict()
+        defaults["rules"] = Analyzer(self.name).rules
         options = {key: value for key, value in settings.items() if value != defaults[key]}
         if "ngram_range" in options:
             options["ngram_range"] = self.ngram_range

@@ -18,6 +18,7 @@ LETTER = 2
 WHOLE = 3  # A letter that makes its word long enough, whatever `min_length` is.
 MARK = 4  # Belongs to the character before it.
 UNSPACED = 5  # A token alone, and with its neighbour.
+SIGN = 6  # Ends a name such as C++ or C#, and otherwise separates.
 
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
@@ -50,6 +51,13 @@ def regex_kind(character: str) -> int:
 
 
 def standard_kind(character: str) -> int:
+    if character in "+#":
+        return SIGN
+    return SEPARATOR if character == "_" else first_standard_kind(character)
+
+
+def first_standard_kind(character: str) -> int:
+    """Under version 1 of the rules."""
     category = unicodedata.category(character)
     if category[0] == "M":
         return MARK

@@ -1,11 +1,12 @@
 """Chinese cut into dictionary words."""
 
 import re
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
 
-from streamidx.analysis.characters import UNSPACED, WHOLE, standard_kind
-from streamidx.analysis.splitting import LengthRule, Splitter
+from streamidx.analysis.characters import UNSPACED, WHOLE
+from streamidx.analysis.splitting import Splitter, WordRule
 from streamidx.analysis.streams import TEXT_END_BYTE
 from streamidx.arrays import Array
 from streamidx.errors import missing_extra
@@ -14,10 +15,11 @@ from streamidx.errors import missing_extra
 class JiebaSplitter(Splitter):
     """Puts spaces around Chinese words, then splits as `standard` does."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind_of: Callable[[str], int]) -> None:
+        self._kind_uncut = kind_of
         super().__init__(self._kind_once_cut)
 
-    def __call__(self, text: bytes, rule: LengthRule) -> Array:
+    def __call__(self, text: bytes, rule: WordRule) -> Array:
         spaced = TEXT_END_BYTE.join(map(self._spaced, text.split(TEXT_END_BYTE)))
         return super().__call__(spaced, rule)
 
@@ -34,7 +36,7 @@ class JiebaSplitter(Splitter):
         return re.compile("([\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
 
     def _kind_once_cut(self, character: str) -> int:
-        kind = standard_kind(character)
+        kind = self._kind_uncut(character)
         return WHOLE if kind == UNSPACED and self._han.match(character) else kind
 
     def _spaced(self, text: bytes) -> bytes:

@@ -35,6 +35,10 @@ _ACCENTS = (
     (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x670, 0x670), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF),
 )  # fmt: skip
 
+# Later raised letters are more often spelling, as in kʷ and 1ˢᵗ.
+_FOOTNOTE_LETTERS = "ᵃᵇᶜᵈᵉᶠᵍ"
+_LOOKALIKES = {"\N{MUSIC SHARP SIGN}": "#", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+
 # A character's entry is 0 until it is first met. Then it is _KEPT, or its replacement's size << 2 | _CHANGES;
 # either may have _JOINS.
 _CHANGES = 1
@@ -149,6 +153,23 @@ class Casefold(Folding):
                 self._replacements.data[start : start + len(data)] = data
                 entry = len(data) << 2 | _CHANGES
             self._entries[code] = entry | _JOINS * _joins(folded)
+
+
+class CasefoldApart(Casefold):
+    """Keeps symbols that fold to letters or digits from becoming part of the word beside them."""
+
+    def _character(self, character: str) -> str:
+        if character.isascii():
+            return character.lower()
+        category, form = unicodedata.category(character), unicodedata.decomposition(character)
+        if character in _FOOTNOTE_LETTERS or (form.startswith("<super>") and category[0] != "L"):
+            return " "  # ™ and ¹
+        folded = _LOOKALIKES.get(character) or super()._character(character)
+        if category == "No":  # ① and ½, but not the ₂ of CO₂
+            is_apart = not form.startswith("<sub>") if form else "CIRCLED" in unicodedata.name(character, "")
+        else:  # № and ₨
+            is_apart = bool(form) and category in ("So", "Sc") and "\u20a0" <= character <= "\u214f"
+        return f" {folded} " if is_apart else folded
 
 
 def _joined(texts: Sequence[str]) -> bytes:

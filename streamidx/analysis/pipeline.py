@@ -1,5 +1,6 @@
 """The steps from text to tokens: fold, split, join compounds, turn words into terms, make n-grams."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -7,16 +8,17 @@ from streamidx.analysis.characters import UNSPACED
 from streamidx.analysis.compounds import Compounds
 from streamidx.analysis.counts import NOT_A_TERM
 from streamidx.analysis.folding import Folding
-from streamidx.analysis.recipes import RECIPES
 from streamidx.analysis.rewriting import Rewriter
 from streamidx.analysis.settings import Settings
-from streamidx.analysis.splitting import EVERY_WORD, LengthRule, Splitter
+from streamidx.analysis.splitting import Splitter, WordRule
 from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of, tokens_of
 from streamidx.arrays import U8, Array
 from streamidx.errors import InputError
 
 # Anything longer is not a word of any language, and some stemmers would take quadratic time over it.
 _LONGEST_STEMMED = 1000
+# A stop word such as 's, which matches only straight after another word.
+_CLITIC = re.compile("'[a-z]")
 
 
 @cache
@@ -26,10 +28,12 @@ def _shared_folding(kind: type[Folding], strip_accents: bool) -> Folding:
 
 class Pipeline:
     def __init__(self, settings: Settings, splitter: Splitter) -> None:
-        recipe = RECIPES[settings.name]
+        recipe = settings.recipe
         self._settings, self._split, self._ngrams = settings, splitter, recipe.ngrams
         self._fold = _shared_folding(recipe.folding, settings.strip_accents)
         self._stop_words = frozenset(self._fold.string(word).strip() for word in settings.stop_words)
+        clitics = [word[1] for word in self._stop_words if settings.rules > 1 and _CLITIC.fullmatch(word)]
+        self._every_word = splitter.rule(1, clitics=clitics)
         self._concepts = self._concepts_by_words()
         single = sorted(word for word in self._concepts if " " not in word)
         self._concepts_by_stem = dict(zip(self._stems(single), map(self._concepts.get, single), strict=True))
@@ -38,8 +42,10 @@ class Pipeline:
         stop_letters = {word for word in self._stop_words if len(word) == 1 and word.isascii()}
         has_rules = self._stop_words - stop_letters or settings.stemmer or settings.synonyms
         # Short words are best dropped at once, but a synonym may be or hold one.
-        self._dropping = EVERY_WORD if self._concepts else LengthRule.of(settings.min_length, stop_letters)
-        self._marking = EVERY_WORD if has_rules else self._dropping._replace(keep=True)
+        self._dropping = (
+            self._every_word if self._concepts else splitter.rule(settings.min_length, stop_letters, clitics)
+        )
+        self._marking = self._every_word if has_rules else self._dropping._replace(keep=True)
         self._to_terms = Rewriter(self._terms) if has_rules else None
         self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
 
@@ -51,7 +57,7 @@ class Pipeline:
         return self._ngrams.stream(stream, low, high)
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
-        stream = self._split(self._fold([text]), EVERY_WORD)
+        stream = self._split(self._fold([text]), self._every_word)
         places = self._split.places(self._fold.string(text), tokens_of(stream))
         if self._compounds:
             self._compounds.join(stream)
@@ -85,7 +91,7 @@ class Pipeline:
 
     def is_word(self, phrase: str) -> bool:
         """Whether a text that has all the phrase's tokens must have its sequence."""
-        words = tokens_of(self._words([phrase], EVERY_WORD))
+        words = tokens_of(self._words([phrase], self._every_word))
         is_pair = (
             len(words) == 3 and words[0] + words[2] == words[1] and self._split.kind(words[1]) == UNSPACED
         )
@@ -94,7 +100,7 @@ class Pipeline:
         tokens = tokens_of(self.stream([phrase]))
         return all(term and self._ngrams.whole.format(term) in tokens for term in self._terms(words))
 
-    def _words(self, texts: Sequence[str], rule: LengthRule) -> Array:
+    def _words(self, texts: Sequence[str], rule: WordRule) -> Array:
         stream = self._split(self._fold(texts), rule)
         if self._compounds:
             self._compounds.join(stream)
@@ -129,7 +135,7 @@ class Pipeline:
         pairs = [*self._settings.synonyms, *sorted({(c, c) for _, c in self._settings.synonyms})]
         concepts: dict[str, str] = {}
         for synonym, concept in pairs:
-            words = " ".join(tokens_of(self._split(self._fold([synonym]), EVERY_WORD)))
+            words = " ".join(tokens_of(self._split(self._fold([synonym]), self._every_word)))
             if not words and synonym != concept:
                 raise InputError(f"synonyms: {synonym!r} holds no word")
             if words and concepts.setdefault(words, concept) != concept:

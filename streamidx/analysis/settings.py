@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from streamidx.analysis.recipes import RECIPES, Recipe
+from streamidx.analysis.recipes import LATEST_RULES, RECIPES, Recipe
 from streamidx.checks import is_whole, whole_number
 from streamidx.errors import InputError
 
@@ -19,6 +19,27 @@ class Settings(NamedTuple):
     synonyms: tuple[tuple[str, str], ...]  # sorted pairs of a word and its concept
     strip_accents: bool
     min_length: int
+    rules: int
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.name][self.rules]
+
+    def succeeds(self, older: "Settings") -> bool:
+        """Whether the options that now give these settings gave `older` under its rules."""
+        if self.name != older.name or self.rules <= older.rules:
+            return False
+        now, then = self.recipe, older.recipe
+        changed_lists = [
+            (_stop_words(now.stop_words, now), _stop_words(then.stop_words, then)),
+            (_stop_words("english", now), _stop_words("english", then)),
+        ]
+        same = self._replace(rules=older.rules)
+        if (self.stop_words, older.stop_words) in changed_lists:
+            same = same._replace(stop_words=older.stop_words)
+        if (self.min_length, older.min_length) == (now.min_length, then.min_length):
+            same = same._replace(min_length=older.min_length)
+        return same == older
 
 
 def checked(
@@ -29,12 +50,15 @@ def checked(
     synonyms: Any,
     strip_accents: Any,
     min_length: Any,
+    rules: Any,
 ) -> Settings:
     if not isinstance(name, str) or name not in RECIPES:
         raise InputError(f"unknown analyzer {name!r}: choose from {', '.join(RECIPES)}")
     if not isinstance(strip_accents, bool):
         raise InputError(f"strip_accents must be True or False, not {strip_accents!r}")
-    recipe = RECIPES[name]
+    # An analyzer that a version left alone keeps its earlier number, so that it equals the saved one.
+    rules = min(whole_number("rules", rules, 1, LATEST_RULES), max(RECIPES[name]))
+    recipe = RECIPES[name][rules]
     return Settings(
         name,
         _ngram_range(recipe.ngram_range if ngram_range is None else ngram_range),
@@ -42,7 +66,10 @@ def checked(
         _stemmer(recipe.stemmer if stemmer is None else stemmer),
         () if synonyms is None else tuple(sorted(set(_synonyms(synonyms)))),
         strip_accents,
-        whole_number("min_length", min_length, 1, MAX_MIN_LENGTH),
+        whole_number(
+            "min_length", recipe.min_length if min_length is None else min_length, 1, MAX_MIN_LENGTH
+        ),
+        rules,
     )
 
 

@@ -10,37 +10,31 @@ from streamidx.analysis.characters import (
     CODE_POINTS,
     LETTER,
     MARK,
+    SIGN,
     UNKNOWN,
     UNSPACED,
     WHOLE,
     copy_bytes,
     read_character,
-    regex_kind,
     unknown_characters,
 )
 from streamidx.analysis.counts import NOT_A_TERM, TEXT_END, TOKEN_END
 from streamidx.arrays import U8, Array
 from streamidx.jit import INDEX, Kernel, inlined
 
+# The weight of a byte that the loop over plain ASCII leaves to the general one.
+_NOT_PLAIN = 0xFF
+_PLUS, _SHARP, _APOSTROPHE, _A, _Z = b"+#'az"
 
-class LengthRule(NamedTuple):
-    """Which words are too short to be terms: those whose characters weigh less than `least`."""
 
-    weights: U8  # of each ASCII letter; any other character weighs `unit`
-    unit: int
+class WordRule(NamedTuple):
+    """A word is too short to be a term if its characters weigh less than `least`."""
+
+    weights: U8  # by byte: 0 for a separator
+    unit: int  # what an ordinary character weighs
     least: int
-    keep: bool  # Whether such a word stays, behind NOT_A_TERM.
-
-    @classmethod
-    def of(cls, min_length: int, stop_letters: Collection[str] = (), keep: bool = False) -> "LengthRule":
-        """An ASCII letter that is a stop word weighs half, so that it is too short only when alone."""
-        unit = 2 if min_length == 1 else 1
-        weights = np.full(0x80, unit, np.uint8)
-        weights[list(map(ord, stop_letters))] = 1
-        return cls(weights, unit, unit * min_length, keep)
-
-
-EVERY_WORD = LengthRule.of(1)
+    keep: bool  # Whether a short word stays, behind NOT_A_TERM.
+    clitics: int  # A bit for each of a to z that keeps its apostrophe, as in it's.
 
 
 class Splitter:
@@ -49,15 +43,27 @@ class Splitter:
     def __init__(self, kind_of: Callable[[str], int]) -> None:
         self._kind_of = kind_of
         self._kinds = np.zeros(CODE_POINTS, np.uint8)
-        self._kinds[:0x80] = [regex_kind(chr(code)) for code in range(0x80)]
+        self._kinds[:0x80] = [kind_of(chr(code)) for code in range(0x80)]
 
-    def __call__(self, text: bytes, rule: LengthRule) -> Array:
+    def __call__(self, text: bytes, rule: WordRule) -> Array:
         """`text` is UTF-8, with TEXT_END after each text."""
         out = np.empty(4 * len(text), np.uint8)
         while (size := _split(2 * len(text), text, self._kinds, *rule, out)) < 0:
             for character in unknown_characters(text, self._kinds):
                 self._kinds[ord(character)] = self._kind_of(character)
         return out[:size]
+
+    def rule(
+        self, min_length: int, stop_letters: Collection[str] = (), clitics: Collection[str] = ()
+    ) -> WordRule:
+        """An ASCII letter that is a stop word weighs half, so that it is too short only when alone."""
+        unit = 2 if min_length == 1 else 1
+        kinds, weights = self._kinds[:0x80], np.full(0x100, _NOT_PLAIN, np.uint8)
+        weights[:0x80] = np.where(kinds == SIGN, _NOT_PLAIN, unit * (kinds == LETTER))
+        weights[[ord(letter) for letter in stop_letters if self.kind(letter) == LETTER]] = 1
+        if clitics:
+            weights[_APOSTROPHE] = _NOT_PLAIN
+        return WordRule(weights, unit, unit * min_length, False, sum(1 << ord(c) - _A for c in clitics))
 
     def versions(self) -> dict[str, str]:
         """What the splitting depends on."""
@@ -77,7 +83,7 @@ class Splitter:
         start = end = 0
         for word in words:
             is_pair = 0 < end - start < len(word) and text.startswith(word, start)
-            if is_pair and self.kind(word) == UNSPACED:
+            if is_pair and (self.kind(word) == UNSPACED or word.endswith("+")):
                 places.append((start, start + len(word)))
             else:
                 start = text.index(word, end)
@@ -87,13 +93,13 @@ class Splitter:
 
 
 @inlined
-def _end_token(out: Array, size: int) -> int:
+def _end_token(out: U8, size: int) -> int:
     out[size] = TOKEN_END
     return size + 1
 
 
 @inlined
-def _mark(out: Array, word: int, size: int) -> int:
+def _mark(out: U8, word: int, size: int) -> int:
     """Put NOT_A_TERM before the word in `out[word:size]`."""
     for at in range(size, word, -1):
         out[at] = out[at - 1]
@@ -101,24 +107,55 @@ def _mark(out: Array, word: int, size: int) -> int:
     return size + 1
 
 
+@inlined
+def _end_word(out: U8, word: int, size: int, weight: int, least: int, keep: bool) -> int:
+    if weight >= least:
+        return _end_token(out, size)
+    return _end_token(out, _mark(out, word, size)) if keep and weight else word
+
+
+@inlined
+def _signs(text: bytes, at: int, word_size: int) -> int:
+    """How many bytes at `at` belong to the word that ends there: ++ after any, # after a single letter."""
+    if not word_size or not _A <= text[at - 1] <= _Z:
+        return 0
+    if text[at] == _SHARP:
+        return 1 if word_size == 1 else 0
+    return 2 if text[at + 1] == _PLUS else 0
+
+
+@inlined
+def _is_clitic(text: bytes, at: int, kinds: U8, clitics: int) -> int:
+    """1 if a listed letter stands alone at `at`, else 0; or -1 if that hangs on an unknown character."""
+    if not (_A <= text[at] <= _Z and clitics >> text[at] - _A & 1):
+        return 0
+    code, _ = read_character(text, at + 1)
+    if kinds[code] == UNKNOWN:
+        return -1
+    return 0 if kinds[code] == LETTER or kinds[code] == MARK else 1
+
+
 @Kernel
-def _split(text: bytes, kinds: Array, weights: U8, unit: int, least: int, keep: bool, out: Array) -> int:
+def _split(
+    text: bytes, kinds: U8, weights: U8, unit: int, least: int, keep: bool, clitics: int, out: U8
+) -> int:
     """The size of the stream written to `out`, or -1 on meeting an unknown character."""
     at = size = 0
-    word = length = 0  # Where in `out` the open word starts, and its weight so far.
+    word = weight = 0  # Where in `out` the open word starts, and its weight so far.
     previous_start = previous_end = -1  # The last unspaced character.
-    kept_below = least if keep else 0
+    marked_below = least - 1 if keep else 0
     while at < len(text):
         byte = text[at]
-        while byte < 0x80:
+        while weights[byte] != _NOT_PLAIN:
             # Arithmetic in place of branches, which would be mispredicted at every word.
-            letter = -(kinds[byte] == LETTER)
-            if ((length & ~letter) - 1 & INDEX) + 1 < kept_below:
-                size, length = _mark(out, word, size), least
+            more = weights[byte] & 0xFF
+            letter = -(more > 0)
+            if (weight & ~letter) - 1 & INDEX < marked_below:
+                size, weight = _mark(out, word, size), least
             out[size & INDEX] = byte | ~letter & TOKEN_END
-            size = word + (size + 1 - word & (letter | -(length >= least)))
+            size = word + (size + 1 - word & (letter | -(weight >= least)))
             word += size - word & ~letter
-            length = length + weights[byte] & letter
+            weight = weight + more & letter
             at += 1
             byte = text[at & INDEX]
 
@@ -126,15 +163,20 @@ def _split(text: bytes, kinds: Array, weights: U8, unit: int, least: int, keep: 
         kind = kinds[code]
         if kind == UNKNOWN:
             return -1
-        if kind == LETTER or kind == WHOLE or (kind == MARK and length):  # noqa: SIM109
+        if kind == LETTER or kind == WHOLE or (kind == MARK and weight):  # noqa: SIM109
             size = copy_bytes(text, at, end, out, size)
-            length += least if kind == WHOLE else unit
+            weight += least if kind == WHOLE else unit
             at = end
             continue
 
-        if 0 < length < kept_below:
-            size, length = _mark(out, word, size), least
-        size = _end_token(out, size) if length >= least else word
+        if kind == SIGN and _signs(text, at, size - word):
+            start, end = at - (size - word), at + _signs(text, at, size - word)
+            if size - word > 1:
+                # Both count and count++, since the signs may be an operator.
+                word = _end_word(out, word, size, weight, least, keep)
+            size = copy_bytes(text, start, end, out, word)
+            weight += unit * (end - at)
+        size = _end_word(out, word, size, weight, least, keep)
         if kind == UNSPACED:
             code, after = read_character(text, end)
             while kinds[code] == MARK:
@@ -146,8 +188,15 @@ def _split(text: bytes, kinds: Array, weights: U8, unit: int, least: int, keep: 
                 size = _end_token(out, copy_bytes(text, previous_start, end, out, size))
             size = _end_token(out, copy_bytes(text, at, end, out, size))
             previous_start, previous_end = at, end
+        elif byte == _APOSTROPHE and weight:
+            found = _is_clitic(text, end, kinds, clitics)
+            if found < 0:
+                return -1
+            if found:
+                end += 1
+                size = _end_token(out, copy_bytes(text, at, end, out, size))
         elif byte == TEXT_END:
             out[size] = TEXT_END
             size += 1
-        at, word, length = end, size, 0
+        at, word, weight = end, size, 0
     return size

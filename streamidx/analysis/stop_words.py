@@ -12,7 +12,7 @@ _CLASSES = {
     "question words": "what which who whom whose when where why how whether whatever whichever whoever",
     "auxiliaries and modals": """be am is are was were been being have has had having do does did doing can
         cannot could may might must shall should will would""",
-    "what an apostrophe leaves": """s t d m ll re ve isn aren wasn weren hasn hadn don doesn didn couldn
+    "what an apostrophe leaves": """'s 't 'd 'm ll re ve isn aren wasn weren hasn hadn don doesn didn couldn
         shouldn wouldn mustn""",
     "prepositions": """about above across after against along among around as at before behind below beneath
         beside between beyond by despite down during except for from in into of off on onto out over per since
@@ -25,6 +25,11 @@ _CLASSES = {
 
 def built_in_english() -> frozenset[str]:
     return frozenset(" ".join(_CLASSES.values()).split())
+
+
+def first_built_in_english() -> frozenset[str]:
+    """Under version 1 of the rules, which cannot tell the d of "she'd" from that of "vitamin D"."""
+    return frozenset(word.removeprefix("'") for word in built_in_english())
 
 
 def scikit_learn_english() -> frozenset[str]:

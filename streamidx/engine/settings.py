@@ -39,9 +39,10 @@ class Asked:
             weighting = Weighting(**saved["weighting"])
         except (KeyError, TypeError, InputError) as error:
             raise CorruptionError(f"{name} is damaged: its settings cannot be read ({error})") from None
-        if self.analyzer not in (None, analyzer):
+        if self.analyzer and not self.analyzer.stands_for(analyzer):
             raise InputError(
-                f"{name} was created with {analyzer!r} and cannot be opened with {self.analyzer!r}"
+                f"{name} was created with {analyzer!r} and cannot be opened with {self.analyzer!r}:"
+                " leave the analyzer out, or change it with `reindex`"
             )
         if self.store_text not in (None, store_text):
             raise InputError(f"{name} was created with store_text={store_text}, which cannot be changed")

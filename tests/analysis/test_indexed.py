@@ -9,6 +9,7 @@ from streamidx.analysis.counts import NOT_A_TERM
 MARK = chr(NOT_A_TERM)
 ANALYZERS = [
     Analyzer(),
+    Analyzer(rules=1),
     Analyzer(min_length=1, stop_words=["a", "X"]),
     Analyzer(min_length=3, stop_words=["a"]),
     Analyzer(min_length=1, stop_words=["a", "é", "the"]),
@@ -22,7 +23,21 @@ ANALYZERS = [
     Analyzer("char"),
     Analyzer("char", ngram_range=(1, 1)),
 ]
-PIECES = ["red ", "fox ", "cats ", "the ", "be ", "beings ", "x ", "a", "a ", "é ", *"北京大学，\0\1"]
+PIECES = [
+    "red ",
+    "fox ",
+    "cats ",
+    "the ",
+    "be ",
+    "beings ",
+    "x ",
+    "a",
+    "a ",
+    "é ",
+    "'s ",
+    "++",
+    *"#北京大学，\0\1",
+]
 
 
 def token_lists(stream):

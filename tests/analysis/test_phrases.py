@@ -41,7 +41,7 @@ def test_a_phrase_matches_through_synonyms():
 @pytest.mark.parametrize(
     ("analyzer", "words", "others"),
     [
-        (Analyzer(), ["Fox", "fox!", "猫", "北京"], ["", "x", "don't", "red fox", "天安门", "北 京"]),
+        (Analyzer(), ["Fox", "fox!", "猫", "北京"], ["", "a", "don't", "red fox", "天安门", "北 京"]),
         (Analyzer("english"), ["running"], ["the", "the fox"]),
         (Analyzer("jieba"), ["天安门"], ["我爱北京"]),
         (Analyzer("char"), ["fox", "北京"], ["foxes"]),

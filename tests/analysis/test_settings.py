@@ -23,7 +23,7 @@ FULL = Analyzer(
 
 
 @pytest.mark.parametrize(
-    "analyzer", [FULL, *map(Analyzer, ["standard", "sklearn", "english", "jieba", "char"])]
+    "analyzer", [FULL, Analyzer(rules=1), *map(Analyzer, ["standard", "sklearn", "english", "jieba", "char"])]
 )
 def test_copies_are_equal(analyzer):
     text = "The motor car était là 北京"
@@ -79,6 +79,7 @@ def test_saved_stop_words_outlast_an_edit_to_the_list(monkeypatch):
         ({"strip_accents": "ascii"}, "strip_accents"),
         *[({"min_length": bad}, "min_length") for bad in [0, True, 1.5, 10**30]],
         ({"colour": "red"}, "settings are"),
+        *[({"rules": bad}, "rules") for bad in [0, 3, "2"]],
     ],
 )
 def test_bad_settings(options, message):

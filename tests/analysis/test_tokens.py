@@ -22,6 +22,7 @@ fuzz = settings(
 SYNONYMS = {"ab": "x y", "a b": "AB2", "a b z": "猫", "北京": "capital"}
 ANALYZERS = [
     Analyzer(),
+    Analyzer("jieba", rules=1),
     Analyzer("sklearn", strip_accents=True, ngram_range=(2, 3)),
     Analyzer("english", ngram_range=(1, 2), strip_accents=True),
     Analyzer("jieba", min_length=3),
@@ -34,7 +35,7 @@ ANALYZERS = [
     ("text", "tokens"),
     [
         ("My dog ate my homework.", "my dog ate my homework"),
-        ("A dolphin, don't os.path snake_case 42 (read", "dolphin don os path snake_case 42 read"),
+        ("A dolphin, don't os.path snake_case 42 (read", "dolphin don t os path snake case 42 read"),
         ("", ""),
         ("我爱北京", "我 我爱 爱 爱北 北 北京 京"),
         ("猫，狗 iPhone手机", "猫 狗 iphone 手 手机 机"),
@@ -66,9 +67,9 @@ def test_sklearn_on_all_of_unicode(compiled, options):
     assert Analyzer("sklearn", strip_accents=bool(options))(text) == expected
 
 
-def test_standard_folds_every_character_as_unicode_does(compiled):
+def test_the_first_rules_fold_every_character_as_unicode_does(compiled):
     characters = [c for c in map(chr, range(0x30000)) if unicodedata.decomposition(c) or c.casefold() != c]
-    analyzer, text = Analyzer(min_length=1), " ".join(characters)
+    analyzer, text = Analyzer(min_length=1, rules=1), " ".join(characters)
     tokens = analyzer(text)
     assert tokens == analyzer(unicodedata.normalize("NFKD", text))
     assert tokens == analyzer(unicodedata.normalize("NFKC", text).casefold())
@@ -78,8 +79,8 @@ def test_standard_folds_every_character_as_unicode_does(compiled):
 
 @fuzz
 @given(st.text(st.characters(max_codepoint=127), max_size=60))
-def test_standard_equals_sklearn_on_ascii(both_modes, text):
-    assert Analyzer()(text) == TfidfVectorizer().build_analyzer()(text)
+def test_the_first_rules_equal_sklearn_on_ascii(both_modes, text):
+    assert Analyzer(rules=1)(text) == TfidfVectorizer().build_analyzer()(text)
 
 
 @fuzz
@@ -105,7 +106,7 @@ def test_standard_equals_the_plain_rules(both_modes, text, min_length):
 @given(texts, st.sampled_from([(3, 5), (1, 2), (4, 4), (6, 9)]))
 def test_char_equals_char_wb_on_the_same_words(both_modes, text, ngram_range):
     oracle = TfidfVectorizer(analyzer="char_wb", ngram_range=ngram_range, lowercase=False).build_analyzer()
-    assert Analyzer("char", ngram_range=ngram_range)(text) == oracle(" ".join(standard_tokens(text)))
+    assert Analyzer("char", ngram_range=ngram_range)(text) == oracle(" ".join(standard_tokens(text, 1, ())))
 
 
 @settings(fuzz, max_examples=30)
@@ -126,7 +127,7 @@ def test_counts_and_spans_agree_with_tokens(both_modes, batch):
 def test_a_span_holds_its_token_and_no_spare_character(text):
     text = text.replace("ำ", "")  # It folds to a mark and a letter, so it is in two tokens.
     for token, start, end in Analyzer().spans(text):
-        assert token in folded(text[start:end])
+        assert token in folded(text[start:end].replace("♯", "#"))
         assert token not in folded(text[start + 1 : end])
 
 
@@ -134,7 +135,11 @@ def test_a_span_holds_its_token_and_no_spare_character(text):
     ("analyzer", "text", "expected"),
     [
         (Analyzer("english"), "The ﬁsh… Running!", [("fish", "ﬁsh"), ("run", "Running")]),
-        (Analyzer(), "ß½ Cafe\u0301\u200d ok", [("ss1", "ß½"), ("café", "Cafe\u0301"), ("ok", "ok")]),
+        (
+            Analyzer(),
+            "ß½ Cafe\u0301\u200d ok",
+            [("ss", "ß"), ("1", "½"), ("2", "½"), ("café", "Cafe\u0301"), ("ok", "ok")],
+        ),
         (Analyzer(strip_accents=True), "😀 cafe\u0301.", [("cafe", "cafe\u0301")]),
         (Analyzer(), "…ｶﾞ北", [("ガ", "ｶﾞ"), ("ガ北", "ｶﾞ北"), ("北", "北")]),
         (Analyzer(), "ㅎㅏ ㅠ", [("하", "ㅎㅏ"), ("\u1172", "ㅠ")]),
@@ -175,16 +180,16 @@ def test_strip_accents_keeps_marks_that_are_spelling():
 
 def test_jieba():
     tokens = Analyzer("jieba")("我爱北京天安门, a猫和Ｄogs かな")
-    assert " ".join(tokens) == "我 爱 北京 天安门 猫 和 dogs か かな な"
+    assert " ".join(tokens) == "我 爱 北京 天安门 a 猫 和 dogs か かな な"
 
 
 @pytest.mark.parametrize(
     ("name", "synonyms", "text", "tokens"),
     [
-        ("standard", {"Car": "auto"}, "car AUTO cars x", ["auto", "auto", "cars"]),
+        ("standard", {"Car": "auto"}, "car AUTO cars x", ["auto", "auto", "cars", "x"]),
         ("english", {"vehicle": ["car", "van"]}, "cars van vehicles", ["vehicle"] * 3),
         ("english", {"US": "usa", "u.s.": "usa", "it": "tech"}, "IT in the U.S.", ["tech", "usa"]),
-        ("standard", {"vitamin c": "vitc"}, "vitamin C, vitamin D", ["vitc", "vitamin"]),
+        ("standard", {"vitamin c": "vitc"}, "vitamin C, vitamin D", ["vitc", "vitamin", "d"]),
         ("standard", {"aa bb": "x", "aa bb cc dd": "y"}, "aa bb cc aa bb cc dd aa", ["x", "cc", "y", "aa"]),
         ("standard", {"电脑": "计算机"}, "电脑，计算机", ["计算机"] * 2),
         ("jieba", {"电脑": "计算机"}, "我的电脑", ["我", "的", "计算机"]),
