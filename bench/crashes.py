@@ -16,8 +16,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from sqlite_utils import Database, Migrations
-
 from bench.oracle import Oracle
 from bench.trial import check
 from streamidx import Index, migrations
@@ -81,16 +79,12 @@ def frequent_merges() -> Iterator[None]:
 def next_release(midway: Callable[[], object] = lambda: None) -> Iterator[None]:
     """As if a later streamidx had one more migration, which copies the ids to a new table."""
 
-    def copy_ids(database: Database) -> None:
-        database.execute("CREATE TABLE later (id TEXT)")
+    def copy_ids(connection: sqlite3.Connection) -> None:
+        connection.execute("CREATE TABLE later (id TEXT)")
         midway()
-        database.execute("INSERT INTO later SELECT id FROM documents")
+        connection.execute("INSERT INTO later SELECT id FROM documents")
 
-    steps = Migrations(migrations.migrations.name)
-    for step in migrations.migrations.pending(Database(memory=True)):
-        steps(name=step.name)(step.fn)
-    steps(name="later")(copy_ids)
-    with patch.object(migrations, "migrations", steps), patch.object(schema, "VERSION", schema.VERSION + 1):
+    with patch.dict(migrations.STEPS, later=copy_ids), patch.object(schema, "VERSION", schema.VERSION + 1):
         yield
 
 

@@ -1,7 +1,27 @@
 """The file format. Step n takes a file from version n - 1 to version n; a released step never changes."""
 
-from sqlite_utils import Migrations
-from streamidx.migrations import v1_initial
+from collections.abc import Callable
+from sqlite3 import Connection
 
-migrations = Migrations("streamidx")
-migrations(name="v1_initial")(v1_initial.migrate)
+from . import v1_initial
+
+STEPS: dict[str, Callable[[Connection], None]] = {"v1_initial": v1_initial.migrate}
+
+
+def apply(connection: Connection, version: int) -> None:
+    """Take the steps that a file of this version lacks. sqlite-utils keeps the record of an upgrade."""
+    if not version:
+        # A new file has no history, and sqlite-utils takes long to import: it brings pandas with it.
+        for step in STEPS.values():
+            step(connection)
+        return
+    from sqlite_utils import Database, Migrations
+
+    missing = Migrations("streamidx")
+    for name in list(STEPS)[version:]:
+        missing(name=name)(_on_connection(STEPS[name]))
+    missing.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
+
+
+def _on_connection(step: Callable[[Connection], None]) -> Callable[..., None]:
+    return lambda database: step(database.conn)

@@ -1,6 +1,6 @@
 """Format 1. docs/file-format.md explains it."""
 
-from sqlite_utils import Database
+from sqlite3 import Connection
 
 STATEMENTS = [
     """CREATE TABLE settings (
@@ -90,6 +90,6 @@ STATEMENTS = [
 ]
 
 
-def migrate(database: Database) -> None:
+def migrate(connection: Connection) -> None:
     for statement in STATEMENTS:
-        database.execute(statement)
+        connection.execute(statement)

@@ -55,6 +55,18 @@ def test_add_the_daemon_and_search(installed, tmp_path):
     assert hit["score"] == pytest.approx(0.814802, abs=1e-6)
 
 
+@pytest.mark.parametrize("place", ["clone", "wheel"])
+def test_a_new_index_is_made_without_heavy_imports(installed, place):
+    script = """if True:
+        import sys, streamidx
+        streamidx.Index(":memory:").add("red")
+        assert not {"sqlite_utils", "pandas", "filelock", "asyncio"} & set(sys.modules)
+        print(streamidx.migrations.__file__)
+    """
+    root, folder = (ROOT, "migrations") if place == "clone" else (installed, "streamidx/migrations")
+    assert run(root, "-c", script).strip() == str(root / folder / "__init__.py")
+
+
 def test_no_module_of_ours_imports_one_that_windows_lacks():
     posix_only = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "syslog", "termios", "tty"}
     for file in ROOT.glob("streamidx/**/*.py"):

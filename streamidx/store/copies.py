@@ -11,9 +11,9 @@ from streamidx.store import schema
 from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 
 # The tables that a repair fills itself.
-_REBUILT = {"documents", "segment_data", "segments", "settings", "state", "tombstones", "_sqlite_migrations"}
+_REBUILT = {"documents", "segment_data", "segments", "settings", "state", "tombstones"}
 # Those that it can do without: files are then read again.
-_EXPENDABLE = {"positions", "rejects", "sources"}
+_EXPENDABLE = {"positions", "rejects", "sources", "_sqlite_migrations"}
 
 
 def write_snapshot(connection: sqlite3.Connection, path: str) -> None:

@@ -32,6 +32,7 @@ class Database:
         if not is_path(path):
             raise InputError(f"the path of an index must name a file, not {path!r}")
         check_timeout(timeout)
+        schema.check_sqlite()
         self.name = path = os.fspath(path)
         self.readonly = readonly
         self.in_memory = path == MEMORY

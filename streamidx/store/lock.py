@@ -4,6 +4,7 @@ SQLite's own lock is not enough: it ends before a commit's checkpoint does, and 
 """
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,27 @@ from streamidx.errors import BusyError, StreamidxError
 from streamidx.store.scopes import scoped
 
 POLL_SECONDS = 0.001
+
+if sys.platform == "win32":
+    from filelock import lock_descriptor
+    from filelock import unlock_descriptor as _unlock
+
+    def try_lock(descriptor: int) -> bool:
+        return lock_descriptor(descriptor, blocking=False)
+
+else:
+    # filelock makes these same calls, but imports asyncio, which a short command would wait for.
+    import fcntl
+
+    def try_lock(descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 class WriteLock:
@@ -68,8 +90,6 @@ class WriteLock:
             if self._path is None:
                 yield
                 return
-            from filelock import unlock_descriptor
-
             with _open(f"{self._path}-queue") as turnstile, _open(f"{self._path}-lock") as lock:
                 self._files = turnstile, lock
                 try:
@@ -80,7 +100,7 @@ class WriteLock:
                 finally:
                     # A child that is about to run another program may still share the descriptor.
                     if not lock.closed:
-                        unlock_descriptor(lock.fileno())
+                        _unlock(lock.fileno())
 
     def renewed(self) -> "WriteLock":
         """For a forked child: a free lock. The parent keeps whatever it held."""
@@ -102,9 +122,7 @@ def _open(path: str) -> FileIO:
 
 
 def _wait_for(file: FileIO, deadline: float) -> bool:
-    from filelock import lock_descriptor
-
-    while not lock_descriptor(file.fileno(), blocking=False):
+    while not try_lock(file.fileno()):
         if not time_left(deadline):
             return False
         time.sleep(POLL_SECONDS)

@@ -5,14 +5,25 @@ from typing import Any
 
 import orjson
 
-from streamidx.errors import CorruptionError, InputError
+from streamidx.errors import CorruptionError, InputError, StorageError
 from streamidx.store import blobs
 
 APPLICATION_ID = int.from_bytes(b"sidx")
-# The number of steps in streamidx.migrations, which takes too long to import just to count them.
+# The number of steps in streamidx.migrations, which opening an index need not import.
 VERSION = 1
 # Nothing can be rebuilt without the settings, so the file holds them twice.
 _COPIES = 2
+# The first with STRICT tables. An older one takes them for a damaged schema.
+_OLDEST_SQLITE = (3, 37)
+
+
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        needed, found = (".".join(map(str, parts)) for parts in (_OLDEST_SQLITE, sqlite3.sqlite_version_info))
+        raise StorageError(
+            f"streamidx needs SQLite {needed} or later, and this Python has {found}:"
+            " upgrade the system's SQLite, or use a Python from python.org, uv or conda"
+        )
 
 
 def version(connection: sqlite3.Connection, name: str) -> int:
@@ -37,11 +48,10 @@ def check_not_newer(connection: sqlite3.Connection, name: str) -> None:
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Apply the missing steps, inside the caller's write transaction."""
-    from sqlite_utils import Database
+    from streamidx import migrations
 
-    from streamidx.migrations import migrations
-
-    migrations.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
+    ((found,),) = connection.execute("PRAGMA user_version")
+    migrations.apply(connection, found)
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {VERSION}")
 

@@ -9,11 +9,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlite_utils import Database
-from streamidx.migrations import migrations
 
 from bench.crashes import FORK, next_release
-from streamidx import Index, InputError, StorageError, StreamidxError, jit
+from streamidx import Index, InputError, StorageError, StreamidxError, jit, migrations
 from streamidx.errors import BusyError
 from streamidx.store import readonly, schema
 from tests.faults.children import Child, die, drop_privileges, in_child, read_only
@@ -169,8 +167,16 @@ def test_a_log_that_cannot_be_read_is_never_ignored(public):
         in_child(read)
 
 
+def test_an_old_sqlite_is_named_and_no_index_is_called_damaged(index, path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
+    for place in (path, path.with_name("new.db")):
+        with pytest.raises(StorageError, match=r"needs SQLite 3\.37 or later, and this Python has 3\.36\.0"):
+            Index(place)
+    assert not path.with_name("new.db").exists()
+
+
 def test_the_version_is_the_number_of_migrations():
-    assert len(migrations.pending(Database(memory=True))) == schema.VERSION
+    assert len(migrations.STEPS) == schema.VERSION
 
 
 def test_a_crash_in_a_migration_leaves_the_old_format(index, path):
