@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
+from streamidx import deadlines
 from streamidx.checks import whole_number
 
 Result = TypeVar("Result")
@@ -20,11 +21,17 @@ def thread_count(asked: int | None) -> int:
 def map_on_threads(job: Callable[[int, int], Result], jobs: int, threads: int) -> list[Result]:
     """`job(worker, number)` for each number. No two jobs run at once with the same `worker`.
 
-    Job 0 runs on the calling thread, so no interrupt can leave that one running.
+    Job 0 runs on the calling thread, so no interrupt can leave that one running. The caller's deadline
+    holds on every thread, and is checked before each job.
     """
-    threads = min(threads, jobs)
+    threads, token = min(threads, jobs), deadlines.current()
+
+    def run(worker: int, number: int) -> Result:
+        deadlines.check()
+        return job(worker, number)
+
     if threads <= 1:
-        return [job(0, number) for number in range(jobs)]
+        return [run(0, number) for number in range(jobs)]
     from concurrent.futures import ThreadPoolExecutor
 
     numbers, stopped, starting = count(1), False, threading.Lock()
@@ -36,10 +43,11 @@ def map_on_threads(job: Callable[[int, int], Result], jobs: int, threads: int) -
         with starting:
             pass
         try:
-            if worker == 0:
-                results[0] = job(0, 0)
-            while not stopped and (number := next(numbers)) < jobs:
-                results[number] = job(worker, number)
+            with deadlines.cancellable(token):
+                if worker == 0:
+                    results[0] = run(0, 0)
+                while not stopped and (number := next(numbers)) < jobs:
+                    results[number] = run(worker, number)
         except BaseException:
             stopped = True
             raise
