@@ -84,7 +84,7 @@ def fetch_piece(pages: Pages, bounds: int, data: int, item: int) -> tuple[int, i
     at = fetch(pages, bounds + 4 * item, 8)
     if at < 0:
         return -1, 0
-    start = int(pages.u32[at >> 2 & INDEX])
+    start = int(pages.u32[at >> 2 & INDEX]) & INDEX
     size = int(pages.u32[(at >> 2 & INDEX) + 1]) - start
     return fetch(pages, data + start, size), size
 

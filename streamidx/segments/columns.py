@@ -4,6 +4,7 @@ The documents of any range of one field's values therefore lie in one piece. val
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ def labels(columns: Columns, documents: int) -> tuple[list[str], I32]:
 
 def pieces(data: U8, bounds: U32) -> list[bytes]:
     ends, whole = (bounds - bounds[0]).tolist(), data[bounds[0] : bounds[-1]].tobytes()
-    return [whole[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+    return [whole[start:end] for start, end in pairwise(ends)]
 
 
 def _arranged(found: Entries) -> Columns:
@@ -241,7 +242,7 @@ def _first_from(
                 return -1, False
             shift = (near >> 2) - low
         if near >= 0 and text < 0:
-            first = int(pages.u32[shift + low & INDEX])
+            first = int(pages.u32[shift + low & INDEX]) & INDEX
             size = int(pages.u32[shift + high & INDEX]) - first
             if size <= _SMALL:
                 text = fetch(pages, data + first, size)
@@ -285,7 +286,7 @@ def values_of(pages: Pages, layout: I64, keys: U8, start: int, end: int) -> tupl
 def documents_between(
     pages: Pages, layout: I64, keys: U8, field_start: int, low_start: int, high_start: int, high_end: int
 ) -> tuple[int, int]:
-    """The place in `pages.u16` and the count of the documents with a value from low up to, not including, high.
+    """The place in `pages.u16` and the count of the documents with a value from low to just before high.
 
     `keys` holds the field, low and high back to back. A document comes once for each such value that it has.
     Gives (-1, 0) after a miss.

@@ -17,6 +17,7 @@ from streamidx.segments.values import (
     NULL,
     NUMBER,
     NUMERAL,
+    SEVERAL,
     TEXT,
     TRUE,
     put_microseconds,
@@ -143,9 +144,9 @@ def _unescape(text: U8, at: int, end: int, target: U8, out: int) -> tuple[int, i
             if byte == _U and at + 4 < end:
                 at += 4
                 byte = (int(text[at - 1]) & 1) << 4 | (int(text[at]) & 15) + 9 * (int(text[at]) >> 6) & 15
-            elif byte == _B or byte == _T or byte == _N:
+            elif byte in (_B, _T, _N):
                 byte = 8 + int(byte == _T) + 2 * int(byte == _N)
-            elif byte == _F or byte == _R:
+            elif byte in (_F, _R):
                 byte = 12 + int(byte == _R)
         target[out & INDEX] = byte
         at, out = at + 1, out + 1
@@ -160,9 +161,9 @@ def _after_value(text: U8, at: int, end: int) -> int:
         if quoted:
             quoted = byte != _QUOTE
             at += int(byte == _BACKSLASH)
-        elif byte == _OPEN_OBJECT or byte == _OPEN_LIST:
+        elif byte in (_OPEN_OBJECT, _OPEN_LIST):
             depth += 1
-        elif byte == _CLOSE_OBJECT or byte == _CLOSE_LIST or byte == _COMMA:
+        elif byte in (_CLOSE_OBJECT, _CLOSE_LIST, _COMMA):
             if not depth:
                 break
             depth -= int(byte != _COMMA)
@@ -172,7 +173,7 @@ def _after_value(text: U8, at: int, end: int) -> int:
     return min(at, end)
 
 
-@inlined
+@subroutine
 def _read_item(
     text: U8, at: int, end: int, found: Entries, recent: I32, path: U8, name: int, document: int
 ) -> int:
@@ -208,6 +209,7 @@ def _last_key(path: U8, end: int) -> int:
 def _read_object(text: U8, at: int, end: int, found: Entries, recent: I32, path: U8, document: int) -> bool:
     """`path` holds the keys that lead to a value, joined by dots, and after them the value's key."""
     depth, parent = 1, 0
+    has_dotted = has_nested = False
     at += 1
     while 0 <= at < end:
         byte = text[at & INDEX]
@@ -218,20 +220,26 @@ def _read_object(text: U8, at: int, end: int, found: Entries, recent: I32, path:
             continue
         at, name = _unescape(text, at, end, path, parent)
         at += 1
-        if at + 1 >= end or (depth > 1 and _last_key(path, name) != parent):
+        is_dotted = _last_key(path, name) != parent
+        if at + 1 >= end or (depth > 1 and is_dotted):
             at = _after_value(text, at, end)
-        elif text[at] == _OPEN_LIST and text[at + 1] != _CLOSE_LIST:
-            at = _read_item(text, at + 1, end, found, recent, path, name, document)
-            while 0 <= at < end - 1 and text[at] == _COMMA:
-                at = _read_item(text, at + 1, end, found, recent, path, name, document)
-        elif text[at] == _OPEN_OBJECT and depth < MOST_KEYS and _last_key(path, name) == parent:
+            continue
+        # A dotted key and a path can spell one name.
+        may_repeat = has_nested if is_dotted else has_dotted and depth > 1
+        has_dotted |= is_dotted
+        is_list = text[at] == _OPEN_LIST and text[at + 1] != _CLOSE_LIST
+        if (is_list or may_repeat) and not _add(found, recent, SEVERAL, path, name, 0, 0, document):
+            return False
+        if text[at] == _OPEN_OBJECT and depth < MOST_KEYS and not is_dotted:
             path[name] = NESTED
             if not _add(found, recent, CONSTANT, path, name, name, name + 1, document):
                 return False
             path[name] = _DOT
-            depth, parent = depth + 1, name + 1
-        else:
-            at = _read_item(text, at, end, found, recent, path, name, document)
+            depth, parent, has_nested = depth + 1, name + 1, True
+            continue
+        at = _read_item(text, at + int(is_list), end, found, recent, path, name, document)
+        while is_list and 0 <= at < end - 1 and text[at] == _COMMA:
+            at = _read_item(text, at + 1, end, found, recent, path, name, document)
     return at >= 0
 
 

@@ -13,7 +13,8 @@ _KEY_BYTES = 7
 def compare(one: U8, start: int, end: int, other: U8, other_start: int, other_end: int) -> int:
     """Negative, 0 or positive, as `one[start:end]` comes before, equals or follows the other string."""
     for i in range(min(end - start, other_end - other_start)):
-        difference = int(one[start + i & INDEX]) - int(other[other_start + i & INDEX])
+        # Compiled, int() leaves an unsigned item unsigned. A mask makes it signed.
+        difference = (int(one[start + i & INDEX]) & 0xFF) - int(other[other_start + i & INDEX])
         if difference:
             return difference
     return (end - start) - (other_end - other_start)

@@ -12,7 +12,8 @@ from streamidx.arrays import U8
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 
 # A NUMERAL is text that spells a number, and is in TEXT too. A time is in DAY or INSTANT alone.
-ADDED, CONSTANT, DAY, INSTANT, LABEL, NUMBER, NUMERAL, TEXT = b"acdilnst"
+# SEVERAL has one key, the empty one, for the documents that may have more than one value under the name.
+ADDED, CONSTANT, DAY, INSTANT, LABEL, SEVERAL, NUMBER, NUMERAL, TEXT = b"acdilmnst"
 # The keys of CONSTANT. NESTED is an object or an empty or inner list, which only shows that a field is there.
 NULL, FALSE, TRUE, NESTED = range(4)
 AFTER_ALL = b"\xff"
@@ -183,14 +184,14 @@ def _two_digits(text: Text, at: int, end: int) -> int:
 
 @inlined
 def _days_before(year: int, month: int) -> int:
-    """From 1970 to the first of a month, which may be 13. Years begin in March here, so leap days come last."""
+    """From 1970 to the first of a month, even the 13th. Years begin in March here, so leap days are last."""
     year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 
 
 @subroutine
 def _clock(text: Text, at: int, end: int) -> tuple[int, int, int]:
-    """Reads hh, hh:mm or hh:mm:ss, with or without colons. Gives the seconds, the parts read and their end."""
+    """Reads hh, hh:mm or hh:mm:ss, with or without colons. Gives the seconds, the parts read and the end."""
     seconds = _two_digits(text, at, end)
     if not 0 <= seconds < 24:
         return 0, 0, at
@@ -241,7 +242,7 @@ def put_time(text: Text, at: int, end: int, key: U8, out: int) -> tuple[int, int
     if not parts or not (has_t or (has_space and dash and has_colon)):
         return TEXT, out
     fraction, mark = at, _byte(text, at, end)
-    if parts == 3 and (mark == _POINT or mark == _COMMA) and _is_digit(_byte(text, at + 1, end)):
+    if parts == 3 and mark in (_POINT, _COMMA) and _is_digit(_byte(text, at + 1, end)):
         fraction, at = at + 1, _after_digits(text, at + 1, end)
     east, is_zone = _zone(text, at, end)
     if not is_zone:
