@@ -1,0 +1,178 @@
+"""From a `where` filter to a query tree over the metadata columns.
+
+As in MongoDB: values of different types never compare, a list matches if any item does, and `$ne` and `$nin`
+also match where the field is missing.
+"""
+
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamidx.errors import InputError, LimitError
+from streamidx.search import fields
+from streamidx.search.fields import Span
+from streamidx.search.operands import BUILT_IN, ID, Equals, equals, scalar
+from streamidx.search.tree import And, Listed, Not, Or, Query, Values
+from streamidx.segments import values
+from streamidx.segments.reader import Reader
+from streamidx.segments.values import AFTER_ALL, DAY, INSTANT, NUMBER, NUMERAL, SEVERAL, TEXT, field_key
+from streamidx.store import documents
+
+MOST_DEPTH = 8
+MOST_CONDITIONS = 200
+ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
+
+_NEGATIONS = {"$ne": "$eq", "$nin": "$in"}
+_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $number"
+# Past this, one pass over a field's values is quicker than a search for each.
+_MOST_SEARCHES = 500
+
+# For each type, the key from which and the key up to which values pass.
+_Range = dict[int, tuple[bytes, bytes]]
+
+
+def parse(where: Any, reader: Reader) -> Query:
+    """The tree holds for the reader's snapshot only."""
+    return _Parser(reader).all_of(where, 1)
+
+
+class _Parser:
+    __slots__ = ("_conditions", "_reader")
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._conditions = reader, 0
+
+    def all_of(self, where: Any, depth: int) -> Query:
+        parts: list[Query] = []
+        ranges: dict[tuple[Any, ...], _Range] = {}
+        self._gather(where, depth, parts, ranges)
+        for key, limits in ranges.items():
+            parts.append(self._within(key[0], limits))
+        return parts[0] if len(parts) == 1 else And(tuple(parts))
+
+    def _gather(self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]) -> None:
+        if not isinstance(where, dict | Mapping) or not where:
+            raise InputError(
+                f"a filter must be a mapping with at least one condition, not {reprlib.repr(where)}"
+            )
+        if depth > MOST_DEPTH:
+            raise LimitError(f"the filter is nested over the limit of {MOST_DEPTH} levels")
+        for field, tests in where.items():
+            if field in ("$and", "$or"):
+                if not isinstance(tests, list | tuple) or not tests:
+                    raise InputError(f"{field} takes a list of one or more filters")
+                if field == "$or":
+                    parts.append(_any([self.all_of(part, depth + 1) for part in tests]))
+                    continue
+                for part in tests:
+                    self._gather(part, depth + 1, parts, ranges)
+                continue
+            if not isinstance(field, str) or field.startswith("$"):
+                raise InputError(f"unknown filter operator {field!a}: expected a field name, $and or $or")
+            scalar(field, field)
+            has_operators = not isinstance(tests, str | int) and isinstance(tests, dict | Mapping) and tests
+            for name, operand in tests.items() if has_operators else (("$eq", tests),):
+                self._conditions += 1
+                if self._conditions > MOST_CONDITIONS:
+                    raise LimitError(f"the filter is over the limit of {MOST_CONDITIONS} conditions: use $in")
+                if name not in ORDERINGS and name != "$number":
+                    parts.append(self._equality(field, name, operand))
+                    continue
+                limits, may_narrow = self._ordering(field, name, operand)
+                if may_narrow:
+                    key = (field, *limits)
+                    ranges[key] = _overlap(ranges[key], limits) if key in ranges else limits
+                else:
+                    parts.append(self._within(field, limits))
+
+    def _equality(self, field: str, name: Any, operand: Any) -> Query:
+        if name in _NEGATIONS:
+            return Not(self._equality(field, _NEGATIONS[name], operand))
+        if name == "$eq":
+            operand = (operand,)
+        elif name != "$in":
+            raise InputError(f"unknown filter operator {name!a} on {field!r}: choose from {_OPERATORS}")
+        elif not isinstance(operand, Collection) or isinstance(operand, str | bytes | Mapping):
+            raise InputError(f"$in and $nin on {field!r} take a list")
+        stored = "" if field in BUILT_IN else field
+        spans: list[Span] = []
+        has_none = False
+        for value in operand:
+            has_none |= value is None
+            for type, low, high in equals(field, value):
+                spans.append((field_key(type, stored), low, high))
+        if field == "_id":
+            # No id has a NUL, at which SQLite's JSON would cut the string short.
+            return Listed(self._reader.numbers_of(list({id.decode() for _, id, _ in spans if 0 not in id})))
+        found: list[Query]
+        if len(spans) > _MOST_SEARCHES:
+            found = [Listed(fields.documents_in(self._reader, spans))]
+        else:
+            found = [Values(*span) for span in spans]
+        if has_none:
+            types = (BUILT_IN[field],) if field in BUILT_IN else fields.types_of(self._reader, field)
+            present = [field_key(type, stored) for type in types if type not in (NUMERAL, SEVERAL)]
+            found.append(Not(_any([Values(key, b"", AFTER_ALL) for key in present])))
+        return _any(found)
+
+    def _ordering(self, field: str, name: str, operand: Any) -> tuple[_Range, bool]:
+        """What passes, and whether each document has one value, so that two bounds make one range."""
+        limits = _as_number(field, operand) if name == "$number" else _beyond(field, name, operand)
+        if field in BUILT_IN:
+            return limits, True
+        types = fields.types_of(self._reader, field)
+        has_times = INSTANT in types or DAY in types
+        if has_times and INSTANT not in limits:
+            bound = next(iter(operand.values())) if name == "$number" else operand
+            raise InputError(
+                f"{field!r} holds times such as {self._example(field, types, INSTANT, DAY)}, which cannot be"
+                f" compared with {reprlib.repr(bound)}: give a date or time in ISO 8601"
+            )
+        if INSTANT in limits and not has_times and (TEXT in types or NUMBER in types):
+            raise InputError(
+                f"{field!r} holds values such as {self._example(field, types, TEXT, NUMBER)} and no time in"
+                " ISO 8601, so it cannot be compared with a time"
+            )
+        return {type: keys for type, keys in limits.items() if type in types}, SEVERAL not in types
+
+    def _example(self, field: str, types: bytes, type: int, other: int) -> str:
+        type = type if type in types else other
+        return repr(values.value_of(type, next(fields.live_keys(self._reader, field_key(type, field)))))[:60]
+
+    def _within(self, field: str, limits: _Range) -> Query:
+        if ID in limits:
+            seqs = documents.seqs_of_ids_between(self._reader.connection, *limits[ID])
+            return Listed(self._reader.numbers_at(np.sort(np.array(seqs, np.int64))))
+        stored = "" if field in BUILT_IN else field
+        return _any([Values(field_key(type, stored), low, high) for type, (low, high) in limits.items()])
+
+
+def _beyond(field: str, name: str, operand: Any) -> _Range:
+    equal: Equals = equals(field, operand)
+    if not equal or equal[0][0] == values.CONSTANT:
+        raise InputError(f"{name} on {field!r} needs a number, a string or a time, not {operand!r}")
+    if name in ("$gt", "$gte"):
+        return {type: (high if name == "$gt" else low, AFTER_ALL) for type, low, high in equal}
+    return {type: (b"", low if name == "$lt" else high) for type, low, high in equal}
+
+
+def _as_number(field: str, tests: Any) -> _Range:
+    """Orderings that also hold for text which spells a number, such as "2020"."""
+    if field in BUILT_IN or not isinstance(tests, Mapping) or not tests or tests.keys() - ORDERINGS:
+        raise InputError(f"$number on {field!r} needs a metadata field, and $gt, $gte, $lt or $lte inside")
+    limits: _Range = {NUMBER: (b"", AFTER_ALL)}
+    for name, bound in tests.items():
+        if type(scalar(field, bound)) not in (int, float):
+            raise InputError(f"$number on {field!r} compares with numbers only")
+        limits = _overlap(limits, _beyond(field, name, bound))
+    return limits | {NUMERAL: limits[NUMBER]}
+
+
+def _overlap(one: _Range, other: _Range) -> _Range:
+    return {type: (max(low, other[type][0]), min(high, other[type][1])) for type, (low, high) in one.items()}
+
+
+def _any(parts: Sequence[Query]) -> Query:
+    return parts[0] if len(parts) == 1 else Or(tuple(parts))
