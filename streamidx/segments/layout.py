@@ -3,10 +3,15 @@
 Their *layout* is a list of addresses: where the first begins, and then where each one ends.
 """
 
+import sqlite3
 from collections.abc import Sequence
 
-from streamidx.arrays import I64, Array
+import numpy as np
+
+from streamidx.arrays import I64, U8, Array
+from streamidx.errors import damaged
 from streamidx.kernels import inlined
+from streamidx.store import pages
 from streamidx.store.pages import PAGE, spanned
 
 Layout = Sequence[int]
@@ -38,3 +43,24 @@ def pack(arrays: Sequence[Array], page: int) -> tuple[list[int], bytes]:
 
 def pages_of(layout: Layout) -> range:
     return spanned(int(layout[0]), int(layout[-1]))
+
+
+def read(connection: sqlite3.Connection, start: int, end: int) -> U8:
+    """The bytes between two addresses, straight from the file."""
+    numbers = spanned(start, end)
+    data = b"".join(pages.read(connection, numbers)) if numbers else b""
+    if numbers and len(data) < end - numbers.start * PAGE:
+        raise damaged(f"page {numbers[-1]} is too short")
+    return np.frombuffer(data, np.uint8)[start % PAGE :][: max(end - start, 0)]
+
+
+def unpack(data: U8, layout: Layout, types: Sequence[type]) -> list[Array]:
+    """The arrays in some bytes that begin where the first does."""
+    base = layout[0] + 7 & -8
+    try:
+        return [
+            data[(start + 7 & -8) - base : end - base].view(dtype)
+            for start, end, dtype in zip(layout, layout[1:], types, strict=False)
+        ]
+    except ValueError:
+        raise damaged(f"the arrays on page {base // PAGE} are malformed") from None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import I32, I64, U8, U16, U32
+from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.kernels import INDEX, inlined, kernel
 from streamidx.segments.cache import Pages, fetch
 from streamidx.segments.layout import size_of, start_of
@@ -53,7 +53,7 @@ def padded(documents: int) -> int:
 
 
 @inlined
-def lower_bound(values: U16, low: int, high: int, wanted: int) -> int:
+def lower_bound(values: Array, low: int, high: int, wanted: int) -> int:
     """The first place in sorted `values[low:high]` that holds `wanted` or more."""
     size = high - low
     while size > 1:
@@ -64,7 +64,7 @@ def lower_bound(values: U16, low: int, high: int, wanted: int) -> int:
 
 
 @inlined
-def locate(pages: Pages, layout: I64, shift: int, term: int) -> tuple[int, int]:
+def locate_term(pages: Pages, layout: I64, shift: int, term: int) -> tuple[int, int]:
     """The address of a term's postings and their number: 0 for none, or DENSE. The address is -1 on a miss."""
     bucket = term >> shift
     if 4 * bucket + 8 > size_of(layout, BUCKETS):

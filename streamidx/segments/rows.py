@@ -94,6 +94,21 @@ def decode(rows: Rows, tally: U32) -> Entries:
     return Entries(entries.starts, entries.terms[:size], entries.counts[:size])
 
 
+def tokens(rows: Rows) -> I64:
+    """The ids of all the rows' tokens, in order."""
+    ids = np.empty(len(rows.data), np.int64)
+    return ids[: _read_tokens(rows.data, ids)]
+
+
+@kernel
+def _read_tokens(data: U8, ids: I64) -> int:
+    at = size = 0
+    while at < len(data) - SPARE:
+        ids[size], at = read_token(data, at)
+        size += 1
+    return size
+
+
 @kernel
 def _encode(tokens: U32, ids: I64, sections: I32, width: int, rows: Rows, lengths: U32) -> int:
     data, size, row = rows.data, 0, 0

@@ -1,6 +1,6 @@
-"""Adding, replacing and deleting documents.
+"""Write transactions: adding, replacing and deleting documents.
 
-The writer keeps nothing between transactions, so no failure or other process can leave it out of date.
+Each starts from the commit that it finds in the file, so no failure or other process can leave it out of date.
 """
 
 import os
@@ -8,35 +8,29 @@ import sqlite3
 import threading
 import time
 from base64 import b32encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 import xxhash
 
-from streamidx import jit
-from streamidx.analysis.analyzer import Analyzer
-from streamidx.arrays import offsets
-from streamidx.engine import merges
-from streamidx.engine.batch import Batch
-from streamidx.engine.tokeniser_check import TokeniserCheck
-from streamidx.errors import StorageError, StreamidxError
+from streamidx.errors import StorageError, StreamidxError, unknown_id
 from streamidx.records import Tally
-from streamidx.store import blobs, documents, segments
+from streamidx.segments import arrivals, columns
+from streamidx.segments.backlog import Backlog
+from streamidx.segments.batch import Batch
+from streamidx.segments.reader import Reader
+from streamidx.segments.readers import Readers
+from streamidx.segments.segment_writer import SegmentWriter
+from streamidx.store import documents
 from streamidx.store.connection import SQL_ERRORS
-from streamidx.store.database import Database
 from streamidx.store.documents import Version
 from streamidx.store.scopes import scoped
-from streamidx.threads import map_on_threads, thread_count
 
-SEGMENT_BYTES = 4 << 20
-# From here on, counting terms on other threads while SQLite inserts the rows pays for the threads.
-OVERLAP_BYTES = 1 << 16
-
-_Job = Callable[[], tuple[segments.Entry, blobs.Encoded]]
+# What `update` takes for "leave the label as it is", since None removes it.
+UNCHANGED: Any = ...
 
 
 class Written(NamedTuple):
@@ -47,11 +41,8 @@ class Written(NamedTuple):
 class Writer:
     """Hands out write transactions, one at a time. A transaction belongs to the thread that began it."""
 
-    def __init__(self, database: Database, analyzer: Analyzer, store_text: bool) -> None:
-        self.database = database
-        self.analyzer = analyzer
-        self.store_text = store_text
-        self.tokeniser = TokeniserCheck(analyzer, store_text, database.name)
+    def __init__(self, readers: Readers) -> None:
+        self.readers, self.database = readers, readers.database
         self._local = threading.local()
 
     @property
@@ -67,13 +58,14 @@ class Writer:
             return
         with self.database.transaction() as connection:
             with self.database.errors():
-                transaction = Transaction(self, connection)
+                transaction = Transaction(self.readers, connection)
             self._local.transaction = transaction
             try:
                 yield transaction
                 transaction.finish()
             finally:
                 self._local.transaction = None
+        self.readers.publish(transaction.snapshot)
 
     @scoped
     def atomic(self) -> Iterator["Transaction"]:
@@ -87,15 +79,17 @@ class Writer:
 
 
 class Transaction:
-    """Rows go to SQLite at once. Their term counts wait, so that many small writes make one segment."""
+    """Rows go to SQLite at once. Their indexing waits, so that many small writes make one segment."""
 
-    def __init__(self, writer: Writer, connection: sqlite3.Connection) -> None:
+    def __init__(self, readers: Readers, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self.state = segments.load_state(connection)
+        self.snapshot = readers.snapshot(connection)
+        self.state = self.snapshot.state
         self.generation = self.state.generation + 1
-        self._writer = writer
-        self._uncounted = Batch()
-        self._unburied: list[int] = []
+        self._readers, self._settings = readers, self.snapshot.settings
+        self._first_page = self.snapshot.manifest.next_page
+        self._backlog = Backlog(self._settings)
+        self._deleted: list[int] = []
         self._now = time.time_ns() // 1000
         self._failed = False
         self._savepoints = 0
@@ -103,13 +97,10 @@ class Transaction:
     def put(self, batch: Batch, source: int | None = None) -> Written:
         """Add or replace documents, as if one by one. Those that differ in nothing are left alone."""
         with self.changing():
-            if self.state.tokeniser != (tokeniser := self._writer.tokeniser).version:
-                self.flush()
-                tokeniser.check(self.connection, self.state)
-                self.state = self.state._replace(tokeniser=tokeniser.version)
+            self._check_tokeniser()
             ids = self._with_generated(batch.ids)
             contents: Sequence[str | bytes]
-            contents = batch.texts if self._writer.store_text else list(map(digest, batch.texts))
+            contents = batch.texts if self._settings.store_text else list(map(digest, batch.texts))
             named = batch.ids if ids is batch.ids else [id for id in batch.ids if id is not None]
             stored = documents.versions(self.connection, named) if named else {}
             tally = Tally(added=len(batch))
@@ -128,13 +119,34 @@ class Transaction:
         with self.changing():
             return self.remove(documents.seqs_of(self.connection, ids))
 
+    def update(self, id: str, metadata: Mapping[str, Any], label: Any) -> None:
+        """Merge metadata, in which None removes a key, and perhaps relabel. The document keeps its place."""
+        with self._readers.database.errors():
+            old = documents.row_of(self.connection, id)
+        if old is None:
+            raise unknown_id(id)
+        merged = documents.parse_metadata(old.metadata) | dict(metadata)
+        merged = {key: value for key, value in merged.items() if value is not None or key not in metadata}
+        new = Batch()
+        new.append("", id, merged, old.label if label is UNCHANGED else label)
+        if new.labels == [old.label] and _same_json(old.metadata, new.metadata[0]):
+            return
+        before, fields = (arrivals.field_streams(self._settings, one) for one in ([old.metadata], new.metadata))
+        is_searched = list(map(bytes, before)) != list(map(bytes, fields))
+        with self.changing():
+            self._check_tokeniser()
+            documents.overwrite(self.connection, old._replace(label=new.labels[0], metadata=new.metadata[0]))
+            changed = columns.build(new.metadata, new.labels, np.array([old.added]))
+            self.edit(lambda writer: writer.update(old.seq, changed, fields if is_searched else None))
+
     def expire(self, before: int | None, keep_last: int | None) -> int:
         """Delete what was added before a moment (microseconds), then all but the newest `keep_last`."""
         with self.changing():
-            self.flush()
-            removed = (
-                0 if before is None else self.remove(documents.seqs_added_before(self.connection, before))
-            )
+            removed = 0
+            if before is not None:
+                with self.read() as reader:
+                    old = reader.seqs(reader.added_before(before))
+                removed = self.remove(old.tolist())
             if keep_last is not None:
                 removed += self.remove(
                     documents.seqs_oldest(self.connection, self.state.documents - keep_last)
@@ -146,7 +158,7 @@ class Transaction:
         if seqs:
             with self.changing():
                 documents.remove(self.connection, seqs)
-                self._unburied += seqs
+                self._deleted += seqs
                 self.advance(documents=self.state.documents - len(seqs))
         return len(seqs)
 
@@ -154,19 +166,35 @@ class Transaction:
         """Make the commit a new generation, which readers will catch up with."""
         self.state = self.state._replace(generation=self.generation, **changes)
 
-    def flush(self) -> None:
-        """Bring the segments up to date with the documents table."""
-        for job in self._counting_jobs():
-            self._add_segment(*job())
-        if self._unburied:
-            merges.bury(self.connection, np.sort(self._unburied), self.generation)
-            self._unburied = []
+    @scoped
+    def read(self) -> Iterator[Reader]:
+        """A reader that sees what this transaction has written."""
+        self._flush()
+        reader = self._reader()
+        with self._readers.database.errors():
+            yield reader
+        self._readers.release(reader)
+
+    def edit(self, change: Callable[[SegmentWriter], None] | None = None) -> None:
+        """Bring the segments up to date with the documents table, and then perhaps change them further."""
+        with self.changing():
+            reader = self._reader()
+            writer = SegmentWriter(reader)
+            for group in self._backlog.take():
+                writer.add(group)
+            if self._deleted:
+                writer.delete(np.sort(self._deleted))
+            if change:
+                change(writer)
+            self.snapshot, self._deleted = writer.finish(), []
+            self.advance()
+            self._readers.release(reader)
 
     def finish(self) -> None:
         with self.changing():
-            self.flush()
+            self._flush()
             if self.state.generation == self.generation:
-                segments.save_state(self.connection, self.state)
+                self.snapshot.save(self.connection, self.state)
 
     @scoped
     def changing(self) -> Iterator[None]:
@@ -178,7 +206,7 @@ class Transaction:
         except BaseException as error:
             self._failed = True
             if isinstance(error, SQL_ERRORS):
-                raise self._writer.database.translate(error) from error
+                raise self._readers.database.translate(error) from error
             raise
 
     @scoped
@@ -187,9 +215,9 @@ class Transaction:
         self._savepoints += 1
         name = f"nested{self._savepoints}"
         with self.changing():
-            self.flush()
+            self._flush()
             self.connection.execute(f"SAVEPOINT {name}")
-        state = self.state
+        state, snapshot = self.state, self.snapshot
         try:
             yield self
         except BaseException:
@@ -197,10 +225,26 @@ class Transaction:
                 with self.changing():
                     self.connection.execute(f"ROLLBACK TO {name}")
                     self.connection.execute(f"RELEASE {name}")
-                    self.state, self._uncounted, self._unburied = state, Batch(), []
+                    self.state, self.snapshot = state, snapshot
+                    self._backlog, self._deleted = Backlog(self._settings), []
             raise
         with self.changing():
             self.connection.execute(f"RELEASE {name}")
+
+    def _flush(self) -> None:
+        if self._backlog or self._deleted:
+            self.edit()
+
+    def _reader(self) -> Reader:
+        reader = Reader(self.connection, self.snapshot, self._readers.cache, self._readers.workspace())
+        reader.uncommitted = self._first_page
+        return reader
+
+    def _check_tokeniser(self) -> None:
+        if self.state.tokeniser != self._settings.tokeniser:
+            with self.read() as reader:
+                self._readers.tokeniser.check(reader)
+            self.state = self.state._replace(tokeniser=self._settings.tokeniser)
 
     def _with_generated(self, ids: list[str]) -> list[str]:
         if None not in ids:
@@ -215,47 +259,15 @@ class Transaction:
             self.connection,
             self.state.arrivals + 1,
             (batch.ids, batch.metadata, batch.labels, contents),
-            content="text" if self._writer.store_text else "digest",
+            content="text" if self._settings.store_text else "digest",
             added=self._now,
             source=source,
         )
+        seqs = np.arange(self.state.arrivals + 1, self.state.arrivals + 1 + len(batch))
         self.advance(arrivals=self.state.arrivals + len(batch), documents=self.state.documents + len(batch))
-        self._uncounted.extend(batch)
-        if batch.bytes < OVERLAP_BYTES and self._uncounted.bytes < SEGMENT_BYTES:
-            insert_rows()
-            return
-        jit.expect(2 * batch.bytes)
-        jobs: list[Callable[[], Any]] = [insert_rows, *self._counting_jobs()]
-        for segment in map_on_threads(lambda _, number: jobs[number](), len(jobs), thread_count(None))[1:]:
-            self._add_segment(*segment)
-
-    def _counting_jobs(self) -> list[_Job]:
-        batch, self._uncounted = self._uncounted, Batch()
-        first = self.state.arrivals - len(batch) + 1
-
-        def count(start: int, end: int) -> tuple[segments.Entry, blobs.Encoded]:
-            counts = self._writer.analyzer.count(batch.texts[start:end])
-            seqs = np.arange(first + start, first + end)
-            segment = blobs.segment_of(seqs, counts, batch.ids[start:end], batch.labels[start:end])
-            return merges.encoded(segment, first + start, first + end - 1, self.generation, self._now)
-
-        return [partial(count, start, end) for start, end in _even_parts(batch.sizes)]
-
-    def _add_segment(self, entry: segments.Entry, data: blobs.Encoded) -> None:
-        segments.insert(self.connection, entry, data)
-        # Between every FAN_IN-th document there are too few new segments to be worth a look.
-        if (entry.first - 1) // merges.FAN_IN < entry.last // merges.FAN_IN:
-            merges.merge_newest(self.connection, entry.last, self.generation)
-
-
-def _even_parts(sizes: list[int]) -> list[tuple[int, int]]:
-    """Ranges of documents with equal shares of the text, about SEGMENT_BYTES at most."""
-    total = sum(sizes)
-    cuts = [0, len(sizes)]
-    if total > SEGMENT_BYTES:
-        shares = np.linspace(0, total, -(-total // SEGMENT_BYTES), endpoint=False)
-        cuts = sorted({*np.searchsorted(offsets(np.array(sizes)), shares).tolist(), len(sizes)})
-    return [(start, end) for start, end in pairwise(cuts) if start < end]
+        self._backlog.add(batch, seqs, np.full(len(batch), self._now), meanwhile=insert_rows)
+        if self._backlog.is_full:
+            self.edit()
 
 
 def _changed_rows(

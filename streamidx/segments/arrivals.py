@@ -1,0 +1,125 @@
+"""From texts and metadata to numbered tokens: the part of indexing that needs no file, and runs on any core."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from streamidx.analysis.counts import NOT_A_TERM, Terms
+from streamidx.analysis.streams import number_tokens, prefixed, side_by_side, stream_of
+from streamidx.analysis.vocabulary import Vocabulary
+from streamidx.arrays import I32, I64, U8, U32
+from streamidx.kernels import INDEX, kernel
+from streamidx.segments.columns import Columns
+from streamidx.segments.settings import Settings
+
+# A field's tokens begin with this byte, and then one that gives its section.
+FIELD_MARK = 0x02
+_SECTION_BASE = 0x20
+
+
+class Tokens(NamedTuple):
+    """Some documents' tokens in order: each is the number of one of `terms` + 1, and 0 ends a document."""
+
+    terms: Terms
+    numbers: U32
+
+
+class Arrivals(NamedTuple):
+    """Documents that are ready to be made a segment."""
+
+    seqs: I64
+    ids: list[str]
+    tokens: Tokens
+    columns: Columns
+
+
+def field_prefix(section: int) -> str:
+    """Sections count from 1, in the order of the index's fields."""
+    return chr(FIELD_MARK) + chr(_SECTION_BASE + section)
+
+
+def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) -> Tokens:
+    streams = [settings.analyzer.indexed(texts), *field_streams(settings, metadata)]
+    return numbered(side_by_side(streams) if len(streams) > 1 else streams[0])
+
+
+def field_streams(settings: Settings, metadata: Sequence[str]) -> list[U8]:
+    """A stream of the documents for each searched field that some of them have."""
+    if not settings.fields or metadata.count("{}") == len(metadata):
+        return []
+    found = _field_texts(list(settings.fields), metadata)
+    return [prefixed(settings.analyzer.indexed(texts), field_prefix(section)) for section, texts in found]
+
+
+def with_fields(old: list[str], fields: Sequence[U8]) -> Tokens:
+    """One document's tokens, with other streams in place of those of its fields."""
+    text = stream_of([[token for token in old if token[0] != chr(FIELD_MARK)]])
+    return numbered(side_by_side([text, *fields]))
+
+
+def numbered(stream: U8) -> Tokens:
+    size = len(stream)
+    # Real text seldom has more terms than this, and the table grows if it does.
+    vocabulary = Vocabulary(min(size // 2, 8 * int(size**0.6), 1 << 20), size)
+    numbers, _ = number_tokens(stream, vocabulary)
+    return Tokens(vocabulary.terms, numbers)
+
+
+def joined(parts: Sequence[Tokens]) -> Tokens:
+    if len(parts) == 1:
+        return parts[0]
+    vocabulary = Vocabulary(sum(part.terms.size for part in parts))
+    numbers, end = np.empty(sum(len(part.numbers) for part in parts), np.uint32), 0
+    for terms, own in parts:
+        _renumber(own, vocabulary.intern(terms), numbers[end : end + len(own)])
+        end += len(own)
+    return Tokens(vocabulary.terms, numbers)
+
+
+def sections(terms: Terms) -> I32:
+    """0 for a term of the text, its section for a term of a field, and -1 for any other token."""
+    found = np.empty(terms.size, np.int32)
+    _find_sections(terms, found)
+    return found
+
+
+def field_text(metadata: Any, field: str) -> str:
+    """What is searched of a field: its string or number, or those in its list. Dots may lead into objects."""
+    value = metadata.get(field)
+    if value is None and "." in field:
+        value = metadata
+        for key in field.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+    if isinstance(value, list):
+        return "\n".join(str(item) for item in value if type(item) in (str, int, float))
+    return str(value) if type(value) in (str, int, float) else ""
+
+
+def _field_texts(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, list[str]]]:
+    """The section and the texts of each field that some document has."""
+    everything = "".join(metadata)
+
+    def may_occur(field: str) -> bool:
+        return any(orjson.dumps(key).decode() + ":" in everything for key in {field, field.split(".")[-1]})
+
+    likely = [(section, field) for section, field in enumerate(fields, 1) if may_occur(field)]
+    parsed = list(map(orjson.loads, metadata)) if likely else []
+    found = [(section, [field_text(one, field) for one in parsed]) for section, field in likely]
+    return [(section, texts) for section, texts in found if any(texts)]
+
+
+@kernel
+def _renumber(numbers: U32, new: U32, out: U32) -> None:
+    for i in range(len(numbers)):
+        out[i] = new[numbers[i] - 1 & INDEX] + 1 if numbers[i] else 0
+
+
+@kernel
+def _find_sections(terms: Terms, found: I32) -> None:
+    for i in range(len(found)):
+        at, section = terms.starts[i], 0
+        if terms.ends[i] - at > 2 and terms.data[at] == FIELD_MARK:
+            at, section = at + 2, int(terms.data[at + 1]) - _SECTION_BASE
+        found[i] = -1 if at < terms.ends[i] and terms.data[at] == NOT_A_TERM else section

@@ -1,0 +1,154 @@
+"""Running kernels over the page cache, and loading from one SQLite snapshot whatever they miss."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from streamidx import deadlines
+from streamidx.arrays import U8, U32, Array
+from streamidx.errors import damaged
+from streamidx.kernels import kernel
+from streamidx.segments import layout
+from streamidx.segments.cache import FIRST_MISS, MISSED, MISSED_BYTES, PageCache, Pages, fetch, no_misses
+from streamidx.segments.shared_cache import SharedCache
+from streamidx.segments.snapshot import Snapshot
+from streamidx.store.pages import PAGE, spanned
+
+Borrowed = TypeVar("Borrowed")
+
+# A longer read of whole arrays passes the cache by, so that a pass over the index does not empty it.
+_MOST_CACHED = 1 << 20
+_UNSHARED = nullcontext()
+
+
+class Workspace:
+    """The memory that one thread's kernels work in. One that a failure may have left untidy is dropped."""
+
+    def __init__(self) -> None:
+        self.misses = no_misses()
+        self.missed = self.misses.data
+        self.kept: dict[type, Any] = {}
+        self._tally = np.zeros(1, np.uint32)
+
+    def tally(self, ids: int) -> U32:
+        """Zeros, one for each id and more, which their user must leave zero."""
+        if len(self._tally) <= ids:
+            self._tally = np.zeros(ids + ids // 4 + 1024, np.uint32)
+        return self._tally
+
+
+class Loader:
+    """For one thread. Pages from `uncommitted` on may yet be rolled back, and stay out of the shared cache."""
+
+    __slots__ = (
+        *("_cache", "_connection_lock", "_shared", "borrowed", "connection"),
+        *("loaded", "pages", "snapshot", "uncommitted", "workspace"),
+    )
+
+    def __init__(
+        self, connection: sqlite3.Connection, snapshot: Snapshot, shared: SharedCache, workspace: Workspace
+    ) -> None:
+        self.connection, self.snapshot, self.workspace, self._shared = connection, snapshot, workspace, shared
+        self._cache = shared.of(snapshot)
+        self.pages = self._cache.pages(workspace.misses)
+        self.loaded = 0  # pages
+        self.borrowed: dict[type, Any] = {}
+        self.uncommitted = snapshot.manifest.next_page
+        self._connection_lock: Any = _UNSHARED
+
+    def beside(self, workspace: Workspace) -> Self:
+        """A reader of the same snapshot for another thread."""
+        if self._connection_lock is _UNSHARED:
+            self._connection_lock = threading.Lock()
+        other = type(self)(self.connection, self.snapshot, self._shared, workspace)
+        other._connection_lock = self._connection_lock
+        return other
+
+    def borrow(self, kind: type[Borrowed]) -> Borrowed:
+        """An object that is this read's alone, and that a later one gets back if this one ends well."""
+        if kind not in self.borrowed:
+            try:
+                self.borrowed[kind] = self.snapshot.lasting.setdefault(kind, []).pop()
+            except IndexError:
+                self.borrowed[kind] = kind()
+        return self.borrowed[kind]
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `function(pages, *arguments)` until it misses nothing.
+
+        One that picks up where it stopped should return something that changes as it gets on.
+        """
+        result = function(self.pages, *arguments)
+        missed = self.workspace.missed
+        last: Any = None
+        stuck_at: Any = self
+        while missed[MISSED]:
+            wanted = missed[FIRST_MISS : FIRST_MISS + 2 * missed[MISSED]].tolist()
+            missed[MISSED] = missed[MISSED_BYTES] = 0
+            deadlines.check()
+            spans = self._spans(wanted)
+            if (wanted, self._cache) == last:
+                raise damaged(f"an array on page {spans[0].start} is cut short")
+            while not self._load(spans):
+                self._make_room(sum(map(len, spans)) * PAGE, is_stuck=stuck_at == result)
+                stuck_at = result
+            last, result = (wanted, self._cache), function(self.pages, *arguments)
+        return result
+
+    def bytes_between(self, start: int, end: int) -> U8:
+        """Not to be changed, nor kept: it may be part of the cache."""
+        data = self._cache.view(start, end)
+        if data is not None:
+            return data
+        if end - start > _MOST_CACHED or end > self.uncommitted * PAGE:
+            deadlines.check()
+            with self._connection_lock:
+                return layout.read(self.connection, start, end)
+        at = self.run(_fetch, start, end - start)
+        return self.pages.u8[at : at + end - start]
+
+    def arrays(self, addresses: Sequence[int] | Array, types: Sequence[type]) -> list[Array]:
+        """The first arrays of a layout, one for each type."""
+        bounds = list(map(int, addresses[: len(types) + 1]))
+        return layout.unpack(self.bytes_between(bounds[0] + 7 & -8, bounds[-1]), bounds, types)
+
+    def _spans(self, wanted: list[int]) -> list[range]:
+        """The runs of pages to load. Those that overlap are joined."""
+        spans: list[range] = []
+        for start, end in sorted(set(zip(wanted[::2], wanted[1::2], strict=True))):
+            if not PAGE <= start < end <= self.snapshot.manifest.next_page * PAGE:
+                raise damaged(f"an array points outside the index, to page {start // PAGE}")
+            span = spanned(start, end)
+            if spans and span.start < spans[-1].stop:
+                spans[-1] = range(spans[-1].start, max(spans[-1].stop, span.stop))
+            else:
+                spans.append(span)
+        return spans
+
+    def _load(self, spans: list[range]) -> bool:
+        if spans[-1].stop > self.uncommitted:
+            self._shared, self.uncommitted = SharedCache(self._shared.most_bytes), 1 << 48
+            self._use(self._shared.of(self.snapshot))
+        with self._connection_lock:
+            fitted = self._cache.load(self.connection, spans)
+        self.loaded += fitted * sum(map(len, spans))
+        return fitted
+
+    def _make_room(self, size: int, is_stuck: bool) -> None:
+        """A step that needs more than the cache holds gets a larger one, which ends with this read."""
+        cache = self._shared.renew(self._cache, self.snapshot)
+        if is_stuck or size > cache.capacity:
+            cache = PageCache(2 * max(size, self._cache.capacity))
+        self._use(cache)
+
+    def _use(self, cache: PageCache) -> None:
+        self._cache, self.pages = cache, cache.pages(self.workspace.misses)
+
+
+@kernel
+def _fetch(pages: Pages, address: int, size: int) -> int:
+    return fetch(pages, address, size)

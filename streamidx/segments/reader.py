@@ -1,0 +1,235 @@
+"""One read of one snapshot: its terms, its documents, and their counts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from streamidx.analysis.counts import TOKEN_END, Terms
+from streamidx.arrays import I32, I64, U8, U16, U32, Array
+from streamidx.errors import damaged, unknown_id
+from streamidx.kernels import INDEX, kernel
+from streamidx.segments import columns, dictionary, frequencies, postings, rows, segment, strings
+from streamidx.segments.batch import checked_name
+from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch, fetch_piece, fetch_u32
+from streamidx.segments.columns import Columns
+from streamidx.segments.layout import size_of, start_of
+from streamidx.segments.loader import Loader
+from streamidx.segments.postings import Postings, lower_bound
+from streamidx.segments.rows import SPARE, Entries, Rows
+from streamidx.segments.segment import DOCUMENTS, FIRST, LAST, PLACE, PLACE_BITS, SEQS, WIDTH, record_of
+from streamidx.store import documents
+
+_TERMS_AT_ONCE = 1 << 10
+_NO_ANCHORS = np.zeros(0, np.uint16)
+
+
+class Reader(Loader):
+    """Documents go by their numbers in the snapshot, and terms by their ids, -1 for one that is unknown."""
+
+    __slots__ = ()
+
+    # Terms
+
+    def token_ids(self, stream: U8, ids: I64) -> None:
+        """Fill in the id of each token of a stream, and END_OF_TEXT for each end of a text."""
+        snapshot = self.snapshot
+        ids.fill(dictionary.PENDING)
+        self.run(dictionary.look_up, snapshot.dictionary, stream, ids)
+        if (foreign := snapshot.statistics.foreign) is not None:
+            ends = np.flatnonzero(stream >= dictionary.TEXT_END)
+            absent = np.flatnonzero(ids[: len(ends)] == dictionary.ABSENT)
+            found = foreign.find(Terms(stream, np.append(0, ends + 1)[absent], ends[absent]))
+            ids[absent] = np.where(found < 0, found, found + snapshot.manifest.ids)
+
+    def term_ids(self, terms: Terms) -> I64:
+        ids = np.empty(terms.size, np.int64)
+        self.token_ids(strings.joined(terms, TOKEN_END)[0], ids)
+        return ids
+
+    def terms(self, ids: Array) -> list[str]:
+        """How the terms with these ids are spelt."""
+        found: list[str] = []
+        for first in range(0, len(ids), _TERMS_AT_ONCE):
+            some = ids[first : first + _TERMS_AT_ONCE].astype(np.int64)
+            starts, ends = np.empty((2, len(some)), np.int64)
+            if self.run(dictionary.find_spellings, self.snapshot.dictionary, some, starts, ends):
+                raise damaged("a term is missing from its dictionary")
+            found += Terms(self.pages.u8, starts, ends).strings()
+        return found
+
+    def run_of(self, layout: Sequence[int]) -> dictionary.Run:
+        return dictionary.Run(*self.arrays(layout, dictionary.TYPES))
+
+    def own_frequencies(self, ids: Array, with_anchors: bool = False) -> tuple[I32, U16]:
+        """The signed df of some terms in this file, and perhaps their anchors."""
+        df = np.empty(len(ids), np.int32)
+        anchors = np.empty(len(ids), np.uint16) if with_anchors else _NO_ANCHORS
+        self.run(frequencies.look_up, self.snapshot.frequencies, ids.astype(np.int64, copy=False), df, anchors)
+        return df, anchors
+
+    def all_own_frequencies(self) -> tuple[I32, U16]:
+        """The same for every id, in new arrays."""
+        manifest = self.snapshot.manifest
+        df, anchors = np.zeros(manifest.ids, np.int32), np.zeros(manifest.ids, np.uint16)
+        folded_df, folded_anchors = self.arrays(manifest.folded, frequencies.TYPES[:2])
+        df[: len(folded_df)], anchors[: len(folded_anchors)] = folded_df, folded_anchors
+        self.snapshot.frequencies.apply_to(df, anchors)
+        return df, anchors
+
+    def df(self, ids: Array) -> I32:
+        """What weights go by. It is 0 or less for what is no term of a live text."""
+        supplied = self.snapshot.statistics.df
+        return self.own_frequencies(ids)[0] if supplied is None else np.where(ids < 0, 0, supplied[ids])
+
+    def all_df(self) -> I32:
+        snapshot = self.snapshot
+        if snapshot.statistics.df is not None:
+            return snapshot.statistics.df
+        if "df" not in snapshot.memo:
+            snapshot.memo["df"] = self.all_own_frequencies()[0]
+        return snapshot.memo["df"]
+
+    # Documents
+
+    def number_of(self, id: str | int) -> int:
+        numbers = self.numbers_of([checked_name("id", id)])
+        if not len(numbers):
+            raise unknown_id(id)
+        return int(numbers[0])
+
+    def numbers_of(self, ids: Sequence[str]) -> I64:
+        """The sorted numbers of those documents that exist."""
+        numbers = self.numbers_at(np.array(sorted(documents.seqs_of(self.connection, ids)), np.int64))
+        if wrong := set(self.ids(numbers)).difference(ids):
+            raise damaged(f"an id leads to another document, {min(wrong)!r}")
+        return numbers
+
+    def numbers_at(self, seqs: I64) -> I64:
+        numbers = np.empty(len(seqs), np.int64)
+        if self.run(_find_numbers, self.snapshot.table, seqs, numbers):
+            raise damaged("a document has no term counts")
+        return numbers
+
+    def seqs(self, numbers: I64) -> I64:
+        seqs = np.empty(len(numbers), np.int64)
+        self.run(_find_seqs, self.snapshot.table, numbers, seqs)
+        return seqs
+
+    def ids(self, numbers: I64) -> list[str]:
+        data, _ = self._gather(numbers, segment.ID_BOUNDS, 24)
+        ids = str(data.data, "utf-8", "replace").split("\0")[: -1 - SPARE]
+        if len(ids) != len(numbers):
+            raise damaged("the ids of a segment are malformed")
+        return ids
+
+    def rows(self, numbers: I64) -> Rows:
+        return Rows(*self._gather(numbers, segment.ROW_BOUNDS, 256))
+
+    def entries(self, numbers: I64) -> Entries:
+        """Some documents' tokens and their counts, those that are no terms too."""
+        return self.decode(self.rows(numbers))
+
+    def decode(self, some: Rows) -> Entries:
+        entries = rows.decode(some, self.workspace.tally(self.snapshot.manifest.ids))
+        if len(entries.terms) and entries.terms.max() >= self.snapshot.manifest.ids:
+            raise damaged("a document has a term that does not exist")
+        return entries
+
+    def _gather(self, numbers: I64, array: int, usual_size: int) -> tuple[U8, U32]:
+        """The documents' pieces of the array after `array`, which has their bounds. SPARE zeros follow."""
+        data = np.empty(usual_size * len(numbers) + SPARE, np.uint8)
+        bounds = np.zeros(len(numbers) + 2, np.uint32)
+        while (size := self.run(_gather, self.snapshot.table, array, numbers, data, bounds)) > len(data):
+            data = np.concatenate([data, np.empty(size, np.uint8)])
+        return data[:size], bounds[:-1]
+
+    # Segments
+
+    def array(self, record: I64, array: int) -> Array:
+        return self.arrays(record[array:], [segment.TYPES[array - SEQS]])[0]
+
+    def contents(self, record: I64) -> segment.Contents:
+        return segment.contents_of(record, self.arrays(record[SEQS:], segment.TYPES), self.columns(record))
+
+    def postings(self, record: I64) -> Postings:
+        return Postings(*self.arrays(record[segment.POSTINGS :], postings.TYPES))
+
+    def columns(self, record: I64) -> Columns:
+        return Columns(*self.arrays(record[segment.COLUMNS :], columns.TYPES))
+
+    def deleted(self, record: I64) -> U8:
+        """1 for each deleted document of a segment, in a new array."""
+        size, start = int(record[DOCUMENTS]), int(record[segment.TOMBSTONES])
+        if not record[segment.DELETED]:
+            return np.zeros(size, np.uint8)
+        return np.unpackbits(self.bytes_between(start, start + (size + 7) // 8), count=size, bitorder="little")
+
+    def live(self, record: I64) -> I64:
+        """The places of a segment's live documents."""
+        return np.flatnonzero(self.deleted(record) == 0)
+
+    def scan(self, segments: Iterable[int] | None = None) -> Iterator[tuple[I64, Entries]]:
+        """The numbers and entries of the live documents, a segment at a time."""
+        records = self.snapshot.segments
+        for place in range(len(records)) if segments is None else segments:
+            record = records[place]
+            bounds, data = self.arrays(record[segment.ROW_BOUNDS :], (np.uint32, np.uint8))
+            entries, live = self.decode(Rows(data, bounds)), self.live(record)
+            yield place << PLACE_BITS | live, entries.take(live) if record[segment.DELETED] else entries
+
+
+@kernel
+def _find_numbers(pages: Pages, table: I64, seqs: I64, numbers: I64) -> int:
+    """Counts the seqs that no segment has."""
+    unknown = 0
+    for i in range(len(seqs)):
+        low, high = 0, len(table) // WIDTH
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if table[middle * WIDTH + LAST] < seqs[i] else (low, middle)
+        if low * WIDTH == len(table) or seqs[i] < table[low * WIDTH + FIRST]:
+            unknown += 1
+            continue
+        record = record_of(table, low)
+        place = wanted = seqs[i] - record[FIRST]
+        if size_of(record, SEQS):
+            at = fetch(pages, start_of(record, SEQS), 4 * record[DOCUMENTS])
+            if at < 0:
+                continue
+            gaps = pages.u32[at >> 2 : (at >> 2) + record[DOCUMENTS]]
+            place = lower_bound(gaps, 0, len(gaps) - 1, wanted)
+            unknown += gaps[place] != wanted
+        unknown += place >= record[DOCUMENTS]
+        numbers[i] = low << PLACE_BITS | place
+    return unknown
+
+
+@kernel
+def _find_seqs(pages: Pages, table: I64, numbers: I64, seqs: I64) -> int:
+    for i in range(len(numbers)):
+        record, place = record_of(table, numbers[i] >> PLACE_BITS), numbers[i] & PLACE
+        gap = fetch_u32(pages, start_of(record, SEQS), place) if size_of(record, SEQS) else place
+        seqs[i] = record[FIRST] + gap
+    return 0
+
+
+@kernel
+def _gather(pages: Pages, table: I64, array: int, numbers: I64, data: U8, bounds: U32) -> int:
+    """Goes on from the piece that the last of `bounds` names. Gives the size, which may be more than fits."""
+    done = int(bounds[len(bounds) - 1])
+    size = int(bounds[done])
+    for i in range(done, len(numbers)):
+        record = record_of(table, numbers[i] >> PLACE_BITS)
+        at, length = fetch_piece(pages, start_of(record, array), start_of(record, array + 1), numbers[i] & PLACE)
+        if pages.misses[MISSED]:
+            if not can_look_ahead(pages):
+                break
+            continue
+        if size + length + SPARE > len(data):
+            return size + length + SPARE
+        for j in range(length):
+            data[size + j & INDEX] = pages.u8[at + j & INDEX]
+        size += length
+        bounds[i + 1], bounds[len(bounds) - 1] = size, i + 1
+    data[size] = data[size + 1] = data[size + 2] = 0
+    return size + SPARE

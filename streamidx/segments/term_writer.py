@@ -1,0 +1,167 @@
+"""Writing what the index knows of terms: the dictionary, df and anchors, and the norms that rest on those."""
+
+import numpy as np
+
+from streamidx.analysis.counts import Terms
+from streamidx.arrays import F64, I32, I64, U16, U32
+from streamidx.errors import LimitError
+from streamidx.scoring.weighting import CLASS_AWARE, TF
+from streamidx.segments import dictionary, frequencies, norms
+from streamidx.segments.draft import Draft
+from streamidx.segments.frequencies import CHANGE, Frequencies
+from streamidx.segments.norms import Falls, Norms
+from streamidx.segments.postings import padded
+from streamidx.segments.rows import MOST_TERMS
+from streamidx.segments.segment import DOCUMENTS, EXPONENT, MEASURED_AT, NORMS, WEAR
+
+# A run takes in those before it that are at most this many times its size, up to a size that stalls no commit.
+_ABSORB = 2
+LARGEST_RUN = 1 << 21
+_LARGEST_LOG_PART = 1 << 16  # bytes
+# The log is folded when it has this share of a change for each id, within these limits.
+_LOG_SHARE = 1 / 8
+LOG_LIMITS = (1 << 16, 1 << 19)
+# It is also folded when N has fallen or risen by these shares.
+_MARGIN = (0.02, 0.25)
+# The dictionary sheds the terms that no document has once they are this share of it.
+_MOST_UNUSED = 1 / 4
+# How many segments' norms one fold may measure again.
+_REMEASURED = 2
+
+
+class TermWriter:
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._reader, self._manifest = draft, draft.reader, draft.manifest
+        self._weighting = draft.settings.weighting
+        self.tf = TF[self._weighting.tf]
+        self._unlogged: list[I32] = []
+
+    def new_ids(self, count: int) -> U32:
+        """Ids for terms that the dictionary lacks. Those of terms that have left are used again."""
+        manifest = self._manifest
+        reused = min(count, manifest.free_ids)
+        ids = np.arange(manifest.ids - reused, manifest.ids + count - reused).astype(np.uint32)
+        if reused:
+            start = (manifest.folded[frequencies.FREE] + 7 & -8) + 4 * (manifest.free_ids - reused)
+            ids[:reused] = self._reader.bytes_between(start, start + 4 * reused).view(np.uint32)[::-1]
+        manifest.ids, manifest.free_ids = manifest.ids + count - reused, manifest.free_ids - reused
+        if manifest.ids >= MOST_TERMS:
+            raise LimitError(f"the index is over the limit of {MOST_TERMS:,} terms: shard it")
+        return ids
+
+    def absorbed_runs(self, terms: int) -> list[dictionary.Run]:
+        """The last runs, which a new one of this many terms should take in."""
+        runs = []
+        for layout in reversed(self._manifest.dictionary):
+            size = _run_size(layout)
+            if size > _ABSORB * terms or size + terms > LARGEST_RUN:
+                break
+            runs.insert(0, self._reader.run_of(layout))
+            terms += size
+        return runs
+
+    def add_run(self, run: dictionary.Run, absorbed: int) -> None:
+        draft, layouts = self._draft, self._manifest.dictionary
+        for layout in layouts[len(layouts) - absorbed :]:
+            draft.drop(layout[0], layout[-1])
+        draft.replace_dictionary([*layouts[: len(layouts) - absorbed], draft.write(run)])
+
+    def change(self, terms: I64, by: I32) -> U16:
+        """Add to the df of distinct terms, once the manifest has the new N. Gives their anchors."""
+        manifest = self._manifest
+        old, anchors = self._reader.own_frequencies(terms, with_anchors=True)
+        df = old + by
+        manifest.terms += int(np.count_nonzero(df > 0) - np.count_nonzero(old > 0))
+        manifest.used_ids += int(np.count_nonzero(df) - np.count_nonzero(old))
+        logged = (manifest.log_bytes + sum(part.nbytes for part in self._unlogged)) // (4 * CHANGE) + len(terms)
+        longest = min(max(_LOG_SHARE * manifest.ids, LOG_LIMITS[0]), LOG_LIMITS[1])
+        if logged > longest or not manifest.margin[0] <= manifest.documents <= manifest.margin[1]:
+            return self.fold(terms, df)[terms]
+        falls = norms.reanchor(self._least_weights(df), df, anchors, may_raise=False)
+        changes = np.empty((len(terms), CHANGE), np.int32)
+        changes[:, 0], changes[:, 1], changes[:, 2] = terms, df, anchors
+        self._unlogged.append(changes.ravel())
+        self._draft.frequencies = self._draft.frequencies.after(changes.ravel())
+        if len(falls.terms):
+            self._lower_norms(falls._replace(terms=terms[falls.terms]))
+        return anchors
+
+    def finish(self) -> None:
+        """Append this commit's changes to the log. Its last parts are joined, to keep the manifest short."""
+        parts, log = self._unlogged, list(self._manifest.log)
+        if not (size := sum(part.nbytes for part in parts)):
+            return
+        while log and (last := log[-1][1] - log[-1][0]) <= min(_ABSORB * size, _LARGEST_LOG_PART):
+            parts.insert(0, self._reader.bytes_between(*log[-1]).view(np.int32))
+            self._draft.drop(*log.pop())
+            size += last
+        self._manifest.log, self._unlogged = [*log, self._draft.write([np.concatenate(parts)])], []
+
+    def fold(self, terms: I64, new_df: I32, *, thorough: bool = False) -> U16:
+        """Empty the log into new arrays, with one more change, and check every anchor. Gives all anchors.
+
+        A `thorough` fold leaves no term that no document has, and no stale norm.
+        """
+        draft, manifest = self._draft, self._manifest
+        df, anchors = self._reader.all_own_frequencies()
+        df[terms] = new_df
+        documents = manifest.documents
+        manifest.margin = [documents - int(_MARGIN[0] * documents), documents + int(_MARGIN[1] * documents)]
+        falls = norms.reanchor(self._least_weights(df), df, anchors, may_raise=True)
+        self._lower_norms(falls)
+        stale = np.flatnonzero(norms.is_stale(draft.segments, documents) | thorough)
+        for place in stale[np.argsort(draft.segments[stale, MEASURED_AT])][: None if thorough else _REMEASURED]:
+            record = draft.segments[place]
+            self._replace_norms(record, norms.remeasure(self._reader, record, anchors.take, self.tf))
+            record[MEASURED_AT], record[WEAR] = documents, 0
+        (free,) = self._reader.arrays(manifest.folded[frequencies.FREE :], [np.uint32])
+        free = np.concatenate([free[: manifest.free_ids], *self._shed(df, 0 if thorough else _MOST_UNUSED)])
+        for layout in (manifest.folded, *manifest.log):
+            draft.drop(layout[0], layout[-1])
+        # The lowest ids are taken first, as they make the shortest rows.
+        manifest.folded, manifest.free_ids = draft.write([df, anchors, np.sort(free)[::-1].copy()]), len(free)
+        manifest.log, self._unlogged = [], []
+        draft.frequencies = Frequencies(np.array(manifest.folded, np.int64))
+        return anchors
+
+    def _least_weights(self, df: I32) -> F64:
+        """The least size of each weight while N stays in the margin. Weights are monotonic in N."""
+        if self._weighting.idf in CLASS_AWARE:
+            return np.zeros(len(df))  # Every labelled document moves these, so readers bound the norms.
+        return norms.least_weights(*map(self._weighting.curve, self._manifest.margin), df)
+
+    def _shed(self, df: I32, tolerated: float) -> list[U32]:
+        """Rewrite the runs that have many terms that no document has, and give those terms' ids."""
+        draft, manifest = self._draft, self._manifest
+        if manifest.used_ids >= (1 - tolerated) * sum(map(_run_size, manifest.dictionary)):
+            return []
+        layouts, freed = [], []
+        for layout in manifest.dictionary:
+            (ids,) = self._reader.arrays(layout[dictionary.IDS :], [np.uint32])
+            kept = np.flatnonzero(df[ids])
+            if len(kept) >= (1 - tolerated) * len(ids):
+                layouts.append(layout)
+                continue
+            freed.append(np.delete(ids, kept))
+            terms: Terms = self._reader.run_of(layout).terms
+            draft.drop(layout[0], layout[-1])
+            if len(kept):
+                layouts.append(draft.write(dictionary.build(terms.take(kept), ids[kept], manifest.seed)))
+        draft.replace_dictionary(layouts)
+        return freed
+
+    def _lower_norms(self, falls: Falls) -> None:
+        records = self._draft.segments
+        for place, values, walked in norms.lowered(
+            self._reader, records, falls, self.tf, lambda place: norms.stored(self._reader, records[place])
+        ):
+            self._replace_norms(records[place], Norms(values, records[place, EXPONENT]))
+            records[place, WEAR] += walked
+
+    def _replace_norms(self, record: I64, new: Norms) -> None:
+        self._draft.drop(record[NORMS], record[NORMS] + 2 * padded(record[DOCUMENTS]))
+        record[NORMS], record[EXPONENT] = self._draft.write([new.values])[0], new.exponent
+
+
+def _run_size(layout: list[int]) -> int:
+    return (layout[dictionary.IDS + 1] - (layout[dictionary.IDS] + 7 & -8)) // 4

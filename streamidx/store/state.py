@@ -1,0 +1,63 @@
+"""The one row of `state`: the index's counters, and the manifest that says where its arrays are."""
+
+import sqlite3
+from typing import NamedTuple
+
+import orjson
+import xxhash
+
+from streamidx.errors import damaged
+
+
+class State(NamedTuple):
+    generation: int = 0  # commits that changed the documents
+    rebuilt: int = 0  # the generation of the last repair or reindex
+    arrivals: int = 0  # the last seq given out
+    documents: int = 0
+    tokeniser: str = ""  # the versions of what cut the texts into terms
+
+
+class Stored(NamedTuple):
+    checksum: int
+    state: State
+    manifest: bytes  # JSON
+    segments: bytes
+
+
+def checksum(connection: sqlite3.Connection) -> int | None:
+    """What tells one commit from another, without reading the rest of the row."""
+    rows = connection.execute("SELECT checksum FROM state").fetchall()
+    return rows[0][0] if rows else None
+
+
+def load(connection: sqlite3.Connection) -> Stored:
+    rows = connection.execute(
+        "SELECT checksum, generation, rebuilt, arrivals, documents, tokeniser, CAST(manifest AS BLOB), segments"
+        " FROM state"
+    ).fetchall()
+    if len(rows) != 1:
+        raise damaged("its state row is missing")
+    stored = Stored(rows[0][0], State(*rows[0][1:6]), *rows[0][6:])
+    # Damage to a row's header changes the types of its values.
+    if {type(stored.manifest), type(stored.segments)} != {bytes} or stored.checksum != _checksum(*stored[1:]):
+        raise damaged("its state row fails its checksum")
+    return stored
+
+
+def save(connection: sqlite3.Connection, state: State, manifest: bytes, segments: bytes) -> int:
+    """Returns the row's checksum."""
+    digest = _checksum(state, manifest, segments)
+    values = digest, *state, manifest, segments
+    # In place, SQLite writes only the pages that differ.
+    if not connection.execute(
+        "UPDATE state SET checksum = ?, generation = ?, rebuilt = ?, arrivals = ?, documents = ?,"
+        " tokeniser = ?, manifest = CAST(? AS TEXT), segments = ?",
+        values,
+    ).rowcount:
+        connection.execute("INSERT INTO state VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)", values)
+    return digest
+
+
+def _checksum(state: State, manifest: bytes, segments: bytes) -> int:
+    counters = orjson.dumps(state[:], default=repr)
+    return xxhash.xxh3_64_intdigest(segments, xxhash.xxh3_64_intdigest(counters + manifest)) >> 1
