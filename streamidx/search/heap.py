@@ -1,51 +1,51 @@
-"""Binary heaps of (key, row) in two arrays. The top is the worst: the lowest key, then the latest row."""
+"""Binary heaps of (key, item) in two arrays. The top is the worst: the lowest key, then the highest item."""
 
-from streamidx.arrays import Array
-from streamidx.jit import inlined, subroutine
+from streamidx.arrays import F64, I64
+from streamidx.kernels import inlined, subroutine
 
 
 @inlined
-def _worse(key: float, row: int, other_key: float, other_row: int) -> bool:
-    return (key < other_key) | ((key == other_key) & (row > other_row))
+def _worse(key: float, item: int, other_key: float, other_item: int) -> bool:
+    return (key < other_key) | ((key == other_key) & (item > other_item))
 
 
 @subroutine
-def sift_down(keys: Array, rows: Array, size: int, at: int, key: float, row: int) -> None:
-    """Put (key, row) in place of the item at `at`."""
+def sift_down(keys: F64, items: I64, size: int, at: int, key: float, item: int) -> None:
+    """Put (key, item) in place of the item at `at`."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
         if child + 1 < size:
-            child += _worse(keys[child + 1], rows[child + 1], keys[child], rows[child])
-        if not _worse(keys[child], rows[child], key, row):
+            child += _worse(keys[child + 1], items[child + 1], keys[child], items[child])
+        if not _worse(keys[child], items[child], key, item):
             break
-        keys[at], rows[at] = keys[child], rows[child]
+        keys[at], items[at] = keys[child], items[child]
         at = child
-    keys[at], rows[at] = key, row
+    keys[at], items[at] = key, item
 
 
 @subroutine
-def heapify(keys: Array, rows: Array, size: int) -> None:
+def heapify(keys: F64, items: I64, size: int) -> None:
     for at in range(size // 2 - 1, -1, -1):
-        sift_down(keys, rows, size, at, keys[at], rows[at])
+        sift_down(keys, items, size, at, keys[at], items[at])
 
 
 @inlined
-def keep_best(keys: Array, rows: Array, size: int, k: int, key: float, row: int) -> int:
+def keep_best(keys: F64, items: I64, size: int, k: int, key: float, item: int) -> int:
     """Offer an item to the k best so far, which form a heap once there are k. Returns their number."""
     if size < k:
-        keys[size], rows[size] = key, row
+        keys[size], items[size] = key, item
         if size + 1 == k:
-            heapify(keys, rows, k)
+            heapify(keys, items, k)
         return size + 1
-    if _worse(keys[0], rows[0], key, row):
-        sift_down(keys, rows, k, 0, key, row)
+    if _worse(keys[0], items[0], key, item):
+        sift_down(keys, items, k, 0, key, item)
     return k
 
 
 @subroutine
-def sort_best_first(keys: Array, rows: Array, size: int) -> None:
-    heapify(keys, rows, size)
+def sort_best_first(keys: F64, items: I64, size: int) -> None:
+    heapify(keys, items, size)
     for last in range(size - 1, 0, -1):
-        key, row = keys[last], rows[last]
-        keys[last], rows[last] = keys[0], rows[0]
-        sift_down(keys, rows, last, 0, key, row)
+        key, item = keys[last], items[last]
+        keys[last], items[last] = keys[0], items[0]
+        sift_down(keys, items, last, 0, key, item)

@@ -85,9 +85,8 @@ class Reader(Loader):
         snapshot = self.snapshot
         if snapshot.statistics.df is not None:
             return snapshot.statistics.df
-        if "df" not in snapshot.memo:
-            snapshot.memo["df"] = self.all_own_frequencies()[0]
-        return snapshot.memo["df"]
+        df = snapshot.memo.get("df")
+        return snapshot.remember("df", self.all_own_frequencies()[0]) if df is None else df
 
     # Documents
 

@@ -63,9 +63,9 @@ class SharedCache:
 
     def _load_some(self, connection: sqlite3.Connection, snapshot: Snapshot, cache: PageCache, count: int) -> None:
         """Each array is loaded in one piece, over as many reads as that takes."""
-        if "absent" not in snapshot.memo or snapshot.memo["absent"][0]() is not cache:
-            snapshot.memo["absent"] = ref(cache), snapshot.extents()[::-1]
-        absent = snapshot.memo["absent"][1]
+        owner, absent = snapshot.memo.get("absent", (None, []))
+        if owner is None or owner() is not cache:
+            _, absent = snapshot.remember("absent", (ref(cache), snapshot.extents()[::-1]))
         while absent and count > 0:
             span = pages.spanned(*absent[-1])
             ahead = self._ahead

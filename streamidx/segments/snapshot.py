@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -19,6 +19,9 @@ from streamidx.segments.frequencies import Frequencies
 from streamidx.segments.settings import Settings
 from streamidx.store import pages, state
 from streamidx.store.state import State
+
+Value = TypeVar("Value")
+_MOST_REMEMBERED = 32
 
 
 @dataclass(slots=True)
@@ -117,6 +120,13 @@ class Snapshot:
         other = self.followed_by(self.manifest, self.segments, self.frequencies)
         other.statistics = statistics
         return other
+
+    def remember(self, key: Hashable, value: Value) -> Value:
+        """Put a value in `memo`. Some are as large as the vocabulary, so it holds only so many."""
+        if len(self.memo) >= _MOST_REMEMBERED:
+            self.memo.clear()
+        self.memo[key] = value
+        return value
 
     def extents(self) -> list[tuple[int, int]]:
         """The addresses between which its arrays lie, those that most queries need first."""

@@ -1,0 +1,108 @@
+"""The exact score of one document, in float64. Every score that a search gives comes from here."""
+
+import math
+from typing import NamedTuple
+
+from streamidx.arrays import F64, I64, U32
+from streamidx.kernels import INDEX, inlined, subroutine
+from streamidx.scoring.sums import ZERO, plus, rounded
+from streamidx.scoring.weighting import tf_of
+from streamidx.search.matching import Program, row_matches
+from streamidx.search.maxscore import Terms
+from streamidx.search.scoring import SATURATION, Scoring, term_score, weight_of
+from streamidx.segments.cache import MISSED, Pages, fetch, fetch_piece
+from streamidx.segments.frequencies import df_of
+from streamidx.segments.layout import start_of
+from streamidx.segments.postings import EXACT, code_in, fetch_postings
+from streamidx.segments.rows import LONGEST, tally_row
+from streamidx.segments.segment import (
+    DOCUMENTS,
+    PLACE,
+    PLACE_BITS,
+    ROW_BOUNDS,
+    ROWS,
+    lengths_address,
+    locate,
+    record_of,
+)
+
+# A row of more bytes has its norm kept.
+_LONG_ROW = 192
+# Finding a count in the postings costs as much as reading this many bytes of a row.
+_PROBE_COST = 32
+KEPT_NORMS = 1 << 16
+
+
+class Scratch(NamedTuple):
+    tally: U32  # by id, all zero between documents
+    distinct: U32
+    counts: I64  # by term of the query
+    norm_keys: I64  # exact norms of long rows, each under its scoring's edition << 32 | its number
+    norms: F64
+
+
+@subroutine
+def exact_score(
+    pages: Pages, table: I64, scoring: Scoring, program: Program, terms: Terms, count: int, scratch: Scratch,
+    number: int,
+) -> float:  # fmt: skip
+    """It is 0 if the document's row does not match after all, and means nothing after a miss."""
+    record, place, missed = record_of(table, number >> PLACE_BITS), number & PLACE, pages.misses[MISSED]
+    at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
+    if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
+        return 0.0
+    key, slot = scoring.edition << 32 & INDEX | number, number + 0x9E37 * (number >> PLACE_BITS) & KEPT_NORMS - 1
+    # What a score needs of the whole row: its norm, or for BM25 its length.
+    whole = scratch.norms[slot] if size > _LONG_ROW and scratch.norm_keys[slot] == key else -1.0
+    if scoring.bound == SATURATION and (length := _length(pages, record, 0, place)) < LONGEST:
+        whole = float(length)
+    if whole < 0 or size < _PROBE_COST * count or not _probe(pages, record, place, terms, count, scratch.counts):
+        distinct = scratch.distinct[: tally_row(pages.u8, at, at + size, scratch.tally, scratch.distinct, 0)]
+        for i in range(count):
+            scratch.counts[i] = scratch.tally[terms.ids[i] & INDEX]
+        if whole < 0:
+            whole = _measure(pages, scoring, distinct, scratch.tally)
+            if size > _LONG_ROW and pages.misses[MISSED] == missed:
+                scratch.norm_keys[slot], scratch.norms[slot] = key, whole
+        for term in distinct:
+            scratch.tally[term] = 0
+    dot = ZERO
+    for i in range(count):
+        if scratch.counts[i]:
+            section = terms.sections[i]
+            length = _length(pages, record, section, place) if section else int(whole)
+            dot = plus(dot, terms.weights[i] * term_score(scoring, scratch.counts[i], section, length))
+    total = dot[0] + dot[1]
+    return rounded(total if scoring.bound == SATURATION or not whole else total / whole)
+
+
+@inlined
+def _length(pages: Pages, record: I64, section: int, place: int) -> int:
+    at = fetch(pages, lengths_address(record, section) + 2 * place, 2)
+    return int(pages.u16[at >> 1 & INDEX]) if at >= 0 else 0
+
+
+@inlined
+def _probe(pages: Pages, record: I64, place: int, terms: Terms, count: int, counts: I64) -> bool:
+    """Take the counts from the postings. False if some are too large for a code to be exact."""
+    is_exact = True
+    for i in range(count):
+        address, size = locate(pages, record, terms.ids[i])
+        at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
+        counts[i] = code_in(pages, at, size, place) if at >= 0 else 0
+        is_exact &= counts[i] <= EXACT
+    return is_exact
+
+
+@inlined
+def _measure(pages: Pages, scoring: Scoring, distinct: U32, tally: U32) -> float:
+    if scoring.bound == SATURATION:
+        length = 0
+        for term in distinct:
+            length += int(tally[term]) * int(df_of(pages, scoring.weights.frequencies, int(term)) > 0)
+        return float(length)
+    squares = ZERO
+    for term in distinct:
+        value = tf_of(scoring.tf, int(tally[term])) * weight_of(pages, scoring.weights, int(term), 0)
+        squares = plus(squares, value * value)
+    return math.sqrt(squares[0] + squares[1])

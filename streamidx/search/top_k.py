@@ -1,0 +1,304 @@
+"""The search kernel: queries in, the exact top k of each out. After a miss it goes on where it stopped.
+
+MaxScore fills a pool with documents and bounds on their scores, and the highest are then scored exactly. The
+threshold follows a share of the k-th bound. If the k-th score ends below it, the query runs again with care.
+"""
+
+import math
+from typing import NamedTuple
+
+
+from streamidx.arrays import F64, I64, U8
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.scoring.sums import ZERO, plus
+from streamidx.scoring.weighting import tf_of
+from streamidx.search import maxscore
+from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
+from streamidx.search.matching import Program, fill_mask
+from streamidx.search.maxscore import TINY, UNLOCATED, Sums, Terms, Window
+from streamidx.search.rescoring import Scratch, exact_score
+from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, Scoring, weight_of
+from streamidx.segments.cache import MISSED, Pages, can_look_ahead
+from streamidx.segments.dictionary import END_OF_TEXT
+from streamidx.segments.postings import DENSE, GROUP, padded
+from streamidx.segments.segment import (
+    DOCUMENTS,
+    MOST_DOCUMENTS,
+    PLACE_BITS,
+    WIDTH,
+    fetch_tombstones,
+    is_deleted,
+    record_of,
+)
+
+LEAST_SCORE = 1e-15
+POOL = 2 * MOST_DOCUMENTS
+# Twice what one float32 operation can lose.
+_ROUNDING = 2.0**-23
+# A window is this many times the documents before it, so that the threshold rises early.
+_WINDOW_GROWTH = 4
+_FIRST_WINDOW = 256
+_SEGMENTS_AHEAD = 8
+_DOCUMENTS_AHEAD = 32
+
+# The places of `Work.state`. QUERY is being answered, and begins at ITEM of the queries, after RESULTS results.
+QUERY, ITEM, RESULTS, STEPS = range(4)
+# It has TERMS terms, or 0 until they are weighed. SEEN documents lie before START of SEGMENT.
+TERMS, SEGMENT, START, SEEN, LOCATED, MASKED = range(4, 10)
+# The sizes of the pool, of the heap of bounds, and of that of results. A CAREFUL pass scores as it goes.
+POOLED, BOUNDS, BEST, IS_RESCORING, CAREFUL, STATES = range(10, 16)
+
+
+class Queries(NamedTuple):
+    """Each query is some terms and then END_OF_TEXT. Unknown terms are negative, and a term may be repeated."""
+
+    ids: I64
+    counts: F64  # for BM25, any boost
+    sections: I64
+    size: int
+
+
+class Found(NamedTuple):
+    """Query q has `sizes[q]` results, best first, right after those of the query before it."""
+
+    sizes: I64
+    scores: F64
+    numbers: I64
+
+
+class Pool(NamedTuple):
+    bounds: F64  # negated, so that a heap has the highest on top
+    numbers: I64
+    best_bounds: F64  # the k highest
+    best_numbers: I64
+
+
+class Work(NamedTuple):
+    """All the memory that one thread writes to."""
+
+    state: I64
+    threshold: F64  # a document whose bound is below it is passed over
+    terms: Terms
+    sums: Sums
+    masks: U8
+    pool: Pool
+    scratch: Scratch
+    found: Found
+
+
+class _Search(NamedTuple):
+    pages: Pages
+    table: I64
+    scoring: Scoring
+    program: Program
+    work: Work
+    k: int
+    floor: float
+
+
+@kernel
+def top_k(
+    pages: Pages, table: I64, scoring: Scoring, program: Program, queries: Queries, work: Work, k: int,
+    min_score: float,
+) -> int:  # fmt: skip
+    """`work.state` is all zero before the first call. Returns a number that rises as it gets on."""
+    search, state = _Search(pages, table, scoring, program, work, k, max(min_score, LEAST_SCORE)), work.state
+    while state[QUERY] < queries.size:
+        end = state[ITEM]
+        while queries.ids[end] != END_OF_TEXT:
+            end += 1
+        if not state[TERMS]:
+            count = _weigh(search, queries, state[ITEM], end)
+            if pages.misses[MISSED]:
+                break
+            state[TERMS] = count
+            _begin(search, search.floor, len(program.checks) > 0 or not scoring.optimism)
+        if state[TERMS] and not _answer(search):
+            break
+        sort_best_first(work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :], state[BEST])
+        work.found.sizes[state[QUERY]] = state[BEST]
+        state[QUERY], state[ITEM], state[TERMS] = state[QUERY] + 1, end + 1, 0
+        state[RESULTS], state[STEPS] = state[RESULTS] + state[BEST], state[STEPS] + 1
+    return state[STEPS]
+
+
+@subroutine
+def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
+    """Fill in the terms that weigh something, and count them. What they multiply is never negative."""
+    scoring, terms, tally = search.scoring, search.work.terms, search.work.scratch.tally
+    items, count = search.work.scratch.counts, 0
+    for item in range(start, end):
+        term = queries.ids[item]
+        if 0 <= term < len(tally):
+            if not tally[term]:
+                items[count], terms.weights[count] = item, 0.0
+                count = tally[term] = count + 1
+            terms.weights[int(tally[term]) - 1] += queries.counts[item]
+    kept, squares = 0, ZERO
+    for i in range(count):
+        item = items[i]
+        tally[queries.ids[item]] = 0
+        idf = weight_of(search.pages, scoring.weights, queries.ids[item], queries.sections[item])
+        value = tf_of(scoring.tf, terms.weights[i]) * idf
+        if value:
+            terms.weights[kept], items[kept] = value if scoring.bound == SATURATION else value * idf, item
+            squares, kept = plus(squares, value * value), kept + 1
+    sort_best_first(terms.weights, items, kept)
+    norm = 1.0 if scoring.bound == SATURATION else math.sqrt(squares[0] + squares[1])
+    stretch, rest = 1 + (kept + 16) * _ROUNDING, 0.0
+    terms.rests[kept] = 0.0
+    for i in range(kept - 1, -1, -1):
+        terms.ids[i], terms.sections[i] = queries.ids[items[i]], queries.sections[items[i]]
+        unit = share = terms.weights[i] = terms.weights[i] / norm
+        if scoring.bound != SATURATION:
+            # The square of the term's entry in the unit query. By Cauchy-Schwarz, their sum bounds a cosine's square.
+            share = (unit / weight_of(search.pages, scoring.weights, terms.ids[i], 0)) ** 2
+        rest += share * stretch
+        terms.units[i] = max((share if scoring.bound == OVERLAP else unit) * stretch, TINY)
+        terms.rests[i] = (math.sqrt(rest) if scoring.bound == NORMS else rest) * stretch
+    return kept
+
+
+@inlined
+def _begin(search: _Search, threshold: float, is_careful: bool) -> None:
+    state = search.work.state
+    for place in range(SEGMENT, STATES):
+        state[place] = 0
+    state[CAREFUL], search.work.threshold[0] = int(is_careful), threshold
+
+
+@inlined
+def _least_score(search: _Search) -> float:
+    """What a document must reach to be among the results."""
+    state = search.work.state
+    return search.work.found.scores[state[RESULTS]] if state[BEST] == search.k else search.floor
+
+
+@inlined
+def _answer(search: _Search) -> bool:
+    """False on a miss."""
+    state, threshold, segments = search.work.state, search.work.threshold, len(search.table) // WIDTH
+    while True:
+        is_over = state[SEGMENT] == segments
+        if is_over or state[IS_RESCORING] or state[POOLED] > (0 if state[CAREFUL] else POOL - MOST_DOCUMENTS):
+            if not _rescore(search):
+                return False
+            threshold[0] = max(threshold[0], _least_score(search))
+        if not is_over:
+            if not _scan_window(search):
+                _look_ahead(search)
+                return False
+        elif state[CAREFUL] or threshold[0] <= _least_score(search):
+            # Every document passed over has a bound, and so a score, below the threshold.
+            return True
+        else:
+            _begin(search, _least_score(search), True)
+
+
+@subroutine
+def _scan_window(search: _Search) -> bool:
+    pages, table, scoring, program, work, k, _ = search
+    state, terms, segment = work.state, work.terms, work.state[SEGMENT]
+    record, threshold = record_of(table, segment), work.threshold[0]
+    threshold = threshold * threshold if scoring.bound == OVERLAP else threshold
+    if state[LOCATED] != segment + 1:
+        for i in range(state[TERMS]):
+            terms.sizes[i] = UNLOCATED
+        state[LOCATED] = segment + 1
+    is_hopeless = True
+    for i in range(maxscore.essential_terms(terms, threshold)):
+        is_hopeless &= maxscore.size_here(pages, terms, record, i) == 0
+    end = padded(record[DOCUMENTS])
+    if not is_hopeless:
+        is_masked = len(program.steps) > 0
+        if is_masked and state[MASKED] != segment + 1:
+            fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
+            state[MASKED] = 0 if pages.misses[MISSED] else segment + 1
+        end = min(end, state[START] + padded(max(_WINDOW_GROWTH * state[SEEN], _FIRST_WINDOW, 4 * k)))
+        divisors, unit, offset = maxscore.fetch_divisors(pages, scoring, record, segment)
+        tombstones = fetch_tombstones(pages, record)
+        if pages.misses[MISSED]:
+            return False
+        window = Window(
+            pages, scoring, terms, state[TERMS], work.sums, record, state[START], end, threshold, divisors, unit,
+            offset,
+        )  # fmt: skip
+        count = maxscore.find_candidates(window, work.masks[int(is_masked) << PLACE_BITS :], is_masked)
+        for place in work.sums.candidates[: max(count, 0)]:
+            bound = maxscore.bound_of(window, place)
+            if place < record[DOCUMENTS] and not is_deleted(pages, record, tombstones, place):
+                _pool(search, segment << PLACE_BITS | int(place), bound)
+    if pages.misses[MISSED]:
+        return False
+    state[SEEN], state[START], state[STEPS] = state[SEEN] + end - state[START], end, state[STEPS] + 1
+    if end + GROUP > padded(record[DOCUMENTS]):
+        state[SEGMENT], state[START] = segment + 1, 0
+    return True
+
+
+@inlined
+def _pool(search: _Search, number: int, bound: float) -> None:
+    state, pool, threshold = search.work.state, search.work.pool, search.work.threshold
+    if bound < threshold[0]:
+        return
+    pool.bounds[state[POOLED] & INDEX], pool.numbers[state[POOLED] & INDEX] = -bound, number
+    state[POOLED] += 1
+    if not state[CAREFUL] and bound < math.inf:
+        state[BOUNDS] = keep_best(pool.best_bounds, pool.best_numbers, state[BOUNDS], search.k, bound, number)
+        if state[BOUNDS] == search.k:
+            threshold[0] = max(threshold[0], search.scoring.optimism * pool.best_bounds[0])
+
+
+@subroutine
+def _rescore(search: _Search) -> bool:
+    """Empty the pool, highest bound first, so that few of the others still reach the k-th score."""
+    pages, table, scoring, program, work, k, floor = search
+    state, (bounds, numbers, _, _) = work.state, work.pool
+    if not state[IS_RESCORING]:
+        kept = 0
+        for i in range(state[POOLED]):
+            bound = bounds[kept & INDEX] = bounds[i]
+            numbers[kept & INDEX] = numbers[i]
+            kept += -bound >= work.threshold[0]
+        heapify(bounds, numbers, kept)
+        state[POOLED], state[IS_RESCORING] = kept, 1
+    scores, best = work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :]
+    ahead = 0
+    while ahead < state[POOLED] and -bounds[0] >= _least_score(search):
+        score = exact_score(pages, table, scoring, program, work.terms, state[TERMS], work.scratch, numbers[ahead])
+        if pages.misses[MISSED]:
+            ahead += 1
+            if ahead >= max(_DOCUMENTS_AHEAD, k - state[BEST]) or not can_look_ahead(pages):
+                break
+            continue
+        if score >= floor:
+            state[BEST] = keep_best(scores, best, state[BEST], k, score, numbers[0])
+        last = state[POOLED] = state[POOLED] - 1
+        sift_down(bounds, numbers, last, 0, bounds[last], numbers[last])
+        state[STEPS] += 1
+    if pages.misses[MISSED]:
+        return False
+    state[POOLED] = state[IS_RESCORING] = 0
+    return True
+
+
+@subroutine
+def _look_ahead(search: _Search) -> None:
+    """Ask for what the next segments are sure to need, so that one round of loading serves several."""
+    pages, table, scoring, program, work, _, _ = search
+    state, terms = work.state, work.terms
+    threshold = work.threshold[0] ** 2 if scoring.bound == OVERLAP else work.threshold[0]
+    essential, first = maxscore.essential_terms(terms, threshold), state[SEGMENT]
+    for segment in range(first, min(first + _SEGMENTS_AHEAD, len(table) // WIDTH)):
+        if not can_look_ahead(pages):
+            break
+        record = record_of(table, segment)
+        for i in range(state[TERMS]):
+            terms.sizes[i] = UNLOCATED
+            size = maxscore.size_here(pages, terms, record, i)
+            if size != DENSE and (i < essential or segment == first):
+                maxscore.fetch_term(pages, scoring, terms, record, i)
+        if segment > first and len(program.steps):
+            fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
+            state[MASKED] = 0
+    state[LOCATED] = 0
