@@ -18,8 +18,8 @@ from streamidx.cli.reading import creation_options, reading_options, replace_opt
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import loading
-from streamidx.ingest.daemon.outlet import log
 from streamidx.ingest.daemon.runner import Daemon, Plan
+from streamidx.ingest.daemon.sink import log
 from streamidx.ingest.daemon.watch import SETTLE_SECONDS
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions

@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.index import Index
+from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped, withdraw
 from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped, withdraw
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
 from streamidx.query import stored
@@ -34,7 +34,7 @@ def earlier_in(index: Index, source: str) -> Earlier:
     return consult(index, partial(Earlier, source=source, marks=NUMBERED + TAILED))
 
 
-def parcels_of(
+def batches_of(
     input: Input,
     options: ReadOptions,
     earlier_of: Callable[[str], Earlier],
@@ -42,28 +42,28 @@ def parcels_of(
     seen_before: bool,
     most: int = BULK_DOCUMENTS,
     on_bytes: Callable[[int], object] | None = None,
-) -> Iterator[Parcel]:
-    """An input's rows, in one parcel or more. Only for one `seen_before` are its ids gathered."""
+) -> Iterator[SourceBatch]:
+    """An input's rows, in one batch or more. Only for one `seen_before` are its ids gathered."""
     rows = read_rows(input, options, on_bytes)
     earlier = None
     present: set[str] = set()
     any_bad = False
-    parcel = Parcel(input.name, opens=True)
+    batch = SourceBatch(input.name, opens=True)
     while True:
-        parcel.closes = not parcel.fill(rows, most, BULK_BYTES)
-        any_bad |= bool(parcel.bad)
-        if input.name != STDIN_NAME and None in parcel.batch.ids:
+        batch.closes = not batch.fill(rows, most, BULK_BYTES)
+        any_bad |= bool(batch.bad)
+        if input.name != STDIN_NAME and None in batch.documents.ids:
             earlier = earlier or earlier_of(input.name)
-            earlier.name_rows(parcel.batch)
+            earlier.name_rows(batch.documents)
         if seen_before:
-            present.update(parcel.batch.ids)
+            present.update(batch.documents.ids)
         # A file that cannot be read says nothing about which documents it has.
-        if parcel.closes and seen_before and not parcel.failed and (present or not any_bad):
-            parcel.present = present
-        yield parcel
-        if parcel.closes:
+        if batch.closes and seen_before and not batch.failed and (present or not any_bad):
+            batch.present = present
+        yield batch
+        if batch.closes:
             return
-        parcel = Parcel(input.name)
+        batch = SourceBatch(input.name)
 
 
 @dataclass
@@ -80,16 +80,16 @@ class Report:
     def skip(self, name: str, why: Skipped | str) -> None:
         self.skipped.setdefault(str(why), []).append(name)
 
-    def count(self, parcel: Parcel, receipt: Receipt) -> None:
+    def count(self, batch: SourceBatch, receipt: Receipt) -> None:
         self.counts.update(
-            asdict(receipt.tally), rejected=len(receipt.rejects), empty=parcel.batch.sizes.count(0)
+            asdict(receipt.tally), rejected=len(receipt.rejects), empty=batch.documents.sizes.count(0)
         )
-        self.labels.update(parcel.batch.labels)
+        self.labels.update(batch.documents.labels)
         if receipt.stale:
-            self.stale[parcel.source] = receipt.stale
-        self.notices += [f"{where(parcel.source, place)}: {notice}" for place, notice in parcel.notices]
-        for place, why in parcel.skipped:
-            self.skip(where(parcel.source, place), why)
+            self.stale[batch.source] = receipt.stale
+        self.notices += [f"{where(batch.source, place)}: {notice}" for place, notice in batch.notices]
+        for place, why in batch.skipped:
+            self.skip(where(batch.source, place), why)
 
 
 def load(
@@ -105,15 +105,15 @@ def load(
 ) -> None:
     """Add every input. `report` is filled as commits return, so it is right after an error too."""
     known, earlier_of = consult(index, sources.names), partial(earlier_in, index)
-    parcels = chain.from_iterable(
-        parcels_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
+    batches = chain.from_iterable(
+        batches_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
         for input in inputs
     )
-    for group in grouped(parcels, BULK_DOCUMENTS, BULK_BYTES):
+    for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
         with index.writer.transaction() as transaction, transaction.changing():
-            receipts = [deliver(transaction, parcel, replace=replace, prune=prune) for parcel in group]
-        for parcel, receipt in zip(group, receipts, strict=True):
-            report.count(parcel, receipt)
+            receipts = [deliver(transaction, batch, replace=replace, prune=prune) for batch in group]
+        for batch, receipt in zip(group, receipts, strict=True):
+            report.count(batch, receipt)
             for reject in receipt.rejects:
                 on_reject(reject)
 

@@ -1,4 +1,4 @@
-"""`streamidx add` on shards. An id has one shard, so each applies the rules of ingest/parcels.py alone."""
+"""`streamidx add` on shards. An id has one shard, so each applies the rules of ingest/batches.py alone."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Any
 
 from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
-from streamidx.ingest.loading import Report, parcels_of
+from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
+from streamidx.ingest.loading import Report, batches_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel, Receipt, deliver, grouped
 from streamidx.ingest.reading import Input
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
@@ -34,11 +34,11 @@ def load(
     cluster = index.cluster
     known = set[str]().union(*_consult(cluster, sources.names))
     earlier_of = partial(_earlier_in, cluster)
-    parcels = chain.from_iterable(
-        parcels_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
+    batches = chain.from_iterable(
+        batches_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
         for input in inputs
     )
-    for group in grouped(parcels, BULK_DOCUMENTS, BULK_BYTES):
+    for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
         for part, receipt in _commit(cluster, group, known, rules):
             # A file's stale rows are spread over the shards.
             receipt.stale += report.stale.get(part.source, 0)
@@ -61,21 +61,21 @@ def _earlier_in(cluster: Cluster, source: str) -> Earlier:
 
 
 def _commit(
-    cluster: Cluster, group: list[Parcel], known: set[str], rules: dict[str, Any]
-) -> list[tuple[Parcel, Receipt]]:
+    cluster: Cluster, group: list[SourceBatch], known: set[str], rules: dict[str, Any]
+) -> list[tuple[SourceBatch, Receipt]]:
     parts = defaultdict(list)
     size = 0
-    for parcel in group:
-        for number, piece, part in _split(parcel, len(cluster.numbers), parcel.source in known):
+    for batch in group:
+        for number, piece, part in _split(batch, len(cluster.numbers), batch.source in known):
             parts[number].append((size, piece, part))
-        size += len(parcel.batch)
+        size += len(batch.documents)
     with cluster.writing(size) as (shards, first):
         jobs = {
             number: partial(
                 Shard.put,
                 name=fresh_name(),
                 pieces=[(first + start, piece) for start, piece, _ in own],
-                writes=[partial(deliver, parcel=part, **rules) for _, _, part in own],
+                writes=[partial(deliver, batch=part, **rules) for _, _, part in own],
             )
             for number, own in parts.items()
         }
@@ -83,18 +83,18 @@ def _commit(
     return list(zip((part for own in parts.values() for _, _, part in own), receipts, strict=True))
 
 
-def _split(parcel: Parcel, shards: int, seen_before: bool) -> Iterator[tuple[int, Piece, Parcel]]:
+def _split(batch: SourceBatch, shards: int, seen_before: bool) -> Iterator[tuple[int, Piece, SourceBatch]]:
     """Each shard's part. Rows that could not be read have no id, and are recorded on the first shard."""
-    pieces = route(parcel.batch, shards, fresh_name())
+    pieces = route(batch.documents, shards, fresh_name())
     present = defaultdict(set)
-    for id in parcel.present or ():
+    for id in batch.present or ():
         present[shard_of(id, shards)].add(id)
     for number in range(shards):
         piece = pieces.get(number, Piece(Batch(), []))
-        bad, skipped, notices = ([], [], []) if number else (parcel.bad, parcel.skipped, parcel.notices)
+        bad, skipped, notices = ([], [], []) if number else (batch.bad, batch.skipped, batch.notices)
         # A shard without rows may still have the file's earlier ones.
         if piece.places or bad or skipped or notices or seen_before:
-            places = [parcel.places[row] for row in piece.places]
-            part = Parcel(parcel.source, piece.batch, places, bad, skipped, notices, opens=parcel.opens)
-            part.present = None if parcel.present is None else present[number]
+            places = [batch.places[row] for row in piece.places]
+            part = SourceBatch(batch.source, piece.batch, places, bad, skipped, notices, opens=batch.opens)
+            part.present = None if batch.present is None else present[number]
             yield number, piece, part

@@ -52,7 +52,7 @@ def test_adding_twice_changes_nothing_from_any_folder(monkeypatch, flags):
 
 
 def test_twins_in_different_commits_stay_two(monkeypatch):
-    monkeypatch.setitem(loading.parcels_of.__kwdefaults__, "most", 2)
+    monkeypatch.setitem(loading.batches_of.__kwdefaults__, "most", 2)
     monkeypatch.setattr(loading, "BULK_DOCUMENTS", 2)
     write("a.jsonl", '"twin"\n\n' * 5)
     assert (tally("a.jsonl"), tally("a.jsonl")) == ((5, 0, 0), (0, 0, 5))

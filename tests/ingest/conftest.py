@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from streamidx import Index
-from streamidx.ingest.daemon.outlet import Outlet
+from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.funnel import Funnel
 
 
@@ -14,8 +14,8 @@ def index(tmp_path):
 
 
 @pytest.fixture
-def outlet(index):
+def sink(index):
     with Funnel(index) as funnel:
         stop = threading.Event()
-        yield Outlet(index, funnel, stop)
+        yield Sink(index, funnel, stop)
         stop.set()

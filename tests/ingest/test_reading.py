@@ -14,10 +14,10 @@ from email.message import EmailMessage
 import pytest
 
 from streamidx import InputError
+from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.databases import public_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel
 from streamidx.ingest.readers import csv_records, decoding, documents, json_records
 from streamidx.ingest.readers.cells import typed
 from streamidx.ingest.readers.fields import Columns, Fields, one_by_one
@@ -169,10 +169,10 @@ def test_lines_taken_in_runs_give_what_they_give_one_by_one():
         options = ReadOptions(id_prefix=rng.choice(["", "p"]), id=rng.choice([None, None, "text"]))
         default, results = rng.choice([None, "folder"]), []
         for parse in (json_records.json_runs, json_records.json_lines):
-            rows, parcel = list(Fields(options, default).rows(parse(lines, 5, options))), Parcel("")
+            rows, batch = list(Fields(options, default).rows(parse(lines, 5, options))), SourceBatch("")
             in_columns += isinstance(rows[0][1], Columns)
-            parcel.fill(iter(rows))
-            results.append((vars(parcel.batch), parcel.places, parcel.bad))
+            batch.fill(iter(rows))
+            results.append((vars(batch.documents), batch.places, batch.bad))
         assert results[0] == results[1]
     assert in_columns > 200
 

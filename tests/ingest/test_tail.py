@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from streamidx.ingest import loading
-from streamidx.ingest.daemon import streams, tail, trails
+from streamidx.ingest.daemon import file_cursor, streams, tail
 from streamidx.ingest.daemon.rotations import Patterns
 from streamidx.ingest.daemon.tail import Tailer
 from streamidx.ingest.folders import Home
@@ -21,8 +21,8 @@ from streamidx.store import sources
 class Logs:
     """A folder of logs, and a tailer that is stepped by hand."""
 
-    def __init__(self, outlet, folder):
-        self.outlet, self.folder, self.pattern, self.tailer = outlet, folder, "*.log", None
+    def __init__(self, sink, folder):
+        self.sink, self.folder, self.pattern, self.tailer = sink, folder, "*.log", None
         folder.mkdir()
 
     def __truediv__(self, name):
@@ -49,23 +49,21 @@ class Logs:
         self.tailer = None
 
     def step(self):
-        self.tailer = self.tailer or Tailer(self.outlet, Patterns([str(self / self.pattern)]), ReadOptions())
+        self.tailer = self.tailer or Tailer(self.sink, Patterns([str(self / self.pattern)]), ReadOptions())
         return self.tailer.step()
 
     def texts(self):
         while self.step() | self.step():
             pass
-        return [document.text for document in self.outlet.index.documents()]
+        return [document.text for document in self.sink.index.documents()]
 
     def rejects(self):
-        return [
-            reject for _, reject in loading.consult(self.outlet.index, lambda c: list(sources.rejects(c)))
-        ]
+        return [reject for _, reject in loading.consult(self.sink.index, lambda c: list(sources.rejects(c)))]
 
 
 @pytest.fixture
-def logs(outlet, tmp_path):
-    logs = Logs(outlet, tmp_path / "logs")
+def logs(sink, tmp_path):
+    logs = Logs(sink, tmp_path / "logs")
     yield logs
     logs.stop()
 
@@ -111,7 +109,7 @@ def test_two_rotations_with_the_end_unread(logs, down, how, names):
 
 
 def test_a_file_renamed_to_anything_is_followed_and_its_last_line_needs_no_end(logs, monkeypatch):
-    monkeypatch.setattr(trails, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(file_cursor, "QUIET_SECONDS", 0)
     logs.append("1\n2")
     assert logs.texts() == ["1"]
     logs.stop()

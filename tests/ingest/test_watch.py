@@ -25,9 +25,9 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def start(outlet, root):
+def start(sink, root):
     def start(folder=root, settle=0, tail=(), **options):
-        return Watcher(outlet, str(folder), ReadOptions(**options), settle, Patterns(tail))
+        return Watcher(sink, str(folder), ReadOptions(**options), settle, Patterns(tail))
 
     return start
 
@@ -153,9 +153,9 @@ def test_a_name_that_is_not_utf8(root, start, synced):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_reports_resume_after_a_name_that_is_not_utf8(root, start, outlet, index, monkeypatch):
+def test_reports_resume_after_a_name_that_is_not_utf8(root, start, sink, index, monkeypatch):
     monkeypatch.setattr(events, "_SHORTEST_PERIOD", 1000)
-    thread = threading.Thread(target=events.keep_watching, args=(start(), outlet.stop))
+    thread = threading.Thread(target=events.keep_watching, args=(start(), sink.stop))
     thread.start()
     try:
         for count, name in enumerate([os.fsdecode(b"\xe9.txt"), "next.txt", "last.txt"], 2):
@@ -163,7 +163,7 @@ def test_reports_resume_after_a_name_that_is_not_utf8(root, start, outlet, index
             (root / name).write_text("new")
         wait_until(lambda: len(index) == 5, 20)
     finally:
-        outlet.stop.set()
+        sink.stop.set()
         thread.join()
 
 

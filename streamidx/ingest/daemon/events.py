@@ -10,7 +10,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 from streamidx.ingest import folders
-from streamidx.ingest.daemon.outlet import log
+from streamidx.ingest.daemon.sink import log
 from streamidx.ingest.daemon.watch import Watcher
 
 _TICK_SECONDS = 0.25

@@ -2,9 +2,9 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.daemon import streams
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel
 from streamidx.store.sources import Position
 
 
@@ -12,7 +12,7 @@ class ParseAhead:
     """A guess is used only for the very bytes and position that it was made for, so it changes no result."""
 
     def __init__(self) -> None:
-        self._guess: tuple[tuple[object, ...], Future[tuple[Parcel, Position]]] | None = None
+        self._guess: tuple[tuple[object, ...], Future[tuple[SourceBatch, Position]]] | None = None
 
     def start(self, data: bytes, at: Position, options: ReadOptions, final: bool) -> None:
         thread = ThreadPoolExecutor(1, "streamidx-parse")
@@ -21,7 +21,7 @@ class ParseAhead:
 
     def take_lines(
         self, data: bytes, at: Position, options: ReadOptions, final: bool
-    ) -> tuple[Parcel, Position]:
+    ) -> tuple[SourceBatch, Position]:
         guess, self._guess = self._guess, None
         if guess and guess[0] == (data, at, final):
             return guess[1].result()

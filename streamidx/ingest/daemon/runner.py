@@ -16,7 +16,7 @@ from streamidx.engine.writer import Transaction
 from streamidx.errors import BusyError, InputError
 from streamidx.index import Index
 from streamidx.ingest.daemon import events, rotations, streams
-from streamidx.ingest.daemon.outlet import Outlet, log
+from streamidx.ingest.daemon.sink import Sink, log
 from streamidx.ingest.daemon.tail import Tailer
 from streamidx.ingest.daemon.watch import SETTLE_SECONDS, Watcher
 from streamidx.ingest.funnel import Funnel
@@ -53,12 +53,12 @@ class Daemon:
     def __init__(self, index: Index, funnel: Funnel, plan: Plan, stop: threading.Event) -> None:
         self._plan = plan
         self._stop = stop
-        self._outlet = Outlet(index, funnel, stop, replace=plan.replace)
+        self._sink = Sink(index, funnel, stop, replace=plan.replace)
         self._faults: list[Exception] = []
 
     def run(self) -> None:
         with ExitStack() as stack:
-            if (self._plan.watch or self._plan.tail) and not self._outlet.index.database.in_memory:
+            if (self._plan.watch or self._plan.tail) and not self._sink.index.database.in_memory:
                 stack.enter_context(self._sole_follower())
             threads = [threading.Thread(target=self._guarded, args=(task,)) for task in self._tasks()]
             for thread in threads:
@@ -68,16 +68,16 @@ class Daemon:
             # Polled: a signal handler sets it in this thread, and could deadlock inside its `wait`.
             while not self._stop.is_set():
                 time.sleep(0.2)
-                self._outlet.summarise()
+                self._sink.summarise()
         if not self._faults:
             self._expire()
-        self._outlet.summarise(now=True)
+        self._sink.summarise(now=True)
         if self._faults:
             raise self._faults[0]
 
     def _sole_follower(self) -> ExitStack:
         """Two daemons that followed one file would each add its lines."""
-        database, stack = self._outlet.index.database, ExitStack()
+        database, stack = self._sink.index.database, ExitStack()
         try:
             stack.enter_context(FileLock(f"{database.path}-daemon", timeout=1))
         except Timeout:
@@ -85,15 +85,15 @@ class Daemon:
         return stack
 
     def _tasks(self) -> list[Callable[[], None]]:
-        plan, outlet = self._plan, self._outlet
+        plan, sink = self._plan, self._sink
         patterns = rotations.Patterns(plan.tail)
         tasks: list[Callable[[], None]] = []
         for root in _outermost(plan.watch):
-            watcher = Watcher(outlet, root, plan.options, plan.settle, patterns)
+            watcher = Watcher(sink, root, plan.options, plan.settle, patterns)
             tasks.append(partial(events.keep_watching, watcher, self._stop))
             log.info("watching %s", watcher.root)
         if plan.tail:
-            tasks.append(Tailer(outlet, patterns, plan.options).run)
+            tasks.append(Tailer(sink, patterns, plan.options).run)
             log.info(
                 "tailing %s%s",
                 ", ".join(plan.tail),
@@ -114,7 +114,7 @@ class Daemon:
 
     def _read_stdin(self) -> None:
         plan = self._plan
-        streams.follow_pipe(sys.stdin.fileno(), self._outlet, plan.options)
+        streams.follow_pipe(sys.stdin.fileno(), self._sink, plan.options)
         if not self._stop.is_set():
             log.info("standard input has ended")
         if not (plan.watch or plan.tail or plan.serving):
@@ -134,7 +134,7 @@ class Daemon:
             sources.expire_rejects(transaction.connection, before, keep_last)
             return transaction.expire(before, keep_last)
 
-        self._outlet.count(expired=self._outlet.commit(write))
+        self._sink.count(expired=self._sink.commit(write))
 
 
 def _outermost(roots: Sequence[str]) -> list[str]:

@@ -5,17 +5,17 @@ import select
 from collections.abc import Callable
 
 from streamidx.errors import InputError
-from streamidx.ingest.daemon.outlet import Outlet
+from streamidx.ingest.batches import MAX_KEPT_BYTES, SourceBatch
+from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.numbering import TAILED, stem
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import MAX_KEPT_BYTES, Parcel
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.readers.formats import LINE_PARSERS
 from streamidx.ingest.reading import STDIN_NAME, stream_rows
 from streamidx.store.sources import Position
 
 BLOCK = 4 << 20
-# Bytes alone do not bound a parcel's memory, as a line may be a single letter.
+# Bytes alone do not bound a batch's memory, as a line may be a single letter.
 _MOST_LINES = 50_000
 
 
@@ -38,52 +38,54 @@ def read_block(read: Callable[[int], bytes]) -> bytes:
     return b"".join(blocks)
 
 
-def take_lines(data: bytes, at: Position, options: ReadOptions, *, final: bool) -> tuple[Parcel, Position]:
+def take_lines(
+    data: bytes, at: Position, options: ReadOptions, *, final: bool
+) -> tuple[SourceBatch, Position]:
     """The whole lines at the start of `data`, which begins at `at`, and the position after them.
 
     If the data is `final`, its last line needs no end.
     """
-    parcel = Parcel(at.source, first_line=at.line + 1)
+    batch = SourceBatch(at.source, first_line=at.line + 1)
     if at.skipping:
         end = data.find(b"\n") + 1
-        return parcel, at._replace(
+        return batch, at._replace(
             bytes=at.bytes + (end or len(data)), line=at.line + bool(end), skipping=not end
         )
     # Truncating a file under a writer that does not append leaves a run of NULs.
     if data.startswith(b"\0"):
-        return parcel, at._replace(bytes=at.bytes + len(data) - len(data.lstrip(b"\0")))
+        return batch, at._replace(bytes=at.bytes + len(data) - len(data.lstrip(b"\0")))
     end = data.rfind(b"\n") + 1
     if not end and len(data) > decoding.MAX_RECORD:
-        parcel.lines = data[:MAX_KEPT_BYTES]
-        parcel.bad.append((parcel.first_line, str(decoding.too_long("the line"))))
-        return parcel, at._replace(bytes=at.bytes + len(data), skipping=True)
+        batch.lines = data[:MAX_KEPT_BYTES]
+        batch.bad.append((batch.first_line, str(decoding.too_long("the line"))))
+        return batch, at._replace(bytes=at.bytes + len(data), skipping=True)
     if final and not end:
         end = len(data)
     if not end:
-        return parcel, at
-    parcel.lines = data
+        return batch, at
+    batch.lines = data
     text = str(memoryview(data)[:end], options.codec, decoding.MARK_ERRORS)
     lines = text.split("\n", _MOST_LINES)
     if len(lines) > _MOST_LINES:
         end = len(data) - len(data.split(b"\n", _MOST_LINES)[-1])
     if text.endswith("\n"):
         lines.pop()
-    rows, format = stream_rows(lines, parcel.first_line, at.source, at.format, options)
-    parcel.fill(rows)
-    return parcel, at._replace(bytes=at.bytes + end, line=at.line + len(lines), format=format)
+    rows, format = stream_rows(lines, batch.first_line, at.source, at.format, options)
+    batch.fill(rows)
+    return batch, at._replace(bytes=at.bytes + end, line=at.line + len(lines), format=format)
 
 
-def name_rows(parcel: Parcel, position: Position) -> None:
+def name_rows(batch: SourceBatch, position: Position) -> None:
     """Give rows without ids theirs now, so that repeating a commit cannot double them."""
-    if None in (ids := parcel.batch.ids):
-        prefix = f"{stem(parcel.source)}{TAILED}{position.id}-"
-        parcel.batch.ids = [id or f"{prefix}{line}" for id, line in zip(ids, parcel.places, strict=True)]
+    if None in (ids := batch.documents.ids):
+        prefix = f"{stem(batch.source)}{TAILED}{position.id}-"
+        batch.documents.ids = [id or f"{prefix}{line}" for id, line in zip(ids, batch.places, strict=True)]
 
 
-def follow_pipe(descriptor: int, outlet: Outlet, options: ReadOptions) -> None:
+def follow_pipe(descriptor: int, sink: Sink, options: ReadOptions) -> None:
     """Commit lines as they come, until the pipe ends or the daemon stops."""
     position, pending, ended = new_position(STDIN_NAME), bytearray(), False
-    while not (ended or outlet.stop.is_set()):
+    while not (ended or sink.stop.is_set()):
         arrived = bytearray()
         while not ended and len(arrived) < BLOCK and _is_readable(descriptor, 0 if arrived else 0.2):
             arrived += (chunk := os.read(descriptor, BLOCK))
@@ -92,17 +94,17 @@ def follow_pipe(descriptor: int, outlet: Outlet, options: ReadOptions) -> None:
         if not (ended or b"\n" in arrived or len(pending) > decoding.MAX_RECORD):
             continue
         while pending:
-            parcel, after = take_lines(bytes(pending), position, options, final=ended)
+            batch, after = take_lines(bytes(pending), position, options, final=ended)
             if after == position:
                 break
             del pending[: after.bytes - position.bytes]
             position = after
-            name_rows(parcel, position)
-            outlet.send([parcel])
+            name_rows(batch, position)
+            sink.send([batch])
     if pending.strip() and not position.skipping:
         line = position.line + 1
         cut = [(line, "the daemon stopped before the line's end")]
-        outlet.send([Parcel(STDIN_NAME, bad=list(cut), lines=bytes(pending), first_line=line)])
+        sink.send([SourceBatch(STDIN_NAME, bad=list(cut), lines=bytes(pending), first_line=line)])
 
 
 def _is_readable(descriptor: int, timeout: float) -> bool:

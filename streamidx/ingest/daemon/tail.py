@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 from streamidx.engine.writer import Transaction
-from streamidx.ingest.daemon import streams, trails
-from streamidx.ingest.daemon.outlet import Outlet, log
+from streamidx.ingest.batches import SourceBatch
+from streamidx.ingest.daemon import file_cursor, streams
+from streamidx.ingest.daemon.file_cursor import FileCursor
 from streamidx.ingest.daemon.rotations import Patterns, Sighting
-from streamidx.ingest.daemon.trails import Trail
+from streamidx.ingest.daemon.sink import Sink, log
 from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import consult
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel
 from streamidx.store import sources
 
 POLL_SECONDS = 0.04
@@ -27,15 +27,15 @@ _RETIRED_SECONDS = 7 * 24 * 3600
 
 
 class Tailer:
-    """Trails are attached to the files in sight; a loose one waits for its file to turn up elsewhere."""
+    """Cursors are attached to the files in sight; a loose one waits for its file to turn up elsewhere."""
 
-    def __init__(self, outlet: Outlet, patterns: Patterns, options: ReadOptions) -> None:
-        self._outlet = outlet
+    def __init__(self, sink: Sink, patterns: Patterns, options: ReadOptions) -> None:
+        self._sink = sink
         self._patterns = patterns
         self._options = options
-        self._home = Home(outlet.index.database.path)
-        self._attached: dict[tuple[int, int], Trail] = {}
-        self._loose = [Trail(position) for position in consult(outlet.index, sources.positions)]
+        self._home = Home(sink.index.database.path)
+        self._attached: dict[tuple[int, int], FileCursor] = {}
+        self._loose = [FileCursor(position) for position in consult(sink.index, sources.positions)]
         self._passed_over: set[Sighting] = set()
         # Sources whose next file must wait, and with it their newer ones.
         self._held_up: set[str] = set()
@@ -45,16 +45,16 @@ class Tailer:
 
     def run(self) -> None:
         try:
-            while not self._outlet.stop.is_set():
+            while not self._sink.stop.is_set():
                 if not self.step():
                     # Thousands of files are polled less often, to keep an idle daemon idle.
-                    self._outlet.stop.wait(min(max(POLL_SECONDS, 30 * self._survey_seconds), 1))
+                    self._sink.stop.wait(min(max(POLL_SECONDS, 30 * self._survey_seconds), 1))
         finally:
             self.close()
 
     def close(self) -> None:
-        for trail in self._trails():
-            trail.close()
+        for cursor in self._cursors():
+            cursor.close()
 
     def step(self) -> bool:
         """Look once, and commit what is new. True if there may be more."""
@@ -62,99 +62,101 @@ class Tailer:
         sightings = self._patterns.survey(self._lives, self._inodes)
         self._survey_seconds = time.thread_time() - start
         self._match(sightings)
-        parcels: list[Parcel] = []
+        batches: list[SourceBatch] = []
         behind: set[str] = set()
         size = 0
-        for trail in sorted((trail for trail in self._trails() if trail.has_news), key=_reading_order):
+        for cursor in sorted((cursor for cursor in self._cursors() if cursor.has_news), key=_reading_order):
             if size >= streams.BLOCK:
                 break
             # A source's older file is read to its end before the newer one.
-            if trail.position.source not in behind:
-                parcels.append(self._read(trail))
-                size += len(parcels[-1].lines or b"")
-                if trail.has_news:
-                    behind.add(trail.position.source)
-                if len(parcels) > _MOST_OPEN:
+            if cursor.position.source not in behind:
+                batches.append(self._read(cursor))
+                size += len(batches[-1].lines or b"")
+                if cursor.has_news:
+                    behind.add(cursor.position.source)
+                if len(batches) > _MOST_OPEN:
                     break
-        self._commit([parcel for parcel in parcels if parcel.batch or parcel.bad])
+        self._commit([batch for batch in batches if batch.documents or batch.bad])
         self._close_idle()
-        return bool(behind) or size >= streams.BLOCK or len(parcels) > _MOST_OPEN
+        return bool(behind) or size >= streams.BLOCK or len(batches) > _MOST_OPEN
 
-    def _trails(self) -> list[Trail]:
+    def _cursors(self) -> list[FileCursor]:
         return [*self._loose, *self._attached.values()]
 
     def _remember(self) -> None:
-        self._lives = {self._home.path(trail.position.source) for trail in self._trails()}
-        self._inodes = {trail.position.inode for trail in self._trails()}
+        self._lives = {self._home.path(cursor.position.source) for cursor in self._cursors()}
+        self._inodes = {cursor.position.inode for cursor in self._cursors()}
 
-    def _read(self, trail: Trail) -> Parcel:
-        source = trail.position.source
+    def _read(self, cursor: FileCursor) -> SourceBatch:
+        source = cursor.position.source
         try:
-            parcel = trail.read(self._options)
-        except trails.Replaced:
-            self._truncated(trail)
-            return Parcel(source)
-        except trails.READ_ERRORS as error:
+            batch = cursor.read(self._options)
+        except file_cursor.Replaced:
+            self._truncated(cursor)
+            return SourceBatch(source)
+        except file_cursor.READ_ERRORS as error:
             if not isinstance(error, FileNotFoundError):
-                log.warning("cannot read %s: %s", trail.seen.path if trail.seen else source, error)
-            trail.give_up()
-            return Parcel(source)
-        if None in parcel.batch.ids:
+                log.warning("cannot read %s: %s", cursor.seen.path if cursor.seen else source, error)
+            cursor.give_up()
+            return SourceBatch(source)
+        if None in batch.documents.ids:
             # What `add` has already read from this file gives way to the same lines tailed.
             if source not in self._added_before:
                 self._added_before[source] = consult(
-                    self._outlet.index, partial(Earlier, source=source, marks=NUMBERED)
+                    self._sink.index, partial(Earlier, source=source, marks=NUMBERED)
                 )
-            parcel.supersedes = list(self._added_before[source].claim(parcel.batch).values())
-            streams.name_rows(parcel, trail.position)
-        return parcel
+            batch.supersedes = list(self._added_before[source].claim(batch.documents).values())
+            streams.name_rows(batch, cursor.position)
+        return batch
 
-    def _commit(self, parcels: list[Parcel]) -> None:
-        moved = [trail for trail in self._trails() if trail.position != trail.saved and trail.position.bytes]
+    def _commit(self, batches: list[SourceBatch]) -> None:
+        moved = [
+            cursor for cursor in self._cursors() if cursor.position != cursor.saved and cursor.position.bytes
+        ]
         long_ago = time.time() - _RETIRED_SECONDS
         lapsed = [t for t in self._loose if not t.file and (t.position.retired or time.time()) < long_ago]
-        if not (parcels or moved or lapsed):
+        if not (batches or moved or lapsed):
             return
 
         def note(transaction: Transaction, _: object) -> None:
-            sources.save_positions(transaction.connection, [trail.position for trail in moved])
-            sources.drop_positions(transaction.connection, [trail.position.id for trail in lapsed])
+            sources.save_positions(transaction.connection, [cursor.position for cursor in moved])
+            sources.drop_positions(transaction.connection, [cursor.position.id for cursor in lapsed])
 
-        self._outlet.send(parcels, note)
-        for trail in moved:
-            trail.saved = trail.position
-        self._loose = [trail for trail in self._loose if trail not in lapsed]
+        self._sink.send(batches, note)
+        for cursor in moved:
+            cursor.saved = cursor.position
+        self._loose = [cursor for cursor in self._loose if cursor not in lapsed]
 
     def _close_idle(self) -> None:
-        open_trails = sorted(
-            (trail for trail in self._trails() if trail.file), key=lambda trail: -trail.active
+        open_cursors = sorted(
+            (cursor for cursor in self._cursors() if cursor.file), key=lambda cursor: -cursor.active
         )
-        for rank, trail in enumerate(open_trails):
-            lingered = trail.seen is None and time.monotonic() > trail.active + _LINGER_SECONDS
-            if (rank >= _MOST_OPEN or lingered) and (trail.seen or not trail.has_news):
-                trail.close()
+        for rank, cursor in enumerate(open_cursors):
+            lingered = cursor.seen is None and time.monotonic() > cursor.active + _LINGER_SECONDS
+            if (rank >= _MOST_OPEN or lingered) and (cursor.seen or not cursor.has_news):
+                cursor.close()
 
-    def _detach(self, trail: Trail) -> None:
-        if trail.seen:
-            del self._attached[trail.seen.identity]
-            trail.seen = None
-            self._loose.append(trail)
+    def _detach(self, cursor: FileCursor) -> None:
+        if cursor.seen:
+            del self._attached[cursor.seen.identity]
+            cursor.seen = None
+            self._loose.append(cursor)
 
-    def _truncated(self, trail: Trail) -> None:
-        log.info("%s was truncated or rewritten", trail.position.source)
-        self._detach(trail)
-        trail.close()
-        trail.retire()
+    def _truncated(self, cursor: FileCursor) -> None:
+        log.info("%s was truncated or rewritten", cursor.position.source)
+        self._detach(cursor)
+        cursor.close()
+        cursor.retire()
 
     def _match(self, sightings: dict[tuple[int, int], Sighting]) -> None:
-        """Give every file in sight its trail: by inode and content, else by content alone, else a new one."""
-        for identity, trail in list(self._attached.items()):
+        """Give each file in sight its cursor: by inode and content, by content alone, or a new one."""
+        for identity, cursor in list(self._attached.items()):
             seen = sightings.get(identity)
             # Only an open file is sure to keep its inode.
-            if seen and (trail.file or seen == trail.seen):
-                trail.seen = seen
+            if seen and (cursor.file or seen == cursor.seen):
+                cursor.seen = seen
             else:
-                self._detach(trail)
+                self._detach(cursor)
         self._passed_over &= set(sightings.values())
         new = [
             s for s in sightings.values() if s.identity not in self._attached and s not in self._passed_over
@@ -162,7 +164,7 @@ class Tailer:
         if not new:
             return
         # Nothing tells one unread file from another once it is closed.
-        self._loose = [trail for trail in self._loose if trail.file or trail.position.bytes]
+        self._loose = [cursor for cursor in self._loose if cursor.file or cursor.position.bytes]
         self._held_up.clear()
         own = self._home.own_files()
         self._passed_over.update(
@@ -178,102 +180,102 @@ class Tailer:
                 if seen.identity not in self._attached and seen not in self._passed_over:
                     self._try(attach, seen)
         taken = {
-            trail.position.source
-            for trail in self._attached.values()
-            if trail.seen and not trail.seen.rotated
+            cursor.position.source
+            for cursor in self._attached.values()
+            if cursor.seen and not cursor.seen.rotated
         }
-        for trail in self._loose:
-            if trail.position.source in taken:
-                trail.retire()
+        for cursor in self._loose:
+            if cursor.position.source in taken:
+                cursor.retire()
         self._remember()
 
     def _try(self, attach: Any, seen: Sighting) -> None:
         try:
-            with trails.open_sighting(seen) as file:
+            with file_cursor.open_sighting(seen) as file:
                 attach(seen, file)
         except FileNotFoundError:
             pass  # It was renamed just now; the next look finds it.
-        except trails.READ_ERRORS as error:
+        except file_cursor.READ_ERRORS as error:
             log.warning("cannot read %s: %s", seen.path, error)
             self._passed_over.add(seen)
 
-    def _resume(self, seen: Sighting, file: Any, same_inode: list[Trail]) -> None:
+    def _resume(self, seen: Sighting, file: Any, same_inode: list[FileCursor]) -> None:
         fitting = [
             t
             for t in same_inode
-            if t.seen is None and _may_continue(t, seen) and trails.holds(file, t.position)
+            if t.seen is None and _may_continue(t, seen) and file_cursor.holds(file, t.position)
         ]
         if fitting:
-            trail = max(fitting, key=lambda trail: (trail.position.retired is None, trail.position.bytes))
-            self._attach(trail, seen, trail.position)
+            cursor = max(fitting, key=lambda cursor: (cursor.position.retired is None, cursor.position.bytes))
+            self._attach(cursor, seen, cursor.position)
 
     def _adopt(self, seen: Sighting, file: Any) -> None:
         if seen.live is None:
             self._passed_over.add(seen)
             return
-        if trails.is_copy_of_live(file, seen):
+        if file_cursor.is_copy_of_live(file, seen):
             return
         source = self._home.name(seen.live)
         if seen.rotated:
             self._check_source(source)
-        kin = [trail for trail in self._loose if trail.position.source == source and not trail.is_linked]
+        kin = [cursor for cursor in self._loose if cursor.position.source == source and not cursor.is_linked]
         # A deleted file that is still open may be what this one was compressed from, so it is read first.
-        if source in self._held_up or (seen.rotated and not all(trail.is_drained for trail in kin)):
+        if source in self._held_up or (seen.rotated and not all(cursor.is_drained for cursor in kin)):
             self._held_up.add(source)
             return
-        kin = [trail for trail in kin if trail.position.bytes]
-        for trail in sorted(kin, key=lambda trail: -trail.position.bytes):
-            if _may_continue(trail, seen) and trails.holds(file, trail.position):
+        kin = [cursor for cursor in kin if cursor.position.bytes]
+        for cursor in sorted(kin, key=lambda cursor: -cursor.position.bytes):
+            if _may_continue(cursor, seen) and file_cursor.holds(file, cursor.position):
                 # The rest of the old file may differ from this one, so it is read first.
-                if not trail.has_news:
-                    self._attach(trail, seen, trail.position)
+                if not cursor.has_news:
+                    self._attach(cursor, seen, cursor.position)
                 return
         live_inode = str(os.stat(seen.live).st_ino) if seen.rotated and os.path.exists(seen.live) else None
-        for trail in kin:
-            if trail.position.inode == live_inode and (
-                end := trails.at_end_of_short_copy(file, trail.position)
+        for cursor in kin:
+            if cursor.position.inode == live_inode and (
+                end := file_cursor.at_end_of_short_copy(file, cursor.position)
             ):
-                self._attach(trail, seen, end)
+                self._attach(cursor, seen, end)
                 return
         log.info("following %s", self._home.name(seen.path))
-        trail = Trail(streams.new_position(source))
-        self._attach(trail, seen, trail.position)
+        cursor = FileCursor(streams.new_position(source))
+        self._attach(cursor, seen, cursor.position)
 
     def _check_source(self, source: str) -> None:
         """A new rotation may be the copy of a file that was truncated since it was last read."""
-        for trail in [trail for trail in self._attached.values() if trail.position.source == source]:
+        for cursor in [cursor for cursor in self._attached.values() if cursor.position.source == source]:
             try:
-                if trail.has_news and not trail.is_compressed:
-                    trail.check()
-            except trails.Replaced:
-                self._truncated(trail)
+                if cursor.has_news and not cursor.is_compressed:
+                    cursor.check()
+            except file_cursor.Replaced:
+                self._truncated(cursor)
 
-    def _attach(self, trail: Trail, seen: Sighting, position: sources.Position) -> None:
-        if trail in self._loose:
-            self._loose.remove(trail)
-        trail.attach(seen, position)
-        self._attached[seen.identity] = trail
+    def _attach(self, cursor: FileCursor, seen: Sighting, position: sources.Position) -> None:
+        if cursor in self._loose:
+            self._loose.remove(cursor)
+        cursor.attach(seen, position)
+        self._attached[seen.identity] = cursor
 
 
-def _may_continue(trail: Trail, seen: Sighting) -> bool:
+def _may_continue(cursor: FileCursor, seen: Sighting) -> bool:
     # An open file that has come back under its name is itself, whatever stood there meanwhile.
-    return seen.rotated or trail.position.retired is None or trail.is_linked
+    return seen.rotated or cursor.position.retired is None or cursor.is_linked
 
 
-def _grouped(loose: Iterable[Trail]) -> dict[str, list[Trail]]:
+def _grouped(loose: Iterable[FileCursor]) -> dict[str, list[FileCursor]]:
     by_inode = defaultdict(list)
-    for trail in loose:
-        by_inode[trail.position.inode].append(trail)
+    for cursor in loose:
+        by_inode[cursor.position.inode].append(cursor)
     return by_inode
 
 
-def _reading_order(trail: Trail) -> tuple[int, int]:
+def _reading_order(cursor: FileCursor) -> tuple[int, int]:
     """Files out of sight, rotations from the oldest, then live files from the one that is least behind."""
-    seen = trail.seen
+    seen = cursor.seen
     return (
         (0, 0)
         if seen is None
         else (1, seen.modified)
         if seen.rotated
-        else (2, seen.size - trail.position.bytes)
+        else (2, seen.size - cursor.position.bytes)
     )

@@ -12,11 +12,11 @@ from streamidx.engine.batch import BULK_BYTES
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.ingest import folders
+from streamidx.ingest.batches import Receipt, SourceBatch, grouped, withdraw
 from streamidx.ingest.daemon import rotations
-from streamidx.ingest.daemon.outlet import Outlet, log
-from streamidx.ingest.loading import consult, earlier_in, parcels_of
+from streamidx.ingest.daemon.sink import Sink, log
+from streamidx.ingest.loading import batches_of, consult, earlier_in
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel, Receipt, grouped, withdraw
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.reading import Input, where
 from streamidx.store import sources
@@ -45,20 +45,20 @@ class Watcher:
     """
 
     def __init__(
-        self, outlet: Outlet, root: str, options: ReadOptions, settle: float, tailed: rotations.Patterns
+        self, sink: Sink, root: str, options: ReadOptions, settle: float, tailed: rotations.Patterns
     ) -> None:
         self.root = os.path.realpath(root)
-        self.home = folders.Home(outlet.index.database.path)
-        self._outlet = outlet
+        self.home = folders.Home(sink.index.database.path)
+        self._sink = sink
         self._options = options
         self._settle = settle
         self._tailed = tailed
         # Other options make other documents of the same file.
         self._recipe = xxhash.xxh32_hexdigest(ascii(options).encode())
         inside = os.path.join(self.root, "")
-        files = consult(outlet.index, sources.watched).items()
+        files = consult(sink.index, sources.watched).items()
         self._known = {name: file for name, file in files if self.home.path(name).startswith(inside)}
-        self._added = consult(outlet.index, sources.names) - self._known.keys()
+        self._added = consult(sink.index, sources.names) - self._known.keys()
         self._changes: dict[str, _Change] = {}
         self._again = {name for name, file in self._known.items() if file.trouble}
         self._reported: set[str] = set()
@@ -163,7 +163,7 @@ class Watcher:
     def _move(self, volumes: dict[str, str]) -> None:
         moved = {name: self._known[name]._replace(volume=volume) for name, volume in volumes.items()}
         if moved:
-            self._outlet.commit(lambda transaction: sources.save_watched(transaction.connection, moved))
+            self._sink.commit(lambda transaction: sources.save_watched(transaction.connection, moved))
             self._known.update(moved)
 
     def _is_gone(self, name: str, path: str) -> bool:
@@ -190,27 +190,27 @@ class Watcher:
             )
         if not gone:
             return 0
-        removed = self._outlet.commit(lambda transaction: sum(withdraw(transaction, name) for name in gone))
+        removed = self._sink.commit(lambda transaction: sum(withdraw(transaction, name) for name in gone))
         for name in gone:
             del self._known[name]
-        self._outlet.count(removed=removed)
+        self._sink.count(removed=removed)
         return removed
 
     def _read(self, changes: dict[str, _Change]) -> int:
         """Read files, and return how many documents they no longer have."""
         states: dict[str, Watched] = {}
         removed = 0
-        for group in grouped(self._parcels(changes, states), _ROWS_PER_COMMIT, BULK_BYTES):
-            receipts = self._outlet.send(group, _noting(group, states))
+        for group in grouped(self._batches(changes, states), _ROWS_PER_COMMIT, BULK_BYTES):
+            receipts = self._sink.send(group, _noting(group, states))
             removed += sum(receipt.stale for receipt in receipts)
-            for parcel in group:
-                self._known[parcel.source] = _saved(parcel, states)
-                for place, why in parcel.skipped:
-                    self._report(where(self.home.path(parcel.source), place), Skipped(why))
+            for batch in group:
+                self._known[batch.source] = _saved(batch, states)
+                for place, why in batch.skipped:
+                    self._report(where(self.home.path(batch.source), place), Skipped(why))
         return removed
 
-    def _parcels(self, changes: dict[str, _Change], states: dict[str, Watched]) -> Iterator[Parcel]:
-        earlier_of = partial(earlier_in, self._outlet.index)
+    def _batches(self, changes: dict[str, _Change], states: dict[str, Watched]) -> Iterator[SourceBatch]:
+        earlier_of = partial(earlier_in, self._sink.index)
         for name, change in changes.items():
             del self._changes[name]
             if not (status := self._unchanged(name, change)):
@@ -219,14 +219,14 @@ class Watcher:
             states[name] = Watched(self._stamp(status), self._volume(status))
             input = Input(name, change.path, scanned=True)
             seen_before = name in self._known or name in self._added
-            for parcel in parcels_of(
+            for batch in batches_of(
                 input, self._options, earlier_of, seen_before=seen_before, most=_ROWS_PER_COMMIT
             ):
                 # What was read from a file that changed meanwhile may be half of it.
                 if not self._unchanged(name, change):
                     break
-                yield parcel
-                if self._outlet.stop.is_set():
+                yield batch
+                if self._sink.stop.is_set():
                     return
 
     def _unchanged(self, name: str, change: _Change) -> os.stat_result | None:
@@ -242,21 +242,21 @@ class Watcher:
         return None
 
 
-def _noting(group: list[Parcel], states: dict[str, Watched]) -> Callable[[Transaction, list[Receipt]], None]:
+def _noting(
+    group: list[SourceBatch], states: dict[str, Watched]
+) -> Callable[[Transaction, list[Receipt]], None]:
     def note(transaction: Transaction, receipts: list[Receipt]) -> None:
-        for parcel, receipt in zip(group, receipts, strict=True):
-            if parcel.failed or receipt.contested:
-                states[parcel.source] = states[parcel.source]._replace(
+        for batch, receipt in zip(group, receipts, strict=True):
+            if batch.failed or receipt.contested:
+                states[batch.source] = states[batch.source]._replace(
                     trouble=_CONTESTED if receipt.contested else _FAILED
                 )
-        sources.save_watched(
-            transaction.connection, {parcel.source: _saved(parcel, states) for parcel in group}
-        )
+        sources.save_watched(transaction.connection, {batch.source: _saved(batch, states) for batch in group})
 
     return note
 
 
-def _saved(parcel: Parcel, states: dict[str, Watched]) -> Watched:
-    """Until its last parcel, a file has a stamp that matches nothing, so that a crash has it read again."""
-    state = states[parcel.source]
-    return state if parcel.closes else state._replace(stamp="")
+def _saved(batch: SourceBatch, states: dict[str, Watched]) -> Watched:
+    """Until its last batch, a file has a stamp that matches nothing, so that a crash has it read again."""
+    state = states[batch.source]
+    return state if batch.closes else state._replace(stamp="")

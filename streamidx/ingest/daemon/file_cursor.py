@@ -10,11 +10,11 @@ from typing import Any
 import xxhash
 
 from streamidx.ingest import folders
+from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.daemon import streams
 from streamidx.ingest.daemon.parse_ahead import ParseAhead
 from streamidx.ingest.daemon.rotations import Sighting
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.parcels import Parcel
 from streamidx.store.sources import Position
 
 READ_ERRORS = (OSError, EOFError, zlib.error)
@@ -77,7 +77,7 @@ def is_copy_of_live(file: Any, seen: Sighting) -> bool:
         return _edges(file, seen.size) == _edges(live, seen.size)
 
 
-class Trail:
+class FileCursor:
     """A position, and the file that it belongs to while that is in sight (`seen`) or still open."""
 
     def __init__(self, position: Position) -> None:
@@ -146,7 +146,7 @@ class Trail:
         if self.position.bytes and _fingerprint(*self._edges) != self.position.fingerprint:
             raise Replaced
 
-    def read(self, options: ReadOptions) -> Parcel:
+    def read(self, options: ReadOptions) -> SourceBatch:
         """The next lines. The position moves past them, and must commit with them."""
         state, before = self._state(), self.position
         if state != self._read_to:
@@ -163,7 +163,7 @@ class Trail:
             # Checked after the read, so that a truncation cannot come between the two unnoticed.
             self.check()
         final = compressed or self._is_finished()
-        parcel, after = self._parser.take_lines(data, before, options, final)
+        batch, after = self._parser.take_lines(data, before, options, final)
         taken = after.bytes - before.bytes
         if taken:
             head, last = self._edges
@@ -179,8 +179,8 @@ class Trail:
         elif compressed:
             self.close()
         elif more:
-            # The position has moved, so the parcel must get out; the next read will meet the same fault.
+            # The position has moved, so the batch must get out; the next read will meet the same fault.
             with suppress(OSError):
                 self.file.seek(self.position.bytes)
                 self._parser.start(streams.read_block(self.file.read), self.position, options, final)
-        return parcel
+        return batch

@@ -11,8 +11,8 @@ from typing import TypeVar
 from streamidx.engine.writer import Transaction
 from streamidx.errors import StorageError
 from streamidx.index import Index
+from streamidx.ingest.batches import Receipt, SourceBatch, deliver
 from streamidx.ingest.funnel import Funnel
-from streamidx.ingest.parcels import Parcel, Receipt, deliver
 from streamidx.ingest.reading import where
 
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ _SUMMARY_SECONDS = 10.0
 _REJECTS_LOGGED = 10
 
 
-class Outlet:
+class Sink:
     def __init__(self, index: Index, funnel: Funnel, stop: threading.Event, *, replace: bool = False) -> None:
         self.index = index
         self.stop = stop
@@ -54,21 +54,23 @@ class Outlet:
                 return result
 
     def send(
-        self, parcels: Sequence[Parcel], also: Callable[[Transaction, list[Receipt]], object] | None = None
+        self,
+        batches: Sequence[SourceBatch],
+        also: Callable[[Transaction, list[Receipt]], object] | None = None,
     ) -> list[Receipt]:
-        """Commit parcels, and in the same transaction whatever `also` notes about their sources."""
+        """Commit batches, and in the same transaction whatever `also` notes about their sources."""
 
         def write(transaction: Transaction) -> list[Receipt]:
-            receipts = [deliver(transaction, parcel, replace=self._replace, prune=True) for parcel in parcels]
+            receipts = [deliver(transaction, batch, replace=self._replace, prune=True) for batch in batches]
             if also:
                 also(transaction, receipts)
             return receipts
 
-        batches = [parcel.batch for parcel in parcels]
-        receipts = self.commit(write, sum(map(len, batches)), sum(batch.bytes for batch in batches))
-        for parcel in parcels:
-            for place, notice in parcel.notices:
-                log.warning("%s: %s", where(parcel.source, place), notice)
+        documents = [batch.documents for batch in batches]
+        receipts = self.commit(write, sum(map(len, documents)), sum(part.bytes for part in documents))
+        for batch in batches:
+            for place, notice in batch.notices:
+                log.warning("%s: %s", where(batch.source, place), notice)
         for receipt in receipts:
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:
