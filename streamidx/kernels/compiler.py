@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
+from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from streamidx.kernels.fingerprint import SUBROUTINES
-from streamidx.kernels.loader import MachineCode, target_machine
+from streamidx.kernels.llvm import target_machine
+from streamidx.kernels.loader import MachineCode
 from streamidx.kernels.signature import Signature
 from streamidx.kernels.wrapper import Wrapper, numba_signature
 
@@ -38,9 +39,9 @@ def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature
         (compiled,) = dispatcher.overloads.values()
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{signature.name}() uses a global array of over 1 MB: pass it as an argument")
-        module = llvm.parse_assembly(str(Wrapper(entry, signature, compiled).module))
+        module = binding.parse_assembly(str(Wrapper(entry, signature, compiled).module))
         for source in (compiled.library.get_llvm_str(), _NO_DESTRUCTOR):
-            module.link_in(llvm.parse_assembly(source))
+            module.link_in(binding.parse_assembly(source))
         module.verify()
         machine = target_machine()
         _keep_only(entry, module, machine)
@@ -55,9 +56,9 @@ def _keep_only(entry: str, module: Any, machine: Any) -> None:
     for symbol in _symbols(module):
         if not symbol.is_declaration and symbol.name != entry and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
+    passes = binding.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
 
 
 def _symbols(module: Any) -> list[Any]:

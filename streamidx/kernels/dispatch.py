@@ -1,16 +1,13 @@
 """Decides whether a call loads machine code, waits for the compiler or is interpreted."""
 
 import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamidx.kernels import cache, loader
+from streamidx.kernels import cache, llvm, loader
 from streamidx.kernels.fingerprint import Fingerprint, toolchain
 from streamidx.kernels.signature import Signature
 
@@ -24,9 +21,6 @@ _SAMPLES = 256
 can_run_native = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 _seconds_interpreted = 0.0
 _has_announced = False
-# Two locks, so that a thread which only loads does not wait for one that compiles.
-_compiling = threading.RLock()
-_loading = threading.RLock()
 
 
 class Kernel:
@@ -35,14 +29,20 @@ class Kernel:
         self.name = f"{function.__module__}.{function.__name__}"
         self.native: Callable[..., Any] | None = None
         self._seconds_interpreted = 0.0
+        self._code: loader.MachineCode | None = None
+        # Not cached_property, whose lock a fork could copy while it is held.
+        self._signature: Signature | None = None
+        self._fingerprint: Fingerprint | None = None
 
-    @cached_property
+    @property
     def signature(self) -> Signature:
-        return Signature(self.function)
+        self._signature = self._signature or Signature(self.function)
+        return self._signature
 
-    @cached_property
+    @property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self.function, self.signature)
+        self._fingerprint = self._fingerprint or Fingerprint(self.function, self.signature)
+        return self._fingerprint
 
     @property
     def file_name(self) -> str:
@@ -50,8 +50,7 @@ class Kernel:
 
     def call(self, arguments: Sequence[Any], mode: str) -> Any:
         """The slow path: there is no machine code yet, or it has refused the arguments as they are."""
-        with _loading:
-            arguments = self.signature.check(arguments)
+        arguments = self.signature.check(arguments)
         if mode != "interpreted":
             if self.native is None and can_run_native:
                 self._find_native(arguments, mode)
@@ -70,30 +69,25 @@ class Kernel:
     def _find_native(self, arguments: Sequence[Any], mode: str) -> None:
         global can_run_native
         try:
-            with _loading:
-                code = cache.read(self.file_name)
-            if code is None and mode == "auto":
-                if self.name.startswith("streamidx."):
-                    from streamidx.kernels import background
-
-                    background.start()
-                if not self._is_worth_waiting(arguments):
-                    return
-            if code is None:
-                with _compiling:
-                    if self.native is not None:
-                        return
-                    _announce_compiling()
-                    self._load(self.compile()[0])
-            else:
-                self._load(code)
+            if code := cache.read(self.file_name) or self._compile_if_due(arguments, mode):
+                self.native = loader.load(code, self.signature.classes)
         except (ImportError, OSError) as error:
             can_run_native = False
             _warn(f"streamidx cannot run machine code here, so large jobs will be slow: {error}")
 
-    def _load(self, code: loader.MachineCode) -> None:
-        with _loading:
-            self.native = loader.load(code, self.signature.classes)
+    def _compile_if_due(self, arguments: Sequence[Any], mode: str) -> loader.MachineCode | None:
+        if mode == "auto" and self.name.startswith("streamidx."):
+            from streamidx.kernels import background
+
+            background.start()
+        if not llvm.is_usable or (mode == "auto" and not self._is_worth_waiting(arguments)):
+            return None
+        with llvm.locked():
+            # Another thread may have compiled it while this one waited.
+            if self._code is None:
+                _announce_compiling()
+                self._code, _ = self.compile()
+            return self._code
 
     def _is_worth_waiting(self, arguments: Sequence[Any]) -> bool:
         expected = _SECONDS_PER_ITEM * sum(map(_items_in_use, arguments))
@@ -156,27 +150,3 @@ def _warn(message: str) -> None:
     import logging
 
     logging.getLogger("streamidx").warning(message)
-
-
-_held_for_fork: list[Any] = []
-
-
-def _before_fork() -> None:
-    """Let other threads finish compiling and loading, or the child would wait for ever for their locks."""
-    _compiling.acquire()
-    _held_for_fork.append(_compiling)
-    numbas = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
-    for lock in filter(None, (numbas, _loading)):
-        lock.acquire()
-        _held_for_fork.append(lock)
-
-
-def _after_fork() -> None:
-    held = _held_for_fork[::-1]
-    _held_for_fork.clear()
-    for lock in held:
-        lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

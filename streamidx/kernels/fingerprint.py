@@ -3,16 +3,20 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import llvmlite
 import numpy as np
 import xxhash
 
-from streamidx.kernels import loader
+from streamidx.kernels import llvm
 from streamidx.kernels.signature import Parameter, Signature
 
 # The functions that kernels may call, each with its options for numba.
@@ -76,21 +80,31 @@ class Fingerprint:
 @cache
 def toolchain() -> str:
     """A hash of what all kernels share: the processor, the libraries and this package's code generator."""
-    import llvmlite
-
     numba = find_spec("numba")
     if numba is None or numba.origin is None:
         raise ModuleNotFoundError("No module named 'numba'")
+    # numba's version is in this file; importlib.metadata is slow to import.
     sources = [Path(numba.origin).with_name("_version.py")]
-    sources += [Path(__file__).with_name(name) for name in ("compiler.py", "wrapper.py", "loader.py")]
+    sources += [
+        Path(__file__).with_name(name) for name in ("compiler.py", "wrapper.py", "signature.py", "llvm.py")
+    ]
     return _hash(
         [
-            (sys.version, sys.implementation.cache_tag, np.__version__, llvmlite.__version__),
-            loader.processor(),
+            (sys.version, EXTENSION_SUFFIXES[0], np.__version__, llvmlite.__version__),
+            _processor(),
             [os.environ.get(name) for name in _NUMBA_SETTINGS],
             [xxhash.xxh3_128_digest(source.read_bytes()) for source in sources],
         ]
     )
+
+
+def _processor() -> Any:
+    """Linux describes an x86 processor without the cost of loading LLVM."""
+    with suppress(OSError), open("/proc/cpuinfo", "rb") as file:
+        first = {line.partition(b":")[0].strip(): line for line in takewhile(bytes.strip, file)}
+        if b"flags" in first:
+            return [first.get(name) for name in (b"vendor_id", b"cpu family", b"model", b"flags")]
+    return llvm.processor()
 
 
 def _hash(parts: list[Any]) -> str:

@@ -11,15 +11,18 @@ import pytest
 
 from streamidx import kernels
 from streamidx.arrays import F32, F64, I32, I64, U8, U16, U32, Array
-from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.kernels import INDEX, elf, inlined, kernel, subroutine
 
 SQUARES = np.arange(10) ** 2
 
 
-@pytest.fixture(autouse=True, params=["compiled", "interpreted"])
+@pytest.fixture(autouse=True, params=["compiled", "linked by LLVM", "interpreted"])
 def mode(request, monkeypatch):
-    monkeypatch.setattr(kernels, "mode", request.param)
-    return request.param
+    monkeypatch.setattr(kernels, "mode", "interpreted" if request.param == "interpreted" else "compiled")
+    if request.param == "linked by LLVM":
+        monkeypatch.setattr(elf, "link", lambda *arguments: None)
+        for function in (total, last_items, divide, mathematics, wait_for_flag):
+            monkeypatch.setattr(function.dispatcher, "native", None)
 
 
 class Column(NamedTuple):
