@@ -48,3 +48,5 @@ def start() -> None:
         )
         if hasattr(os, "setpriority"):
             os.setpriority(os.PRIO_PROCESS, _child.pid, 19)
+            # Desktop Linux shares the processor between sessions first, and this is a new one.
+            Path(f"/proc/{_child.pid}/autogroup").write_text("19")

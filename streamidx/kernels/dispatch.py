@@ -18,9 +18,10 @@ _MINOR_KERNEL_SECONDS = 0.2
 _SECONDS_PER_ITEM = 0.3e-6
 _SAMPLES = 256
 
-can_run_native = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+JIT_IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
 _seconds_interpreted = 0.0
-_has_announced = False
+_warnings_given: set[str] = set()
 
 
 class Kernel:
@@ -29,6 +30,7 @@ class Kernel:
         self.name = f"{function.__module__}.{function.__name__}"
         self.native: Callable[..., Any] | None = None
         self._seconds_interpreted = 0.0
+        self._can_be_native = not JIT_IS_DISABLED
         self._code: loader.MachineCode | None = None
         # Not cached_property, whose lock a fork could copy while it is held.
         self._signature: Signature | None = None
@@ -52,7 +54,7 @@ class Kernel:
         """The slow path: there is no machine code yet, or it has refused the arguments as they are."""
         arguments = self.signature.check(arguments)
         if mode != "interpreted":
-            if self.native is None and can_run_native:
+            if self.native is None and self._can_be_native:
                 self._find_native(arguments, mode)
             if self.native is not None:
                 return self.native(*arguments)
@@ -67,13 +69,15 @@ class Kernel:
         return code, cache.write(self.file_name, code)
 
     def _find_native(self, arguments: Sequence[Any], mode: str) -> None:
-        global can_run_native
         try:
             if code := cache.read(self.file_name) or self._compile_if_due(arguments, mode):
                 self.native = loader.load(code, self.signature.classes)
-        except (ImportError, OSError) as error:
-            can_run_native = False
-            _warn(f"streamidx cannot run machine code here, so large jobs will be slow: {error}")
+        except Exception as error:
+            # Whatever is wrong with numba or the platform, the interpreter gives the same results.
+            if mode == "compiled" and not isinstance(error, ImportError | OSError):
+                raise
+            self._can_be_native = False
+            _warn_once("streamidx cannot run machine code here, so large jobs will be slow: %s", error)
 
     def _compile_if_due(self, arguments: Sequence[Any], mode: str) -> loader.MachineCode | None:
         if mode == "auto" and self.name.startswith("streamidx."):
@@ -83,7 +87,8 @@ class Kernel:
         if not llvm.is_usable or (mode == "auto" and not self._is_worth_waiting(arguments)):
             return None
         with llvm.locked():
-            # Another thread may have compiled it while this one waited.
+            # Another thread or process may have compiled it while this one waited.
+            self._code = self._code or cache.read(self.file_name)
             if self._code is None:
                 _announce_compiling()
                 self._code, _ = self.compile()
@@ -129,24 +134,21 @@ def _as_python(value: Any) -> Any:
 
 
 def _announce_compiling() -> None:
-    global _has_announced
-    if _has_announced:
-        return
-    _has_announced = True
+    advice = "set NUMBA_CACHE_DIR to a writable folder with free space to keep them"
     if folder := cache.folder():
         try:
             (folder / f"announced-{toolchain()}{cache.SUFFIX}").touch(exist_ok=False)
+            advice = "this happens once per install"
         except FileExistsError:
             return
         except OSError:
-            folder = None
-    advice = (
-        "this happens once per install" if folder else "set NUMBA_CACHE_DIR to a writable folder to keep them"
-    )
-    _warn(f"Compiling streamidx's kernels; {advice}.")
+            pass
+    _warn_once("Compiling streamidx's kernels; %s.", advice)
 
 
-def _warn(message: str) -> None:
+def _warn_once(message: str, detail: object) -> None:
     import logging
 
-    logging.getLogger("streamidx").warning(message)
+    if message not in _warnings_given:
+        _warnings_given.add(message)
+        logging.getLogger("streamidx").warning(message, detail)

@@ -26,7 +26,7 @@ def package_kernels() -> dict[str, Kernel]:
         name = ".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
         try:
             module = import_module(name)
-        except (ModuleNotFoundError, StreamidxError):
+        except (ImportError, StreamidxError):
             continue
         for value in vars(module).values():
             if isinstance(kernel := getattr(value, "dispatcher", None), Kernel):
@@ -63,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m streamidx.kernels", description=__doc__)
     parser.add_argument("--lease", type=Path, help=argparse.SUPPRESS)
     lease = parser.parse_args().lease
-    if not dispatch.can_run_native:
+    if dispatch.JIT_IS_DISABLED:
         print("Nothing to compile: NUMBA_DISABLE_JIT is set.")
         return
     if lease:

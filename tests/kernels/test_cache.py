@@ -39,8 +39,8 @@ def run(values=range(5), arena=0):
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(kernels, "mode", "compiled")
-    for name, value in {"can_run_native": True, "_seconds_interpreted": 0, "_has_announced": False}.items():
-        monkeypatch.setattr(dispatch, name, value)
+    monkeypatch.setattr(dispatch, "_seconds_interpreted", 0)
+    monkeypatch.setattr(dispatch, "_warnings_given", set())
     return tmp_path / "streamidx"
 
 
@@ -101,7 +101,7 @@ def test_old_versions_of_a_kernel_are_removed(folder):
 
 def test_compiling_is_said_once_per_install(folder, caplog, monkeypatch):
     for _ in range(2):
-        monkeypatch.setattr(dispatch, "_has_announced", False)
+        monkeypatch.setattr(dispatch, "_warnings_given", set())
         assert run() == (10, "compiled")
         next(folder.glob("*total*")).unlink()
     assert caplog.messages == ["Compiling streamidx's kernels; this happens once per install."]
@@ -175,6 +175,14 @@ def test_a_missing_c_function_leaves_results_right(caplog):
     assert [run(), run()] == [(10, "interpreted")] * 2
     assert len(caplog.messages) == 1
     assert "PyErr_Blear is missing" in caplog.text
+
+
+def test_a_failing_compiler_leaves_results_right(monkeypatch, caplog):
+    monkeypatch.setattr(kernels, "mode", "auto")
+    monkeypatch.setattr(dispatch.Kernel, "_is_worth_waiting", lambda *arguments: True)
+    monkeypatch.setattr("numba.config.DISABLE_JIT", 1)  # As .numba_config.yaml can.
+    assert run() == (10, "interpreted")
+    assert "cannot run machine code" in caplog.text
 
 
 def test_a_kernel_that_would_embed_an_address_or_allocate_is_refused():

@@ -1,5 +1,6 @@
 """A kernel takes the same arguments, gives the same results and raises the same errors in both modes."""
 
+import gc
 import math
 import pickle
 import sys
@@ -182,9 +183,11 @@ def test_calls_leak_no_references():
     argument = table()
     total(argument, 0), divide(1, 1)
     watched = (argument, argument.text, VALUES, Table)
+    gc.collect()  # Which also empties CPython's lists of free tuples.
     counts, blocks = [*map(sys.getrefcount, watched)], sys.getallocatedblocks()
     for _ in range(2000):
         total(argument, 0), divide(10**12, 7)
+    gc.collect()
     assert [*map(sys.getrefcount, watched)] == counts
     assert sys.getallocatedblocks() < blocks + 1000
 
