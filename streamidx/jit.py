@@ -22,6 +22,8 @@ from typing import Any, TypeVar
 import numpy as np
 import xxhash
 
+from streamidx.kernels.fingerprint import SUBROUTINES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A step is one turn of an interpreted inner loop, about 0.15 microseconds.
@@ -39,7 +41,7 @@ _steps_interpreted = 0
 _steps_expected = 0
 _numba_loaded = False
 _announced = False
-_subroutines: dict[Callable[..., Any], dict[str, Any]] = {}
+_subroutines = SUBROUTINES
 _registered: set[Callable[..., Any]] = set()
 _lock = threading.RLock()
 

@@ -11,7 +11,7 @@ from streamidx.analysis.pipeline import Pipeline
 from streamidx.analysis.recipes import LATEST_RULES
 from streamidx.analysis.settings import Settings, checked
 from streamidx.analysis.streams import count_stream, prefixed, side_by_side, tokens_of
-from streamidx.arrays import U8, Array
+from streamidx.arrays import U8
 from streamidx.checks import checked_text
 from streamidx.errors import InputError
 
@@ -109,7 +109,7 @@ class Analyzer:
     def __call__(self, text: str) -> list[str]:
         return tokens_of(self.stream([checked_text("a text", text)]))
 
-    def stream(self, texts: Sequence[str]) -> Array:
+    def stream(self, texts: Sequence[str]) -> U8:
         """Writable uint8: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
         return self._pipeline.stream(texts)
 

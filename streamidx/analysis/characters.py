@@ -6,8 +6,8 @@ from bisect import bisect
 import numpy as np
 
 from streamidx.analysis.counts import TEXT_END
-from streamidx.arrays import Array
-from streamidx.jit import INDEX, inlined
+from streamidx.arrays import U8
+from streamidx.kernels import INDEX, inlined
 
 CODE_POINTS = 0x110000
 
@@ -66,7 +66,7 @@ def first_standard_kind(character: str) -> int:
     return regex_kind(character)
 
 
-def unknown_characters(text: bytes, table: Array) -> list[str]:
+def unknown_characters(text: bytes, table: U8) -> list[str]:
     """The distinct characters of some texts that have no entry in the table yet."""
     whole = text.replace(bytes([TEXT_END]), b"").decode(errors="surrogatepass")
     if len(whole) < 1000:
@@ -95,7 +95,7 @@ def read_character(text: bytes, at: int) -> tuple[int, int]:
 
 
 @inlined
-def copy_bytes(source: bytes | Array, start: int, end: int, out: Array, size: int) -> int:
+def copy_bytes(source: bytes | U8, start: int, end: int, out: U8, size: int) -> int:
     """Append `source[start:end]` to `out[:size]`, and give the new size."""
     for at in range(start, end):
         out[size & INDEX] = source[at & INDEX]

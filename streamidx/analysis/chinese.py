@@ -8,7 +8,7 @@ from typing import Any
 from streamidx.analysis.characters import UNSPACED, WHOLE
 from streamidx.analysis.splitting import Splitter, WordRule
 from streamidx.analysis.streams import TEXT_END_BYTE
-from streamidx.arrays import Array
+from streamidx.arrays import U8
 from streamidx.errors import missing_extra
 
 
@@ -19,7 +19,7 @@ class JiebaSplitter(Splitter):
         self._kind_uncut = kind_of
         super().__init__(self._kind_once_cut)
 
-    def __call__(self, text: bytes, rule: WordRule) -> Array:
+    def __call__(self, text: bytes, rule: WordRule) -> U8:
         spaced = TEXT_END_BYTE.join(map(self._spaced, text.split(TEXT_END_BYTE)))
         return super().__call__(spaced, rule)
 

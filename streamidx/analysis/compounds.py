@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from streamidx.analysis.counts import TEXT_END, TOKEN_END, Terms
 from streamidx.analysis.streams import token_end
 from streamidx.analysis.vocabulary import Table, Vocabulary, find_term
-from streamidx.arrays import Array
-from streamidx.jit import Kernel
+from streamidx.arrays import U8
+from streamidx.kernels import kernel
 
 _SPACE = ord(" ")
 
@@ -23,12 +23,12 @@ class Compounds:
         self._vocabulary, self._whole = Vocabulary(), len(whole)
         self._vocabulary.intern(listed)
 
-    def join(self, stream: Array) -> None:
-        _join(2 * len(stream), stream, self._vocabulary.table, self._whole)
+    def join(self, stream: U8) -> None:
+        _join(stream, self._vocabulary.table, self._whole)
 
 
-@Kernel
-def _join(stream: Array, table: Table, whole: int) -> None:
+@kernel
+def _join(stream: U8, table: Table, whole: int) -> None:
     start = 0
     while start < len(stream):
         end = longest = token_end(stream, start)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import Array, offsets, ranges
+from streamidx.arrays import I64, U8, Array, offsets, ranges
 
 # In a token stream each token is followed by TOKEN_END and each text by TEXT_END. UTF-8 uses neither byte.
 TOKEN_END = 0xFF
@@ -17,9 +17,9 @@ NOT_A_TERM = 0x01
 class Terms(NamedTuple):
     """A list of strings: number i is the UTF-8 in `data[starts[i]:ends[i]]`."""
 
-    data: Array  # uint8
-    starts: Array  # int64
-    ends: Array  # int64
+    data: U8
+    starts: I64
+    ends: I64
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Terms":
@@ -45,7 +45,7 @@ class Counts(NamedTuple):
     """A sparse matrix with its own vocabulary. Row r is entries `starts[r]:starts[r + 1]`, in any order."""
 
     terms: Terms  # distinct, and each in some row
-    starts: Array  # int64
+    starts: I64
     numbers: Array  # unsigned: which of `terms`; distinct within a row
     counts: Array  # unsigned, at least 1
 

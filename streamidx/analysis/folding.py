@@ -17,8 +17,8 @@ from streamidx.analysis.characters import (
 )
 from streamidx.analysis.counts import TEXT_END
 from streamidx.analysis.streams import TEXT_END_BYTE
-from streamidx.arrays import Array
-from streamidx.jit import INDEX, Kernel
+from streamidx.arrays import U8, Array
+from streamidx.kernels import INDEX, kernel
 
 # Unicode's Default_Ignorable_Code_Point, which unicodedata lacks.
 _IGNORABLE = (
@@ -99,7 +99,7 @@ class Casefold(Folding):
             return text
         out = np.empty(len(text) + len(text) // 4 + _MAX_REPLACEMENT, np.uint8)
         while True:
-            size, joins = _replace(2 * len(text), text, self._entries, self._replacements, out)
+            size, joins = _replace(text, self._entries, self._replacements, out)
             if size == _UNKNOWN_CHARACTER:
                 self._learn(text)
             elif size == _NO_ROOM:
@@ -217,8 +217,8 @@ def _composed_utf8(text: bytes) -> bytes:
     return _composed(text.decode(errors="surrogatepass")).encode(errors="surrogatepass")
 
 
-@Kernel
-def _replace(text: bytes, entries: Array, replacements: Array, out: Array) -> tuple[int, int]:
+@kernel
+def _replace(text: bytes, entries: U8, replacements: U8, out: U8) -> tuple[int, int]:
     """The size written to `out`, or why it stopped; and whether any character may compose."""
     at = size = flags = 0
     while at < len(text):

@@ -8,8 +8,8 @@ import numpy as np
 from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import TEXT_END, TOKEN_END
 from streamidx.analysis.streams import token_end
-from streamidx.arrays import Array
-from streamidx.jit import Kernel, inlined
+from streamidx.arrays import U8
+from streamidx.kernels import inlined, kernel
 
 _SPACE = ord(" ")
 
@@ -17,28 +17,28 @@ _SPACE = ord(" ")
 class NGrams(NamedTuple):
     """One way to make n-grams. Its functions take the least and the greatest n last."""
 
-    stream: Callable[[Array, int, int], Array]
+    stream: Callable[[U8, int, int], U8]
     # For each n-gram of these terms, the first and the last term that it comes from.
     sources: Callable[[list[str], int, int], list[tuple[int, int]]]
     # The n-gram that is one whole term, as a format string.
     whole: str
 
 
-def _word_stream(stream: Array, low: int, high: int) -> Array:
+def _word_stream(stream: U8, low: int, high: int) -> U8:
     if high == 1:
         return stream
     out = np.empty(len(stream) * sum(range(low, high + 1)), np.uint8)
-    return out[: _join_words(len(out), stream, low, high, out)]
+    return out[: _join_words(stream, low, high, out)]
 
 
 def _word_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
     return [(first, first + n - 1) for n in range(low, high + 1) for first in range(len(terms) - n + 1)]
 
 
-def _character_stream(stream: Array, low: int, high: int) -> Array:
+def _character_stream(stream: U8, low: int, high: int) -> U8:
     padded_size = len(stream) + int(np.count_nonzero(stream == TOKEN_END))
     out = np.empty(padded_size * sum(range(low + 1, high + 2)), np.uint8)
-    return out[: _cut_words(len(out), stream, low, high, out)]
+    return out[: _cut_words(stream, low, high, out)]
 
 
 def _character_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
@@ -53,8 +53,8 @@ WORD_NGRAMS = NGrams(_word_stream, _word_sources, "{}")
 CHARACTER_NGRAMS = NGrams(_character_stream, _character_sources, " {} ")
 
 
-@Kernel
-def _join_words(stream: Array, low: int, high: int, out: Array) -> int:
+@kernel
+def _join_words(stream: U8, low: int, high: int, out: U8) -> int:
     size = text = 0
     while text < len(stream):
         end = text
@@ -77,15 +77,15 @@ def _join_words(stream: Array, low: int, high: int, out: Array) -> int:
 
 
 @inlined
-def _next_character(stream: Array, at: int) -> int:
+def _next_character(stream: U8, at: int) -> int:
     at += 1
     while at < len(stream) and stream[at] & 0xC0 == 0x80:
         at += 1
     return at
 
 
-@Kernel
-def _cut_words(stream: Array, low: int, high: int, out: Array) -> int:
+@kernel
+def _cut_words(stream: U8, low: int, high: int, out: U8) -> int:
     """Each word is padded with spaces, which take the places `word - 1` and `word_end`."""
     size = word = 0
     while word < len(stream):

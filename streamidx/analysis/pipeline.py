@@ -12,7 +12,7 @@ from streamidx.analysis.rewriting import Rewriter
 from streamidx.analysis.settings import Settings
 from streamidx.analysis.splitting import Splitter, WordRule
 from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of, tokens_of
-from streamidx.arrays import U8, Array
+from streamidx.arrays import U8
 from streamidx.errors import InputError
 
 # Anything longer is not a word of any language, and some stemmers would take quadratic time over it.
@@ -49,7 +49,7 @@ class Pipeline:
         self._to_terms = Rewriter(self._terms) if has_rules else None
         self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
 
-    def stream(self, texts: Sequence[str]) -> Array:
+    def stream(self, texts: Sequence[str]) -> U8:
         stream = self._words(texts, self._dropping)
         if self._to_terms:
             stream = self._to_terms(stream)
@@ -100,7 +100,7 @@ class Pipeline:
         tokens = tokens_of(self.stream([phrase]))
         return all(term and self._ngrams.whole.format(term) in tokens for term in self._terms(words))
 
-    def _words(self, texts: Sequence[str], rule: WordRule) -> Array:
+    def _words(self, texts: Sequence[str], rule: WordRule) -> U8:
         stream = self._split(self._fold(texts), rule)
         if self._compounds:
             self._compounds.join(stream)

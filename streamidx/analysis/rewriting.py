@@ -9,8 +9,8 @@ from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import TEXT_END, TOKEN_END
 from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE, number_tokens, stream_of
 from streamidx.analysis.vocabulary import Vocabulary
-from streamidx.arrays import Array, with_room
-from streamidx.jit import INDEX, Kernel
+from streamidx.arrays import I64, U8, U32, with_room
+from streamidx.kernels import INDEX, kernel
 
 # Gives a token for each word, or "" to leave the word out.
 Rule = Callable[[list[str]], list[str]]
@@ -29,7 +29,7 @@ class Rewriter:
         # A thread takes one out while it works, so there is no lock, and an interrupted one is dropped.
         self._idle: list[_Lexicon] = []
 
-    def __call__(self, stream: Array) -> Array:
+    def __call__(self, stream: U8) -> U8:
         if len(stream) < _SHORT_STREAM:
             words = stream.tobytes().replace(TEXT_END_BYTE, TEXT_END_BYTE + TOKEN_END_BYTE)
             rewritten = bytearray().join(map(self._replacement, words.split(TOKEN_END_BYTE)))
@@ -64,13 +64,13 @@ class _Lexicon:
     def word_bytes(self) -> int:
         return int(self._words.table.bounds[len(self._words)])
 
-    def rewrite(self, stream: Array) -> Array:
+    def rewrite(self, stream: U8) -> U8:
         known = len(self._words)
         ids, _ = number_tokens(stream, self._words)
         if len(self._words) > known:
             self._learn(known)
         out = np.empty(self._sizes.take(ids).sum() + _OVERRUN, np.uint8)
-        _expand(15 * len(ids), ids, self._data, self._starts, self._sizes, out)
+        _expand(ids, self._data, self._starts, self._sizes, out)
         return out[:-_OVERRUN]
 
     def _learn(self, known: int) -> None:
@@ -92,8 +92,8 @@ class _Lexicon:
         self._used += len(tokens)
 
 
-@Kernel
-def _expand(ids: Array, data: Array, starts: Array, sizes: Array, out: Array) -> None:
+@kernel
+def _expand(ids: U32, data: U8, starts: I64, sizes: I64, out: U8) -> None:
     size = 0
     for number in ids:
         start, length = starts[number], sizes[number]

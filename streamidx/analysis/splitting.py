@@ -19,8 +19,8 @@ from streamidx.analysis.characters import (
     unknown_characters,
 )
 from streamidx.analysis.counts import NOT_A_TERM, TEXT_END, TOKEN_END
-from streamidx.arrays import U8, Array
-from streamidx.jit import INDEX, Kernel, inlined
+from streamidx.arrays import U8
+from streamidx.kernels import INDEX, inlined, kernel
 
 # The weight of a byte that the loop over plain ASCII leaves to the general one.
 _NOT_PLAIN = 0xFF
@@ -45,10 +45,10 @@ class Splitter:
         self._kinds = np.zeros(CODE_POINTS, np.uint8)
         self._kinds[:0x80] = [kind_of(chr(code)) for code in range(0x80)]
 
-    def __call__(self, text: bytes, rule: WordRule) -> Array:
+    def __call__(self, text: bytes, rule: WordRule) -> U8:
         """`text` is UTF-8, with TEXT_END after each text."""
         out = np.empty(4 * len(text), np.uint8)
-        while (size := _split(2 * len(text), text, self._kinds, *rule, out)) < 0:
+        while (size := _split(text, self._kinds, *rule, out)) < 0:
             for character in unknown_characters(text, self._kinds):
                 self._kinds[ord(character)] = self._kind_of(character)
         return out[:size]
@@ -99,19 +99,16 @@ def _end_token(out: U8, size: int) -> int:
 
 
 @inlined
-def _mark(out: U8, word: int, size: int) -> int:
-    """Put NOT_A_TERM before the word in `out[word:size]`."""
+def _end_word(out: U8, word: int, size: int, weight: int, least: int, keep: bool) -> int:
+    """Close, drop or mark the word in `out[word:size]`, and give the new size."""
+    if weight >= least:
+        return _end_token(out, size)
+    if not (keep and weight):
+        return word
     for at in range(size, word, -1):
         out[at] = out[at - 1]
     out[word] = NOT_A_TERM
-    return size + 1
-
-
-@inlined
-def _end_word(out: U8, word: int, size: int, weight: int, least: int, keep: bool) -> int:
-    if weight >= least:
-        return _end_token(out, size)
-    return _end_token(out, _mark(out, word, size)) if keep and weight else word
+    return _end_token(out, size + 1)
 
 
 @inlined
@@ -135,7 +132,7 @@ def _is_clitic(text: bytes, at: int, kinds: U8, clitics: int) -> int:
     return 0 if kinds[code] == LETTER or kinds[code] == MARK else 1
 
 
-@Kernel
+@kernel
 def _split(
     text: bytes, kinds: U8, weights: U8, unit: int, least: int, keep: bool, clitics: int, out: U8
 ) -> int:
@@ -151,7 +148,7 @@ def _split(
             more = weights[byte] & 0xFF
             letter = -(more > 0)
             if (weight & ~letter) - 1 & INDEX < marked_below:
-                size, weight = _mark(out, word, size), least
+                break  # Marking the word here would halve the speed of this loop.
             out[size & INDEX] = byte | ~letter & TOKEN_END
             size = word + (size + 1 - word & (letter | -(weight >= least)))
             word += size - word & ~letter

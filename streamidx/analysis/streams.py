@@ -6,15 +6,15 @@ import numpy as np
 
 from streamidx.analysis.counts import TEXT_END, TOKEN_END, Counts
 from streamidx.analysis.vocabulary import BLOCK, Table, Vocabulary, look_up_block
-from streamidx.arrays import U8, Array
+from streamidx.arrays import I64, U8, U32
 from streamidx.errors import InputError
-from streamidx.jit import INDEX, Kernel, inlined
+from streamidx.kernels import INDEX, inlined, kernel
 
 TOKEN_END_BYTE = bytes([TOKEN_END])
 TEXT_END_BYTE = bytes([TEXT_END])
 
 
-def stream_of(token_lists: Iterable[Iterable[str]]) -> Array:
+def stream_of(token_lists: Iterable[Iterable[str]]) -> U8:
     """The stream of some texts that are already split into tokens. The tokens are kept as they are."""
     stream = bytearray()
     for tokens in token_lists:
@@ -25,7 +25,7 @@ def stream_of(token_lists: Iterable[Iterable[str]]) -> Array:
     return np.frombuffer(stream, np.uint8)
 
 
-def tokens_of(stream: Array) -> list[str]:
+def tokens_of(stream: U8) -> list[str]:
     """The tokens of an analyzer's stream of one text."""
     return stream.tobytes()[:-1].replace(TOKEN_END_BYTE, b"\0").decode().split("\0")[:-1]
 
@@ -44,18 +44,18 @@ def side_by_side(streams: Iterable[U8]) -> U8:
     return np.frombuffer(bytearray(TEXT_END_BYTE).join(map(b"".join, texts)), np.uint8)
 
 
-def count_stream(stream: Array) -> Counts:
+def count_stream(stream: U8) -> Counts:
     """The term counts of a stream's texts."""
     size = len(stream)
     # Real text seldom has more terms than this, and the table grows if it does.
     vocabulary = Vocabulary(min(size // 2, 8 * int(size**0.6), 1 << 20), size)
     ids, texts = number_tokens(stream, vocabulary)
     starts, counts = np.zeros(texts + 1, np.int64), np.empty(len(ids), np.uint32)
-    entries = _tally(3 * len(ids), ids, np.zeros(len(vocabulary), np.int64), starts, counts)
+    entries = _tally(ids, np.zeros(len(vocabulary), np.int64), starts, counts)
     return Counts(vocabulary.terms, starts, ids[:entries], counts[:entries])
 
 
-def number_tokens(stream: Array, vocabulary: Vocabulary) -> tuple[Array, int]:
+def number_tokens(stream: U8, vocabulary: Vocabulary) -> tuple[U32, int]:
     """Each token's id + 1, with 0 at the end of each text; and how many texts. Adds the new terms."""
     if len(stream) and stream[-1] != TEXT_END:
         raise InputError("a token stream must finish with the end of a text")
@@ -64,22 +64,22 @@ def number_tokens(stream: Array, vocabulary: Vocabulary) -> tuple[Array, int]:
     while at < len(stream):
         vocabulary.reserve(more_terms, len(stream) - at)
         at, size, texts, vocabulary.size = _number(
-            3 * (len(stream) - at), stream, vocabulary.table, scratch, ids, at, size, texts, vocabulary.size
+            stream, vocabulary.table, scratch, ids, at, size, texts, vocabulary.size
         )
         more_terms = vocabulary.size + BLOCK
     return ids[:size], texts
 
 
 @inlined
-def token_end(stream: Array, at: int) -> int:
+def token_end(stream: U8, at: int) -> int:
     while stream[at & INDEX] < TEXT_END:
         at += 1
     return at
 
 
-@Kernel
+@kernel
 def _number(
-    stream: Array, table: Table, scratch: Array, ids: Array, at: int, size: int, texts: int, terms: int
+    stream: U8, table: Table, scratch: I64, ids: U32, at: int, size: int, texts: int, terms: int
 ) -> tuple[int, int, int, int]:
     """Go on from `at`, a block of tokens at a time, until the stream ends or the table is full."""
     starts, ends, found = scratch[:BLOCK], scratch[BLOCK : 2 * BLOCK], scratch[2 * BLOCK :]
@@ -105,8 +105,8 @@ def _number(
     return at, size, texts, terms
 
 
-@Kernel
-def _tally(ids: Array, latest: Array, starts: Array, counts: Array) -> int:
+@kernel
+def _tally(ids: U32, latest: I64, starts: I64, counts: U32) -> int:
     """Overwrite `ids` with each text's distinct terms. `latest` holds each term's newest entry + 1."""
     entries = row = row_start = 0
     for number in ids:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.analysis.counts import Terms
-from streamidx.arrays import Array, with_room
-from streamidx.jit import INDEX, Kernel, inlined, subroutine
+from streamidx.arrays import I64, U8, Array, with_room
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
 
 # A term of up to this many bytes has a key of its own, so finding it never reads the term's bytes.
 _SHORT = 7
@@ -23,9 +23,9 @@ _SEED = int.from_bytes(os.urandom(8)) & _MASK | 1
 class Table(NamedTuple):
     """Open addressing with linear probing. Term i is `data[bounds[i]:bounds[i + 1]]`."""
 
-    slots: Array  # int64 pairs, a power of two of them: a key, then its id + 1, or 0 in a free slot
-    bounds: Array  # int64
-    data: Array  # uint8
+    slots: I64  # pairs, a power of two of them: a key, then its id + 1, or 0 in a free slot
+    bounds: I64
+    data: U8
     seed: int  # An argument, since compiling would freeze a global.
 
 
@@ -65,7 +65,7 @@ class Vocabulary:
             table = _empty_table(self.size + terms, data)._replace(seed=old.seed)
             table.bounds[: self.size + 1] = old.bounds[: self.size + 1]
             if self.size:
-                _move_slots(len(old.slots), old.slots, table.slots)
+                _move_slots(old.slots, table.slots)
             self.table = table
         elif data is not old.data:
             # The old table must never name a term that lies beyond its own data.
@@ -73,24 +73,20 @@ class Vocabulary:
 
     def _look_up(self, terms: Terms, add: bool) -> Array:
         ids = np.empty(terms.size, np.int64)
-        data = _read_only(terms.data, np.uint8)
-        starts, ends = _read_only(terms.starts, np.int64), _read_only(terms.ends, np.int64)
-        size = _look_up(20 * terms.size, self.table, self.size, data, starts, ends, add, ids)
+        data = np.ascontiguousarray(terms.data, np.uint8)
+        starts, ends = (
+            np.ascontiguousarray(terms.starts, np.int64),
+            np.ascontiguousarray(terms.ends, np.int64),
+        )
+        size = _look_up(self.table, self.size, data, starts, ends, add, ids)
         if add:
             self.size = size
         return ids
 
 
-def _empty_table(terms: int, data: Array) -> Table:
+def _empty_table(terms: int, data: U8) -> Table:
     slots = max(16, 1 << int(terms / _MAX_LOAD).bit_length())
     return Table(np.zeros(2 * slots, np.int64), np.zeros(int(slots * _MAX_LOAD) + 1, np.int64), data, _SEED)
-
-
-def _read_only(array: Array, dtype: type) -> Array:
-    # numba would compile once for writable arrays and again for the others.
-    view: Array = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
 
 
 @inlined
@@ -102,7 +98,7 @@ def _mix(value: int, seed: int) -> int:
 
 
 @inlined
-def _packed(data: Array, start: int, size: int) -> int:
+def _packed(data: U8, start: int, size: int) -> int:
     """Up to seven bytes as one number, under a bit that tells how many they are."""
     top = 1 << 8 * size
     if start + 8 <= len(data):
@@ -117,7 +113,7 @@ def _packed(data: Array, start: int, size: int) -> int:
 
 
 @inlined
-def _key(seed: int, data: Array, start: int, end: int) -> int:
+def _key(seed: int, data: U8, start: int, end: int) -> int:
     key = 0
     while end - start > _SHORT:
         key = _mix(key ^ _packed(data, start, _SHORT), seed) | _LONG
@@ -126,7 +122,7 @@ def _key(seed: int, data: Array, start: int, end: int) -> int:
 
 
 @inlined
-def _is_term(table: Table, term: int, data: Array, start: int, end: int) -> bool:
+def _is_term(table: Table, term: int, data: U8, start: int, end: int) -> bool:
     at = table.bounds[term]
     if table.bounds[term + 1] - at != end - start:
         return False
@@ -140,7 +136,7 @@ def _is_term(table: Table, term: int, data: Array, start: int, end: int) -> bool
 
 
 @inlined
-def _slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
+def _slot(table: Table, key: int, data: U8, start: int, end: int) -> int:
     """Where in `table.slots` the term's id + 1 is, or would go."""
     slots = table.slots
     mask = len(slots) - 1 & INDEX
@@ -153,7 +149,7 @@ def _slot(table: Table, key: int, data: Array, start: int, end: int) -> int:
 
 
 @inlined
-def _add(table: Table, slot: int, key: int, term: int, data: Array, start: int, end: int) -> None:
+def _add(table: Table, slot: int, key: int, term: int, data: U8, start: int, end: int) -> None:
     """Give the next id, `term`, to a term whose slot is free."""
     slots, bounds, stored, _ = table
     at = bounds[term]
@@ -166,7 +162,7 @@ def _add(table: Table, slot: int, key: int, term: int, data: Array, start: int, 
 
 
 @inlined
-def find_term(table: Table, data: Array, start: int, end: int) -> int:
+def find_term(table: Table, data: U8, start: int, end: int) -> int:
     """The id of the term in `data[start:end]`, or -1."""
     key = _key(table.seed, data, start, end)
     term: int = table.slots[_slot(table, key, data, start, end)]
@@ -175,9 +171,7 @@ def find_term(table: Table, data: Array, start: int, end: int) -> int:
 
 
 @subroutine
-def look_up_block(
-    table: Table, size: int, data: Array, starts: Array, ends: Array, add: bool, ids: Array
-) -> int:
+def look_up_block(table: Table, size: int, data: U8, starts: I64, ends: I64, add: bool, ids: I64) -> int:
     """Fill `ids`, given room for as many new terms, and give the vocabulary's new size."""
     slots, seed = table.slots, table.seed
     mask = len(slots) - 1 & INDEX
@@ -199,16 +193,16 @@ def look_up_block(
     return size
 
 
-@Kernel
-def _look_up(table: Table, size: int, data: Array, starts: Array, ends: Array, add: bool, ids: Array) -> int:
+@kernel
+def _look_up(table: Table, size: int, data: U8, starts: I64, ends: I64, add: bool, ids: I64) -> int:
     for a in range(0, len(ids), BLOCK):
         b = a + BLOCK
         size = look_up_block(table, size, data, starts[a:b], ends[a:b], add, ids[a:b])
     return size
 
 
-@Kernel
-def _move_slots(old: Array, new: Array) -> None:
+@kernel
+def _move_slots(old: I64, new: I64) -> None:
     mask = len(new) - 1
     for source in range(1, len(old), 2):
         if old[source]:

@@ -1,13 +1,13 @@
 import pytest
 
-from streamidx import jit
+from streamidx import kernels
 
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def both_modes(request, monkeypatch):
-    monkeypatch.setattr(jit, "mode", request.param)
+    monkeypatch.setattr(kernels, "mode", request.param)
 
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")

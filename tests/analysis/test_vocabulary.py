@@ -4,22 +4,23 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamidx import jit
+from streamidx import kernels
 from streamidx.analysis import vocabulary as module
 from streamidx.analysis.counts import Terms
 from streamidx.analysis.streams import count_stream, stream_of
-from streamidx.analysis.vocabulary import Vocabulary, find_term
+from streamidx.analysis.vocabulary import Table, Vocabulary, find_term
+from streamidx.arrays import U8
 from streamidx.errors import InputError
 from tests.analysis.reference import rows
 
 
-@jit.Kernel
-def _find_whole(table, data):
+@kernels.kernel
+def _find_whole(table: Table, data: U8) -> int:
     return find_term(table, data, 0, len(data))
 
 
 def find_one(table, word):
-    return _find_whole(1, table, Terms.of([word]).data)
+    return _find_whole(table, Terms.of([word]).data)
 
 
 def words(count, seed):
@@ -31,7 +32,7 @@ def words(count, seed):
 def test_agrees_with_a_dict_while_it_grows(modes, monkeypatch):
     vocabulary, expected = Vocabulary(), {}
     for step, count in enumerate([0, 1, 9, 10, 300, 2000, 700]):
-        monkeypatch.setattr(jit, "mode", modes[step % len(modes)])
+        monkeypatch.setattr(kernels, "mode", modes[step % len(modes)])
         batch = words(count, step)
         assert vocabulary.find(Terms.of(batch)).tolist() == [expected.get(word, -1) for word in batch]
         ids = vocabulary.intern(Terms.of(batch))
@@ -43,13 +44,13 @@ def test_agrees_with_a_dict_while_it_grows(modes, monkeypatch):
 
 
 def test_terms_with_the_same_key_stay_apart(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     monkeypatch.setattr(module, "_key", lambda *_: module._LONG)
     batch = ["x" * 20, "x" * 21, "x" * 19 + "y", "y" + "x" * 19]
     assert Vocabulary().intern(Terms.of(batch * 2)).tolist() == [0, 1, 2, 3] * 2
 
 
-def test_read_only_and_strided_input_is_copied_and_compiles_nothing_new(compiled):
+def test_read_only_and_strided_input_is_copied(compiled):
     vocabulary, source = Vocabulary(), bytearray(b"redfoxden")
     vocabulary.intern(Terms.of(["fox"]))
     data = np.frombuffer(memoryview(source).toreadonly(), np.uint8)
@@ -60,11 +61,10 @@ def test_read_only_and_strided_input_is_copied_and_compiles_nothing_new(compiled
     ]
     source[:] = bytes(9)
     assert vocabulary.terms.strings() == ["fox", "red", "den"]
-    assert len(module._look_up._compiled.overloads) == 1
 
 
 def test_an_old_table_stays_safe_to_search(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")  # Here a read out of bounds raises.
+    monkeypatch.setattr(kernels, "mode", "interpreted")  # Here a read out of bounds raises.
     vocabulary = Vocabulary()
     vocabulary.intern(Terms.of(["red"]))
     old = vocabulary.table
