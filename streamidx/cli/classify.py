@@ -23,7 +23,8 @@ from streamidx.query.classify.quality import groups
 from streamidx.query.classify.results import Classification
 from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.records import METHODS, SCHEMES, Document
-from streamidx.store.atomic_write import application_id, atomic_write
+from streamidx.store.atomic_write import atomic_write
+from streamidx.store.connection import application_id
 
 Record = dict[str, Any]
 

@@ -17,7 +17,7 @@ def backup(reader: Reader, path: str | os.PathLike[str]) -> None:
         try:
             copies.write_snapshot(connection, scratch)
             connection.confirm()
-            with copies.finishing_snapshot(scratch, None if database.in_memory else database.path) as copy:
+            with copies.finishing_snapshot(scratch) as copy:
                 verify_checksums(copy)
         except SQL_ERRORS as error:
             if isinstance(translated := database.translate(error), CorruptionError):

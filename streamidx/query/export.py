@@ -17,7 +17,8 @@ from streamidx.query import vectors
 from streamidx.query.spreadsheet import csv_lines, header_with_fields
 from streamidx.scoring.weighting import Weighting
 from streamidx.store import documents
-from streamidx.store.atomic_write import application_id, atomic_write
+from streamidx.store.atomic_write import atomic_write
+from streamidx.store.connection import application_id
 
 # Marks a database of exported tables, which the next export may replace.
 TABLES_ID = int.from_bytes(b"sidt")

@@ -13,6 +13,7 @@ from streamidx.errors import InputError, StorageError, StreamidxError
 from streamidx.sharded.shard import Job, Shard
 from streamidx.store import schema, segments, shards
 from streamidx.store.database import Database
+from streamidx.store.permissions import PRIVATE_FOLDER
 from streamidx.threads import map_on_threads
 
 _FILE = re.compile(r"shard-\d+\.db")
@@ -66,7 +67,7 @@ class Host:
         return Sighting(record, generation, database.settings, record.number in self._open)
 
     def create(self, records: list[shards.Record], settings: dict[str, Any]) -> None:
-        os.makedirs(self._directory, exist_ok=True)
+        os.makedirs(self._directory, PRIVATE_FOLDER, exist_ok=True)
         for record in records:
             database = Database(self._path(record), lambda: settings, readonly=False, timeout=30)
             with closing(database), database.transaction() as connection, database.errors():

@@ -4,12 +4,13 @@ import asyncio
 import pickle
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from distributed import Client
 
 from streamidx.errors import BusyError, InputError, StreamidxError
-from streamidx.sharded import lock
+from streamidx.sharded import lock, stalls
 from streamidx.sharded.host import Host, ShardError, serve
 from streamidx.sharded.routing import fresh_name
 from streamidx.store.scopes import scoped
@@ -19,6 +20,8 @@ Message = tuple[Collection[str], Callable[[Host], Any]]
 
 # Dask keeps dialling a dead worker, and keeps its tasks waiting for ever. So a slow round asks who is left.
 _ROLL_CALL = 0.25
+
+_Calls = Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]
 
 
 class Transport:
@@ -44,7 +47,7 @@ class Transport:
 
     def workers(self) -> list[str]:
         with self.errors():
-            return sorted(self.client.nthreads())
+            return sorted(self.client.sync(self._ask_scheduler, stalls.statuses))
 
     def send(self, messages: Sequence[Message]) -> dict[str, Any]:
         """One round. Returns the replies by address."""
@@ -58,26 +61,41 @@ class Transport:
                 (workers, self.client.run(serve, request, workers=workers)) for workers, request in requests
             ]
 
-        replies = {worker: reply for part in self.watch(start) for worker, reply in part.items()}
+        replies = {
+            worker: reply for part in self.watch(start, of_tasks=False) for worker, reply in part.items()
+        }
         return {worker: unwrap(pickle.loads(reply)) for worker, reply in replies.items()}
 
-    def watch(self, start: Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]) -> list[Any]:
+    def watch(self, start: _Calls, *, of_tasks: bool = True) -> list[Any]:
         """The results of what `start` begins on the client's loop, each given with the workers it needs."""
         with self.errors():
-            return self.client.sync(self._watch, start)
+            return self.client.sync(
+                self._watch, start, stalls.Stalls(self.directory, self._timeout, of_tasks=of_tasks)
+            )
 
-    async def _watch(
-        self, start: Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]
-    ) -> list[Any]:
+    async def _ask_scheduler(self, function: Callable[..., Any], *arguments: Any, takes: float = 0) -> Any:
+        limit = takes + max(self._timeout, stalls.LEAST_SILENCE)
+        try:
+            return await asyncio.wait_for(self.client.run_on_scheduler(function, *arguments), limit)
+        except TimeoutError:
+            raise ShardError(
+                f"{self.directory}: timed out after {limit:g} seconds: the scheduler does not answer"
+            ) from None
+
+    async def _watch(self, start: _Calls, clock: stalls.Stalls) -> list[Any]:
         needs = {asyncio.ensure_future(call): workers for workers, call in start()}
         waiting, lost = set(needs), set[str]()
         try:
             # The living are waited for even after a loss, so that no write goes on once the lock is released.
             while waiting := (await asyncio.wait(waiting, timeout=_ROLL_CALL))[1]:
-                alive = await self.client.nthreads()
+                alive = {
+                    name: stalls.Status(*s)
+                    for name, s in (await self._ask_scheduler(stalls.statuses)).items()
+                }
                 lost |= {worker for call in waiting for worker in needs[call] if worker not in alive}
                 if not (waiting := {call for call in waiting if lost.isdisjoint(needs[call])}):
                     break
+                clock.check(alive, {worker for call in waiting for worker in needs[call]})
         finally:
             for call in needs:
                 call.cancel()
@@ -94,7 +112,7 @@ class Transport:
     @scoped
     def turn(self, documents: int = 0, least_arrival: int = 0) -> Iterator[int]:
         """Keep other clients' writes and exchanges out. Gives the first of the arrivals reserved."""
-        ticket, run = fresh_name(), self.client.run_on_scheduler
+        ticket, run = fresh_name(), partial(self.client.sync, self._ask_scheduler)
         try:
             with self.errors():
                 first = run(
@@ -105,6 +123,7 @@ class Transport:
                     documents,
                     least_arrival,
                     self._timeout,
+                    takes=self._timeout,
                 )
             if first is None:
                 raise BusyError(
@@ -114,7 +133,7 @@ class Transport:
         finally:
             # Without a connection the lock is free anyway.
             if self.client.status == "running":
-                with suppress(OSError):
+                with suppress(OSError, ShardError):
                     run(lock.release, self.directory, ticket)
 
     @contextmanager

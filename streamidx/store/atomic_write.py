@@ -1,22 +1,25 @@
 """Writing a file next to its place and then moving it there, so that no one ever finds half of it."""
 
 import os
-import shutil
 import sqlite3
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 from streamidx.checks import is_path
 from streamidx.errors import InputError, StorageError
 from streamidx.store.connection import files_of
 from streamidx.store.database import Database
+from streamidx.store.permissions import copy_access
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
-    """A new path to write, which replaces `path` durably if the body ends well. Never the index's own."""
+    """A new path to write, which replaces `path` durably if the body ends well. Never the index's own.
+
+    It is written in a private folder, and is then no more readable than the index or the file it replaces.
+    """
     if not is_path(path):
         raise InputError(f"expected the path of a file to write, not {path!r}")
     name, target = os.fspath(path), os.path.realpath(path)
@@ -25,25 +28,13 @@ def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[s
         with tempfile.TemporaryDirectory(prefix=".streamidx-", dir=os.path.dirname(target)) as folder:
             scratch = os.path.join(folder, os.path.basename(target))
             yield scratch
+            copy_access(database.path, scratch, replaced=target)
             _sync(scratch, os.O_RDWR)
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, scratch)
             os.replace(scratch, target)
         if os.name == "posix":
             _sync(os.path.dirname(target), os.O_RDONLY)
     except (OSError, sqlite3.Error) as error:
         raise StorageError(f"cannot write {name}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def application_id(path: str | os.PathLike[str]) -> int | None:
-    """Whose SQLite database a file is, 0 if it does not say; None for any other file, or none."""
-    if not os.path.isfile(path) or not os.path.getsize(path):
-        return None
-    # Through SQLite, since closing a plain open() would drop this process's locks on the file.
-    uri = f"{Path(path).resolve().as_uri()}?immutable=1"
-    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as connection:
-        return connection.execute("PRAGMA application_id").fetchone()[0]
-    return None
 
 
 def _check_replaceable(name: str, target: str, database: Database) -> None:
@@ -62,6 +53,13 @@ def _check_replaceable(name: str, target: str, database: Database) -> None:
 def _sync(path: str, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There `fsync` stops at the drive's cache. Some file systems offer no more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
         os.fsync(descriptor)
     finally:
         os.close(descriptor)

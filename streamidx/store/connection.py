@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 from weakref import ref
@@ -88,6 +89,17 @@ def uri_of(path: str, options: str) -> str:
 def files_of(path: str) -> list[str]:
     """An index's file and all that may lie beside it: SQLite's, the write lock's and the daemon's."""
     return [path + suffix for suffix in ("", "-wal", "-shm", "-journal", "-lock", "-queue", "-daemon")]
+
+
+def application_id(path: str | os.PathLike[str]) -> int | None:
+    """Whose SQLite database a file is, 0 if it does not say; None for any other file, or none."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return None
+    # Through SQLite, since closing a plain open() would drop this process's locks on the file.
+    uri = f"{Path(path).resolve().as_uri()}?immutable=1"
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as connection:
+        return connection.execute("PRAGMA application_id").fetchone()[0]
+    return None
 
 
 def identity(path: str) -> tuple[int, int] | None:

@@ -1,7 +1,6 @@
 """Whole copies of an index: a backup, and the scratch file in which a repair is prepared."""
 
 import logging
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,13 +21,11 @@ def write_snapshot(connection: sqlite3.Connection, path: str) -> None:
 
 
 @contextmanager
-def finishing_snapshot(path: str, original: str | None) -> Iterator[Connection]:
-    """A connection to check the copy with. It then becomes an index as private as the original."""
+def finishing_snapshot(path: str) -> Iterator[Connection]:
+    """A connection to check the copy with. It then becomes an index like any other."""
     with closing(Connection(uri_of(path, "mode=rw"), 0)) as connection:
         yield connection
         connection.execute("PRAGMA journal_mode = WAL").fetchall()
-    if original is not None:
-        shutil.copymode(original, path)
 
 
 @contextmanager

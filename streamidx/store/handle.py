@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import ExitStack
 
-from streamidx.store import lifetime
+from streamidx.store import lifetime, permissions
 from streamidx.store.connection import FORKED, PAGE_BYTES, Connection, uri_of
 from streamidx.store.index_file import IndexFile
 from streamidx.store.lock import WriteLock, time_left
@@ -19,7 +19,7 @@ _WRITER_PRAGMAS = f"""
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA journal_mode = WAL;
-    PRAGMA secure_delete = FAST;
+    PRAGMA secure_delete = ON;
     PRAGMA cache_size = -65536;
     PRAGMA journal_size_limit = {LOG_BYTES};
 """
@@ -40,14 +40,18 @@ class Handle:
     def writer(self) -> Connection:
         self.file.check_in_place()
         if self._writer is None:
-            connection = Connection(uri_of(self.file.path, "mode=rwc"), self.file.timeout)
+            permissions.create_private(self.file.path)
+            self.file.prepare_log()
+            connection = Connection(uri_of(self.file.path, "mode=rw"), self.file.timeout)
             try:
                 self.file.check_in_place()
                 connection.executescript(_WRITER_PRAGMAS + "PRAGMA synchronous = OFF;" * self._temporary)
+                connection.execute("PRAGMA schema_version").fetchall()  # This opens a new file's log.
                 self._writer = connection
             finally:
                 if self._writer is None:
                     connection.close()
+        self.file.follow_access()
         return self._writer
 
     def close(self) -> None:
@@ -85,5 +89,6 @@ class Handle:
         writer, self._writer = self._writer, None
         if writer is not None:
             writer.close()
+            self.write_lock.remove_files()
         elif had_readers:
             self.file.fold_log()

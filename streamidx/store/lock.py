@@ -1,6 +1,9 @@
 """The lock under which all writes and checkpoints happen.
 
 SQLite's own lock is not enough: it ends before a commit's checkpoint does, and it is not fair.
+
+Lock files are removed when they are free, so that none keeps out a group to which the index is opened later.
+Whoever gets a lock therefore checks that its file still has the name.
 """
 
 import os
@@ -8,9 +11,11 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from io import FileIO
 
 from streamidx.errors import BusyError, StreamidxError
+from streamidx.store.permissions import PRIVATE, create_side_file
 from streamidx.store.scopes import scoped
 
 POLL_SECONDS = 0.001
@@ -90,17 +95,25 @@ class WriteLock:
             if self._path is None:
                 yield
                 return
-            with _open(f"{self._path}-queue") as turnstile, _open(f"{self._path}-lock") as lock:
-                self._files = turnstile, lock
-                try:
-                    if not (_wait_for(turnstile, deadline) and _wait_for(lock, deadline)):
-                        raise self._busy(timeout)
-                    turnstile.close()
-                    yield
-                finally:
-                    # A child that is about to run another program may still share the descriptor.
-                    if not lock.closed:
-                        _unlock(lock.fileno())
+            while True:
+                with _open(self._path, "-queue") as turnstile, _open(self._path, "-lock") as lock:
+                    self._files = turnstile, lock
+                    try:
+                        if not (_wait_for(turnstile, deadline) and _wait_for(lock, deadline)):
+                            raise self._busy(timeout)
+                        if _has_its_name(lock):
+                            turnstile.close()
+                            yield
+                            return
+                    finally:
+                        # A child that is about to run another program may still share the descriptor.
+                        if not lock.closed:
+                            _unlock(lock.fileno())
+
+    def remove_files(self) -> None:
+        if self._path is not None:
+            _remove_if_free(f"{self._path}-queue")
+            _remove_if_free(f"{self._path}-lock")
 
     def renewed(self) -> "WriteLock":
         """For a forked child: a free lock. The parent keeps whatever it held."""
@@ -112,13 +125,50 @@ class WriteLock:
         return BusyError(f"{self._name} is busy: another writer has held it for {timeout:g} seconds")
 
 
+@scoped
+def daemon_lock(path: str, name: str) -> Iterator[None]:
+    """Held by the one daemon that may watch and tail for an index: two would each add a file's lines."""
+    deadline = time.monotonic() + 1
+    try:
+        while True:
+            with _open(path, "-daemon") as lock:
+                if not _wait_for(lock, deadline):
+                    raise BusyError(f"another daemon is already watching or tailing for {name}")
+                if _has_its_name(lock):
+                    yield
+                    return
+    finally:
+        _remove_if_free(f"{path}-daemon")
+
+
 def time_left(deadline: float) -> float:
     return max(0, deadline - time.monotonic())
 
 
-def _open(path: str) -> FileIO:
+def _open(index: str, suffix: str) -> FileIO:
     # For reading, so that it does not matter which user created the file.
-    return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o666))
+    try:
+        return FileIO(index + suffix)
+    except FileNotFoundError:
+        create_side_file(index, index + suffix)
+    return FileIO(index + suffix, opener=lambda name, flags: os.open(name, flags | os.O_CREAT, PRIVATE))
+
+
+def _has_its_name(file: FileIO) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(file.name))
+    except FileNotFoundError:
+        return False
+
+
+def _remove_if_free(path: str) -> None:
+    with suppress(OSError), FileIO(path) as file:
+        if try_lock(file.fileno()):
+            try:
+                if _has_its_name(file):
+                    os.unlink(path)
+            finally:
+                _unlock(file.fileno())
 
 
 def _wait_for(file: FileIO, deadline: float) -> bool:

@@ -115,6 +115,7 @@ class ReadPool:
         try:
             opening.acquire()
             self._file.check_in_place()
+            self._file.prepare_log()
             connection = connect_to_read(self._file.path, self._file.name, self._file.timeout)
             try:
                 self._open.add(connection)

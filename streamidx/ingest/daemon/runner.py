@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
-from filelock import FileLock, Timeout
-
 from streamidx.engine.writer import Transaction
-from streamidx.errors import BusyError, InputError
+from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.daemon import events, rotations, streams
 from streamidx.ingest.daemon.sink import Sink, log
@@ -22,6 +20,7 @@ from streamidx.ingest.daemon.watch import SETTLE_SECONDS, Watcher
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
 from streamidx.store import sources
+from streamidx.store.lock import daemon_lock
 
 _EXPIRY_SECONDS = 1.0
 
@@ -78,10 +77,7 @@ class Daemon:
     def _sole_follower(self) -> ExitStack:
         """Two daemons that followed one file would each add its lines."""
         database, stack = self._sink.index.database, ExitStack()
-        try:
-            stack.enter_context(FileLock(f"{database.path}-daemon", timeout=1))
-        except Timeout:
-            raise BusyError(f"another daemon is already watching or tailing for {database.name}") from None
+        stack.enter_context(daemon_lock(database.path, database.name))
         return stack
 
     def _tasks(self) -> list[Callable[[], None]]:
