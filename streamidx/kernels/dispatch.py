@@ -1,16 +1,13 @@
 """Decides whether a call loads machine code, waits for the compiler or is interpreted."""
 
 import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamidx.kernels import cache, loader
+from streamidx.kernels import cache, llvm, loader
 from streamidx.kernels.fingerprint import Fingerprint, toolchain
 from streamidx.kernels.signature import Signature
 
@@ -21,12 +18,10 @@ _MINOR_KERNEL_SECONDS = 0.2
 _SECONDS_PER_ITEM = 0.3e-6
 _SAMPLES = 256
 
-can_run_native = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+JIT_IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
 _seconds_interpreted = 0.0
-_has_announced = False
-# Two locks, so that a thread which only loads does not wait for one that compiles.
-_compiling = threading.RLock()
-_loading = threading.RLock()
+_warnings_given: set[str] = set()
 
 
 class Kernel:
@@ -35,14 +30,21 @@ class Kernel:
         self.name = f"{function.__module__}.{function.__name__}"
         self.native: Callable[..., Any] | None = None
         self._seconds_interpreted = 0.0
+        self._can_be_native = not JIT_IS_DISABLED
+        self._code: loader.MachineCode | None = None
+        # Not cached_property, whose lock a fork could copy while it is held.
+        self._signature: Signature | None = None
+        self._fingerprint: Fingerprint | None = None
 
-    @cached_property
+    @property
     def signature(self) -> Signature:
-        return Signature(self.function)
+        self._signature = self._signature or Signature(self.function)
+        return self._signature
 
-    @cached_property
+    @property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self.function, self.signature)
+        self._fingerprint = self._fingerprint or Fingerprint(self.function, self.signature)
+        return self._fingerprint
 
     @property
     def file_name(self) -> str:
@@ -50,10 +52,9 @@ class Kernel:
 
     def call(self, arguments: Sequence[Any], mode: str) -> Any:
         """The slow path: there is no machine code yet, or it has refused the arguments as they are."""
-        with _loading:
-            arguments = self.signature.check(arguments)
+        arguments = self.signature.check(arguments)
         if mode != "interpreted":
-            if self.native is None and can_run_native:
+            if self.native is None and self._can_be_native:
                 self._find_native(arguments, mode)
             if self.native is not None:
                 return self.native(*arguments)
@@ -68,32 +69,30 @@ class Kernel:
         return code, cache.write(self.file_name, code)
 
     def _find_native(self, arguments: Sequence[Any], mode: str) -> None:
-        global can_run_native
         try:
-            with _loading:
-                code = cache.read(self.file_name)
-            if code is None and mode == "auto":
-                if self.name.startswith("streamidx."):
-                    from streamidx.kernels import background
+            if code := cache.read(self.file_name) or self._compile_if_due(arguments, mode):
+                self.native = loader.load(code, self.signature.classes)
+        except Exception as error:
+            # Whatever is wrong with numba or the platform, the interpreter gives the same results.
+            if mode == "compiled" and not isinstance(error, ImportError | OSError):
+                raise
+            self._can_be_native = False
+            _warn_once("streamidx cannot run machine code here, so large jobs will be slow: %s", error)
 
-                    background.start()
-                if not self._is_worth_waiting(arguments):
-                    return
-            if code is None:
-                with _compiling:
-                    if self.native is not None:
-                        return
-                    _announce_compiling()
-                    self._load(self.compile()[0])
-            else:
-                self._load(code)
-        except (ImportError, OSError) as error:
-            can_run_native = False
-            _warn(f"streamidx cannot run machine code here, so large jobs will be slow: {error}")
+    def _compile_if_due(self, arguments: Sequence[Any], mode: str) -> loader.MachineCode | None:
+        if mode == "auto" and self.name.startswith("streamidx."):
+            from streamidx.kernels import background
 
-    def _load(self, code: loader.MachineCode) -> None:
-        with _loading:
-            self.native = loader.load(code, self.signature.classes)
+            background.start()
+        if not llvm.is_usable or (mode == "auto" and not self._is_worth_waiting(arguments)):
+            return None
+        with llvm.locked():
+            # Another thread or process may have compiled it while this one waited.
+            self._code = self._code or cache.read(self.file_name)
+            if self._code is None:
+                _announce_compiling()
+                self._code, _ = self.compile()
+            return self._code
 
     def _is_worth_waiting(self, arguments: Sequence[Any]) -> bool:
         expected = _SECONDS_PER_ITEM * sum(map(_items_in_use, arguments))
@@ -135,48 +134,21 @@ def _as_python(value: Any) -> Any:
 
 
 def _announce_compiling() -> None:
-    global _has_announced
-    if _has_announced:
-        return
-    _has_announced = True
+    advice = "set NUMBA_CACHE_DIR to a writable folder with free space to keep them"
     if folder := cache.folder():
         try:
             (folder / f"announced-{toolchain()}{cache.SUFFIX}").touch(exist_ok=False)
+            advice = "this happens once per install"
         except FileExistsError:
             return
         except OSError:
-            folder = None
-    advice = (
-        "this happens once per install" if folder else "set NUMBA_CACHE_DIR to a writable folder to keep them"
-    )
-    _warn(f"Compiling streamidx's kernels; {advice}.")
+            pass
+    _warn_once("Compiling streamidx's kernels; %s.", advice)
 
 
-def _warn(message: str) -> None:
+def _warn_once(message: str, detail: object) -> None:
     import logging
 
-    logging.getLogger("streamidx").warning(message)
-
-
-_held_for_fork: list[Any] = []
-
-
-def _before_fork() -> None:
-    """Let other threads finish compiling and loading, or the child would wait for ever for their locks."""
-    _compiling.acquire()
-    _held_for_fork.append(_compiling)
-    numbas = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
-    for lock in filter(None, (numbas, _loading)):
-        lock.acquire()
-        _held_for_fork.append(lock)
-
-
-def _after_fork() -> None:
-    held = _held_for_fork[::-1]
-    _held_for_fork.clear()
-    for lock in held:
-        lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    if message not in _warnings_given:
+        _warnings_given.add(message)
+        logging.getLogger("streamidx").warning(message, detail)
