@@ -27,9 +27,9 @@ from bench import labelled
 from bench.labelled import SETS, macro_f1
 from bench.trial import Trial, check
 from streamidx import Analyzer, Document, Index
-from streamidx.query.classify import methods
-from streamidx.query.classify.methods import BLEND_ALPHA, BLEND_WEIGHTING
-from streamidx.query.classify.neighbours import NEIGHBOURS, VOTE_POWER
+from streamidx.classify import methods
+from streamidx.classify.methods import BLEND_ALPHA, BLEND_WEIGHTING
+from streamidx.classify.neighbours import NEIGHBOURS, VOTE_POWER
 
 BY_NAME_ONLY = True
 

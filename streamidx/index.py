@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.engine import bulk
-from streamidx.engine.batch import Batch, possible_ids
-from streamidx.engine.reader import Reader
-from streamidx.engine.settings import Asked
-from streamidx.engine.verify import verify
-from streamidx.engine.writer import Writer
+from streamidx.segments.batch import Batch, possible_ids
+from streamidx.segments.reader import Reader
+from streamidx.segments.settings import Asked
+from streamidx.segments.verify import verify
+from streamidx.segments.writer import Writer
 from streamidx.query import search, stored, vectors
-from streamidx.query.options import Options
+from streamidx.search.options import Options
 from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.store.database import Database
@@ -22,7 +22,7 @@ from streamidx.store.scopes import scoped
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-    from streamidx.query.classify.results import Classification
+    from streamidx.classify.results import Classification
 
 Id = str | int
 Where = Mapping[str, Any]
@@ -173,7 +173,7 @@ class Index:
 
         `ids` keeps the pairs that touch those documents; for a few, that costs a search each.
         """
-        from streamidx.query.duplicates import duplicates
+        from streamidx.similarity.duplicates import duplicates
 
         return duplicates(self.reader, threshold, ids, weighting, threads)
 
@@ -186,7 +186,7 @@ class Index:
         threads: int | None = None,
     ) -> Iterator[list[tuple[str, str, float]]]:
         """The pairs there are, or those of arrivals `since` a time; then, without end, the new ones."""
-        from streamidx.query.feed import follow_duplicates
+        from streamidx.similarity.feed import follow_duplicates
 
         return follow_duplicates(self.reader, threshold, since, weighting, threads)
 
@@ -242,7 +242,7 @@ class Index:
 
         Returns the number of documents. An older file is replaced only by a complete one.
         """
-        from streamidx.query.export import export
+        from streamidx.export.formats import export
 
         return export(self.reader, path, format, weighting)
 
@@ -255,7 +255,7 @@ class Index:
 
         `method` is "blend", "naive_bayes", "complement", "knn" or "centroid".
         """
-        from streamidx.query.classify import methods
+        from streamidx.classify import methods
 
         return methods.classify(self.reader, text, method, weighting)
 
@@ -263,7 +263,7 @@ class Index:
         self, texts: Iterable[str], *, method: str = "blend", weighting: Weighting | None = None
     ) -> list["Classification"]:
         """`classify` for each text, on one snapshot."""
-        from streamidx.query.classify import methods
+        from streamidx.classify import methods
 
         return methods.classify_many(self.reader, texts, method, weighting)
 
@@ -271,13 +271,13 @@ class Index:
         self, label: Id, k: int = 10, *, scheme: str = "di", weighting: Weighting | None = None
     ) -> list[tuple[str, float]]:
         """The k terms that best mark a class, by "di", "tfidf" or "ctfidf", without those that weigh 0."""
-        from streamidx.query.classify import classes
+        from streamidx.classify import classes
 
         return classes.class_terms(self.reader, label, k, scheme, weighting)
 
     def labels(self) -> dict[str, int]:
         """How many documents have each label, in the labels' sorted order."""
-        from streamidx.query.classify import classes
+        from streamidx.classify import classes
 
         return classes.labels(self.reader)
 
@@ -293,13 +293,13 @@ class Index:
 
     def repair(self) -> list[str]:
         """Rebuild all counts from the stored documents. Returns the ids of any that had been altered."""
-        from streamidx.engine.repair import repair
+        from streamidx.maintenance.repair import repair
 
         return repair(self.writer)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the last commit to a file, which is an index like any other. Writers can carry on."""
-        from streamidx.engine.backup import backup
+        from streamidx.maintenance.backup import backup
 
         backup(self.reader, path)
 

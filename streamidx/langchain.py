@@ -8,7 +8,7 @@ from typing import Any, Self
 import xxhash
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.engine.batch import Batch, batches
+from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError, missing_extra
 from streamidx.index import Id, Index
 from streamidx.scoring.weighting import Weighting

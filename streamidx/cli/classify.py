@@ -19,9 +19,9 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
-from streamidx.query.classify.quality import groups
-from streamidx.query.classify.results import Classification
-from streamidx.query.spreadsheet import csv_lines, header_with_fields
+from streamidx.classify.quality import groups
+from streamidx.classify.results import Classification
+from streamidx.export.spreadsheet import csv_lines, header_with_fields
 from streamidx.records import METHODS, SCHEMES, Document
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import application_id

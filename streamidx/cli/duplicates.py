@@ -12,7 +12,7 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
-from streamidx.query.duplicates import Pair, groups
+from streamidx.similarity.duplicates import Pair, groups
 
 if TYPE_CHECKING:
     from streamidx.index import Index

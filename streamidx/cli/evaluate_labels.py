@@ -8,7 +8,7 @@ from streamidx.cli.output import Output
 from streamidx.cli.terminal import counted, notice, table
 from streamidx.errors import InputError
 from streamidx.index import Index
-from streamidx.query.classify.quality import FOLDS, Comparison, Confusion
+from streamidx.classify.quality import FOLDS, Comparison, Confusion
 from streamidx.records import METHODS, Document
 from streamidx.scoring.weighting import Weighting
 

@@ -8,7 +8,7 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import WeightingFlags, weighting_options
 from streamidx.cli.output import write_data
 from streamidx.cli.terminal import counted, notice
-from streamidx.query.export import FORMATS, export_lines
+from streamidx.export.formats import FORMATS, export_lines
 
 
 @click.command()

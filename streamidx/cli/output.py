@@ -36,7 +36,7 @@ class Output:
         elif self.format == "nl":
             _write(_json(record) + "\n" for record in records)
         elif self.format == "csv":
-            from streamidx.query.spreadsheet import csv_lines
+            from streamidx.export.spreadsheet import csv_lines
 
             write_data(csv_lines(columns, cells))
         else:

@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
-from streamidx.engine.batch import Batch
-from streamidx.engine.writer import Transaction
+from streamidx.segments.batch import Batch
+from streamidx.segments.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.ingest.numbering import content_key, row_key
 from streamidx.ingest.readers.fields import Columns, Notice, Place, Rows, Skipped

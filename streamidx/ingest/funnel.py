@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Self, TypeVar
 
-from streamidx.engine.batch import Batch
-from streamidx.engine.writer import Transaction
+from streamidx.segments.batch import Batch
+from streamidx.segments.writer import Transaction
 from streamidx.errors import BusyError, StorageError
 from streamidx.index import Index
 

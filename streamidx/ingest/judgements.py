@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from streamidx.engine.batch import checked_name
+from streamidx.segments.batch import checked_name
 from streamidx.errors import InputError
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions

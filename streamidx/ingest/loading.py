@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS
+from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.index import Index
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped, withdraw
 from streamidx.ingest.databases import is_url
@@ -18,7 +18,7 @@ from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
-from streamidx.query import stored
+from streamidx import stored
 from streamidx.store import sources
 from streamidx.store.sources import Reject
 

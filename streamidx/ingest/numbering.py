@@ -11,8 +11,8 @@ from base64 import b32encode
 import orjson
 import xxhash
 
-from streamidx.engine.batch import Batch
-from streamidx.engine.writer import digest
+from streamidx.segments.batch import Batch
+from streamidx.segments.writer import digest
 from streamidx.store import documents, sources
 
 NUMBERED, TAILED = ".", "_"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import orjson
 import xxhash
 
-from streamidx.engine.batch import Batch
+from streamidx.segments.batch import Batch
 from streamidx.errors import InputError, missing_extra
 from streamidx.ingest import databases, folders
 from streamidx.ingest.folders import Home, OnProblem

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Protocol
 
 from streamidx.checks import whole_number
-from streamidx.engine.batch import checked_name
+from streamidx.segments.batch import checked_name
 from streamidx.errors import InputError
 from streamidx.records import Hit
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from streamidx.engine.settings import Asked
+from streamidx.segments.settings import Asked
 from streamidx.errors import BusyError
 from streamidx.sharded.exchange import Agreement, View, agree
 from streamidx.sharded.host import Host, ShardError

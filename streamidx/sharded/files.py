@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from streamidx.engine.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
+from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
 from streamidx.ingest.loading import Report, batches_of
 from streamidx.ingest.numbering import NUMBERED, Earlier

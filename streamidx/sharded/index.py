@@ -11,11 +11,11 @@ from distributed import Client
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
-from streamidx.engine.batch import Batch, checked_name, is_name, possible_ids
-from streamidx.engine.settings import Asked
+from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
+from streamidx.segments.settings import Asked
 from streamidx.errors import InputError
 from streamidx.index import Id, Where
-from streamidx.query.options import Options
+from streamidx.search.options import Options
 from streamidx.query.stored import Stats
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting

@@ -9,7 +9,7 @@ from typing import Any
 from dask.highlevelgraph import HighLevelGraph
 from distributed import Future, get_worker
 
-from streamidx.engine.batch import Batch, batches
+from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import tables

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from streamidx.engine.settings import Asked, Settings
+from streamidx.segments.settings import Asked, Settings
 from streamidx.errors import InputError
 from streamidx.sharded.host import Host, ShardError, Sighting, file_name
 from streamidx.sharded.routing import fresh_name

@@ -10,9 +10,9 @@ import numpy as np
 
 from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE
 from streamidx.arrays import Array, offsets, with_room
-from streamidx.engine.reader import Reader
+from streamidx.segments.reader import Reader
 from streamidx.engine.topk import Found
-from streamidx.query.options import Options
+from streamidx.search.options import Options
 from streamidx.query.plan import Plan
 from streamidx.records import HIT_FIELDS, Hit
 from streamidx.sharded.cluster import Reading

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from streamidx.engine.batch import Batch
+from streamidx.segments.batch import Batch
 
 
 class Piece(NamedTuple):

@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from streamidx.engine.writer import Transaction
+from streamidx.segments.writer import Transaction
 from streamidx.errors import BusyError
 from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
-from streamidx.query import stored
+from streamidx import stored
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
 from streamidx.store import shards

@@ -12,7 +12,7 @@ import dask
 from tqdm import tqdm
 
 from streamidx.checks import whole_number
-from streamidx.engine.batch import Batch, batches
+from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError, StreamidxError
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.partitions import add_partitions

@@ -5,8 +5,8 @@ import sqlite3
 import numpy as np
 
 from streamidx.analysis.counts import Terms
-from streamidx.engine.reader import Reader
-from streamidx.engine.writer import Transaction
+from streamidx.segments.reader import Reader
+from streamidx.segments.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.sklearn.features import Features
 from streamidx.store import columns, segments

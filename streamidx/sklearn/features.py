@@ -10,7 +10,7 @@ from streamidx.analysis.counts import Counts, Terms
 from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array
 from streamidx.errors import LimitError
-from streamidx.query.vectors import sorted_order, sparse_rows
+from streamidx.vectors import sorted_order, sparse_rows
 from streamidx.scoring.weighting import IDF, Weighting, weigh
 
 if TYPE_CHECKING:

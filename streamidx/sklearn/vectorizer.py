@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix, vstack
 
 from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
-from streamidx.engine.batch import batches
+from streamidx.segments.batch import batches
 from streamidx.errors import InputError, StreamidxError, missing_extra
 from streamidx.index import Index
 from streamidx.scoring.weighting import Weighting

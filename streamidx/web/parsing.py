@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from streamidx.engine.batch import Batch
+from streamidx.segments.batch import Batch
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
 from streamidx.web.parameters import Parameters

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamidx import Analyzer, Index, InputError
-from streamidx.engine.settings import Asked
+from streamidx.segments.settings import Asked
 from tests.analysis.reference import first_rules_tokens, standard_tokens, texts
 from tests.analysis.test_tokens import fuzz
 

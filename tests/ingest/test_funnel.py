@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamidx import InputError, StorageError
-from streamidx.engine.batch import Batch
+from streamidx.segments.batch import Batch
 from streamidx.errors import BusyError
 from streamidx.ingest import funnel as funnel_module
 from streamidx.ingest.funnel import Funnel

@@ -9,8 +9,8 @@ from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.preprocessing import normalize
 
 from streamidx import Document, Index, InputError, NotFoundError, Weighting, jit
-from streamidx.query.classify import methods
-from streamidx.query.classify.quality import Comparison
+from streamidx.classify import methods
+from streamidx.classify.quality import Comparison
 from streamidx.records import METHODS
 from tests.class_oracle import Spread, churn, fit
 from tests.oracle import ranked, zipf_texts

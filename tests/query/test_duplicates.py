@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 
 from streamidx import Document, Index, InputError, NotFoundError, Weighting, jit
 from streamidx.query import duplicates
-from streamidx.query.duplicates import groups
+from streamidx.similarity.duplicates import groups
 from tests.oracle import WEIGHTINGS, Fit, zipf_texts
 
 

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from streamidx import Index, InputError, StorageError, Weighting
 from streamidx.query import export
-from streamidx.query.spreadsheet import csv_lines
+from streamidx.export.spreadsheet import csv_lines
 from streamidx.store import documents
 
 TEXTS = {"1": "My dog ate my homework.", "2": "", "猫": "My cat ate the sandwich.", "4": "the dog, the end"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
-from streamidx.engine.writer import Transaction
+from streamidx.segments.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.daemon import events, rotations, streams

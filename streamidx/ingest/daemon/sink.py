@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TypeVar
 
-from streamidx.engine.writer import Transaction
+from streamidx.segments.writer import Transaction
 from streamidx.errors import StorageError
 from streamidx.index import Index
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from streamidx.engine.writer import Transaction
+from streamidx.segments.writer import Transaction
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.daemon import file_cursor, streams
 from streamidx.ingest.daemon.file_cursor import FileCursor

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import xxhash
 
-from streamidx.engine.batch import BULK_BYTES
-from streamidx.engine.writer import Transaction
+from streamidx.segments.batch import BULK_BYTES
+from streamidx.segments.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.ingest import folders
 from streamidx.ingest.batches import Receipt, SourceBatch, grouped, withdraw

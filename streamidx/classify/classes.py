@@ -1,0 +1,57 @@
+"""The classes themselves: their sizes, and the terms that mark each."""
+
+import numpy as np
+
+from streamidx.checks import check_choice, whole_number
+from streamidx.segments.batch import checked_name
+from streamidx.segments.reader import Reader
+from streamidx.errors import NotFoundError
+from streamidx.vectors import term_strings
+from streamidx.records import SCHEMES
+from streamidx.scoring.class_aware import class_tfidf, distribution
+from streamidx.scoring.weighting import IDF, Weighting
+
+_LABELS_NAMED = 10
+
+
+def labels(reader: Reader) -> dict[str, int]:
+    with reader.snapshot(sql=False):
+        sums = reader.class_sums()
+        return dict(zip(sums.labels, sums.sizes.tolist(), strict=True))
+
+
+def class_terms(
+    reader: Reader, label: str | int, k: int, scheme: str, weighting: Weighting | None
+) -> list[tuple[str, float]]:
+    """The schemes work on counts. A weighting lends its df limits and its idf, less any class-aware part."""
+    weighting = Weighting() if weighting is None else reader.chosen(weighting)
+    check_choice("scheme", scheme, SCHEMES)
+    label, k = checked_name("label", label), whole_number("k", k)
+    with reader.snapshot(sql=False):
+        sums, replica = reader.class_sums(), reader.replica
+        code = replica.labels.get(label, 0)
+        if not sums.classes.sizes[code]:
+            named = ", ".join(map(repr, sums.labels[:_LABELS_NAMED])) or "none"
+            more = ", ..." * (len(sums.labels) > _LABELS_NAMED)
+            raise NotFoundError(f"no document has the label {label!r} (labels in use: {named}{more})")
+        everything = np.arange(len(replica.vocabulary))
+        cells = sums.find(everything, np.full(len(everything), code))
+        terms = np.flatnonzero((cells >= 0) & weighting.admits(replica.documents, replica.df[everything]))
+        counts = sums.cells.sums[cells[terms]]
+        if scheme == "ctfidf":
+            starts, all_cells = sums.cells_of(terms)
+            in_all = np.add.reduceat(sums.cells.sums[all_cells], starts[:-1])
+            weights = class_tfidf(counts, in_all, sums.tokens[sums.codes])
+        else:
+            weights = (
+                counts
+                / sums.classes.sizes[code]
+                * IDF[weighting.idf].of(replica.documents, replica.df[terms])
+            )
+        if scheme == "di":
+            weights *= distribution(sums.cells, sums.classes, terms, code)
+        # Only the terms that reach the k-th weight need their names, which break ties.
+        least = np.partition(weights, -k)[-k] if 0 < k < len(weights) else 0
+        kept = np.flatnonzero((weights > 0) & (weights >= least))
+        named_weights = zip(term_strings(reader, terms[kept]), weights[kept].tolist(), strict=True)
+        return sorted(named_weights, key=lambda pair: (-pair[1], pair[0]))[:k]

@@ -1,0 +1,83 @@
+"""What a vectorizer fitted on the labelled live documents alone makes of them, and of new texts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.analysis.counts import Counts
+from streamidx.arrays import Array
+from streamidx.search.class_sums import ClassSums
+from streamidx.segments.reader import Reader
+from streamidx.scoring.class_aware import FACTORS
+from streamidx.scoring.weighting import IDF, Weighting, weigh
+
+
+class Table(NamedTuple):
+    """Sparse rows, a value for each label that has any: row i is `starts[i]:starts[i + 1]`."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+
+class Features:
+    """Plain counts, which the class sums already hold. `totals` has each label's sum of features."""
+
+    def __init__(self, sums: ClassSums) -> None:
+        self.sums = sums
+        self.vocabulary_size = sums.vocabulary_size
+        self.totals: Array = sums.tokens[sums.codes].astype(np.float64)
+        self._by_cell = sums.cells.sums
+
+    def of_texts(self, texts: Counts, terms: Array) -> Array:
+        """The feature for each entry, given the texts' terms as ids."""
+        return texts.counts * self.sums.has(terms).astype(np.float64)[texts.numbers]
+
+    def of_classes(self, terms: Array) -> Table:
+        """For each term, the sum of its features in each class."""
+        sums = self.sums
+        starts, cells = sums.cells_of(terms)
+        columns = sums.classes.ranks[sums.cells.classes[cells]]
+        return Table(starts, columns, self._by_cell[cells].astype(np.float64))
+
+
+class WeightedFeatures(Features):
+    """Vectors. Every norm moves with every labelled document, so these cost a pass over all of them.
+
+    `norms` has the length of each label's summed vector.
+    """
+
+    def __init__(self, sums: ClassSums, weighting: Weighting) -> None:
+        super().__init__(sums)
+        self.version = sums.version
+        self._weighting = weighting
+        df = sums.df[: len(sums.replica.vocabulary)]
+        terms = np.flatnonzero(weighting.admits(sums.documents, df))
+        self.vocabulary_size = len(terms)
+        # The spare place at the end is for unknown terms, and for those that arrive later without a label.
+        self._idf = np.zeros(len(df) + 1)
+        self._idf[terms] = IDF[weighting.idf].of(sums.documents, df[terms])
+        if weighting.idf in FACTORS:
+            self._idf[terms] *= FACTORS[weighting.idf](sums.cells, sums.classes, terms)
+        self.has_negatives = bool((self._idf < 0).any())
+
+        self._by_cell = np.zeros(sums.cells_end)
+        for entries, codes in sums.read(sums.rows()):
+            values = weigh(weighting, entries.starts, entries.counts, self._idf[entries.terms])
+            np.add.at(self._by_cell, sums.find(entries.terms, codes), values)
+        _, columns, values = self.of_classes(terms)
+        self.totals = np.bincount(columns, values, len(sums.labels))
+        self.norms = np.sqrt(np.bincount(columns, values * values, len(sums.labels)))
+
+    def of_texts(self, texts: Counts, terms: Array) -> Array:
+        idf = self._idf[np.minimum(terms, len(self._idf) - 1)]
+        return weigh(self._weighting, texts.starts, texts.counts, idf[texts.numbers])
+
+
+def weighted(reader: Reader, weighting: Weighting) -> WeightedFeatures:
+    """The features under a weighting, kept until a labelled document comes or goes."""
+    sums = reader.class_sums()
+    kept: list[WeightedFeatures] = reader.derived("features", weighting, list)
+    if not kept or kept[0].version != sums.version:
+        kept[:] = [WeightedFeatures(sums, weighting)]
+    return kept[0]

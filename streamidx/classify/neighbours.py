@@ -1,0 +1,53 @@
+"""The vote of the labelled documents that a search for the text finds first."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamidx.analysis.counts import Counts
+from streamidx.arrays import Array, offsets
+from streamidx.segments.reader import Reader
+from streamidx.classify.results import Opinion, sides
+from streamidx.search.options import Options
+from streamidx.query.plan import Plan
+from streamidx.scoring.weighting import TF, Weighting
+
+# Chosen by cross-validation, in bench/classify_selection.py. A vote is a cosine to this power.
+NEIGHBOURS = 15
+VOTE_POWER = 3
+
+
+def vote(
+    reader: Reader, weighting: Weighting, strings: Sequence[str], texts: Counts, terms: Array
+) -> Opinion:
+    """Each label's share of the votes."""
+    sums, replica = reader.class_sums(), reader.replica
+    plan = Plan(reader, Options(NEIGHBOURS, weighting=weighting, include=()), len(strings), 0)
+    if sums.documents < replica.documents:
+        plan.scope = plan.scorer.scope(sums.is_labelled)
+    parts = [found for _, found in plan.many(strings, None)]
+    sizes, cosines, rows = map(np.concatenate, zip(*parts, strict=True))
+
+    voters, starts = np.repeat(np.arange(texts.rows), sizes), offsets(sizes)
+    columns = sums.classes.ranks[replica.label_codes[rows]]
+    votes = cosines**VOTE_POWER
+    votes /= np.bincount(voters, votes)[voters]
+    scores = np.zeros((texts.rows, len(sums.labels)))
+    np.add.at(scores, (voters, columns), votes)
+    idf, tf = plan.scorer.weights.of(terms), TF[weighting.tf]
+
+    def shares(text: int, winner: int, rival: int) -> Array:
+        # A neighbour's vote is split as its cosine is. Norms cancel out, and old rows never change.
+        entries, mine = slice(*texts.starts[text : text + 2]), slice(*starts[text : text + 2])
+        numbers = texts.numbers[entries]
+        pulls = tf(texts.counts[entries].astype(np.float64)) * idf[numbers] ** 2
+        out = np.zeros(len(numbers))
+        for row, signed in zip(rows[mine], votes[mine] * sides(columns[mine], winner, rival), strict=True):
+            if signed:
+                theirs = replica.read(np.array([row]))
+                _, here, there = np.intersect1d(terms[numbers], theirs.terms, return_indices=True)
+                products = pulls[here] * tf(theirs.counts[there].astype(np.float64))
+                out[here] += signed * products / products.sum()
+        return out
+
+    return Opinion(np.minimum(scores, 1, out=scores), sizes > 0, shares)

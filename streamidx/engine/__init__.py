@@ -1,1 +1,0 @@
-"""The writer, the in-memory replica of the term counts, and the search kernels."""

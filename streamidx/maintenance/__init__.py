@@ -1,0 +1,1 @@
+"""Work on a whole index: bulk writes, backup, repair and reindexing."""

@@ -1,1 +1,0 @@
-"""Questions put to one snapshot: search, filters, snippets, duplicates, classification."""

@@ -1,0 +1,1 @@
+"""Near-duplicates: all pairs above a cosine, and those of new arrivals."""
