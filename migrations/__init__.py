@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from sqlite3 import Connection
 
-from . import v1_initial
+from . import v1_initial, v2_stored_index
 
-STEPS: dict[str, Callable[[Connection], None]] = {"v1_initial": v1_initial.migrate}
+STEPS: dict[str, Callable[[Connection], None]] = {"v1_initial": v1_initial.migrate, "v2_stored_index": v2_stored_index.migrate}
 
 
 def apply(connection: Connection, version: int) -> None:

@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
+from streamidx import stored, vectors
+from streamidx.checks import whole_number
+from streamidx.maintenance import bulk
+from streamidx.search import searcher
+from streamidx.segments.readers import Readers
+from streamidx.segments.settings import OpenOptions
+from streamidx.segments.shared_cache import DEFAULT_MB
+from streamidx.store.connection import Connection
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.engine import bulk
-from streamidx.segments.batch import Batch, possible_ids
-from streamidx.segments.reader import Reader
-from streamidx.segments.settings import Asked
-from streamidx.segments.verify import verify
-from streamidx.segments.writer import Writer
-from streamidx.query import search, stored, vectors
+from streamidx.segments.batch import Batch, checked_name, possible_ids
+from streamidx.segments.writer import UNCHANGED, Writer
 from streamidx.search.options import Options
 from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
@@ -42,23 +45,44 @@ class Index:
         analyzer: Analyzer | str | None = None,
         weighting: Weighting | None = None,
         store_text: bool | None = None,
+        fields: Mapping[str, float] | None = None,
         readonly: bool = False,
         timeout: float = 30,
+        cache_mb: int = DEFAULT_MB,
     ) -> None:
-        asked = Asked(analyzer, weighting, store_text)
-        self.database = Database(path, asked.for_new_file, readonly=readonly, timeout=timeout)
+        asked, cache_mb = OpenOptions(analyzer, weighting, store_text, fields), whole_number("cache_mb", cache_mb, 1)
+
+        def fill(connection: Connection, version: int) -> None:
+            from streamidx.maintenance import upgrade
+
+            upgrade.fill(connection, version, asked, os.fspath(path))
+
+        self.database = Database(path, fill, readonly=readonly, timeout=timeout)
         try:
-            self.analyzer, self.weighting, self.store_text = asked.against(
-                self.database.settings, self.database.name
-            )
+            self.readers = Readers(self.database, asked, cache_mb << 20)
         except BaseException:
             self.database.close()
             raise
-        self.writer = Writer(self.database, self.analyzer, self.store_text)
-        self.reader = Reader(self.database, self.analyzer, self.weighting, self.store_text)
+        self.writer = Writer(self.readers)
+
+    @property
+    def analyzer(self) -> Analyzer:
+        return self.readers.settings.analyzer
+
+    @property
+    def weighting(self) -> Weighting:
+        return self.readers.weighting
+
+    @property
+    def store_text(self) -> bool:
+        return self.readers.settings.store_text
+
+    @property
+    def fields(self) -> dict[str, float]:
+        return dict(self.readers.settings.fields)
 
     def close(self) -> None:
-        self.reader.close()
+        self.readers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +119,11 @@ class Index:
         """Add documents with one commit per batch, and return their number. The default suits bulk loads."""
         return bulk.add_many(self.writer, documents, batch_size, progress)
 
+    def update(self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED) -> None:
+        """Merge metadata, in which None removes a key, or relabel. All else stays, and so does its place in line."""
+        with self.writer.transaction() as transaction:
+            transaction.update(checked_name("id", id), {} if metadata is None else metadata, label)
+
     def delete(self, *ids: Id) -> int:
         """Delete documents, and return how many there were."""
         names = possible_ids(ids)
@@ -119,17 +148,17 @@ class Index:
 
     def get(self, id: Id) -> Document | None:
         """The document with this id, or None."""
-        return stored.get(self.reader, self.writer, id)
+        return stored.get(self.writer, id)
 
     def __contains__(self, id: Id) -> bool:
-        return stored.contains(self.reader, self.writer, id)
+        return stored.contains(self.writer, id)
 
     def __len__(self) -> int:
-        return stored.size(self.reader, self.writer)
+        return stored.size(self.writer)
 
     def documents(self) -> Iterator[Document]:
         """Every document of one snapshot, in order of arrival."""
-        return stored.all_documents(self.reader)
+        return stored.all_documents(self.database)
 
     # Searching
 
@@ -149,17 +178,20 @@ class Index:
     ) -> list[Hit]:
         """The best k documents for a plain-text query; equal scores come in order of arrival."""
         options = Options(k, offset, where, require, exclude, min_score, scoring, weighting, include)
-        return search.search(self.reader, query, options)
+        with self.readers.open() as reader:
+            return searcher.search(reader, query, options)
 
     def search_many(
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
     ) -> list[list[Hit]]:
         """`search` for each query, with the same options, on one snapshot and on all cores."""
-        return search.search_many(self.reader, queries, Options.named(k, options), threads)
+        with self.readers.open() as reader:
+            return searcher.search_many(reader, queries, Options.named(k, options), threads)
 
     def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
         """The documents most like this one, without it. Takes the options of `search`."""
-        return search.similar(self.reader, id, Options.named(k, options))
+        with self.readers.open() as reader:
+            return searcher.similar(reader, id, Options.named(k, options))
 
     def duplicates(
         self,
@@ -175,7 +207,8 @@ class Index:
         """
         from streamidx.similarity.duplicates import duplicates
 
-        return duplicates(self.reader, threshold, ids, weighting, threads)
+        with self.readers.open() as reader:
+            return duplicates(reader, threshold, ids, weighting, threads)
 
     def follow_duplicates(
         self,
@@ -188,13 +221,14 @@ class Index:
         """The pairs there are, or those of arrivals `since` a time; then, without end, the new ones."""
         from streamidx.similarity.feed import follow_duplicates
 
-        return follow_duplicates(self.reader, threshold, since, weighting, threads)
+        return follow_duplicates(self.readers, threshold, since, weighting, threads)
 
     def explain(
         self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
     ) -> Explanation:
         """A document's score for a query, term by term."""
-        return vectors.explain(self.reader, query, id, Options(scoring=scoring, weighting=weighting))
+        with self.readers.open() as reader:
+            return vectors.explain(reader, query, id, Options(scoring=scoring, weighting=weighting))
 
     # Weights
 
@@ -207,33 +241,40 @@ class Index:
         weighting: Weighting | None = None,
     ) -> list[tuple[str, float]]:
         """The k heaviest terms of a document, or of a text under today's weights."""
-        return vectors.keywords(self.reader, id, text, k, weighting)
+        with self.readers.open() as reader:
+            return vectors.keywords(reader, id, text, k, weighting)
 
     def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
         """A document's weights by term, without those that are 0."""
-        return vectors.vector(self.reader, id, weighting)
+        with self.readers.open() as reader:
+            return vectors.vector(reader, id, weighting)
 
     def counts(self, id: Id) -> dict[str, int]:
         """A document's counts by term."""
-        return vectors.counts(self.reader, id)
+        with self.readers.open() as reader:
+            return vectors.counts(reader, id)
 
     def matrix(self, *, weighting: Weighting | None = None) -> vectors.Matrix:
         """`(X, ids, terms)`: all vectors as SciPy CSR, rows by arrival and columns sorted."""
-        return vectors.matrix(self.reader, weighting)
+        with self.readers.open() as reader:
+            return vectors.matrix(reader, weighting)
 
     def transform(
         self, texts: Iterable[str], *, terms: Iterable[str] | None = None, weighting: Weighting | None = None
     ) -> "csr_matrix":
         """Vectors of texts that are not added, over `terms` or today's sorted vocabulary."""
-        return vectors.transform(self.reader, texts, terms, weighting)
+        with self.readers.open() as reader:
+            return vectors.transform(reader, texts, terms, weighting)
 
     def df(self, term: str) -> int:
         """How many documents have the term, as the analyzer spells it."""
-        return vectors.df(self.reader, term)
+        with self.readers.open() as reader:
+            return vectors.df(reader, term)
 
     def idf(self, term: str, *, weighting: Weighting | None = None) -> float:
         """A term's weight; 0 if no document has it or the df limits leave it out."""
-        return vectors.idf(self.reader, term, weighting)
+        with self.readers.open() as reader:
+            return vectors.idf(reader, term, weighting)
 
     def export(
         self, path: str | os.PathLike[str], *, format: str | None = None, weighting: Weighting | None = None
@@ -244,7 +285,7 @@ class Index:
         """
         from streamidx.export.formats import export
 
-        return export(self.reader, path, format, weighting)
+        return export(self.readers, path, format, weighting)
 
     # Classes
 
@@ -257,7 +298,8 @@ class Index:
         """
         from streamidx.classify import methods
 
-        return methods.classify(self.reader, text, method, weighting)
+        with self.readers.open() as reader:
+            return methods.classify(reader, text, method, weighting)
 
     def classify_many(
         self, texts: Iterable[str], *, method: str = "blend", weighting: Weighting | None = None
@@ -265,7 +307,8 @@ class Index:
         """`classify` for each text, on one snapshot."""
         from streamidx.classify import methods
 
-        return methods.classify_many(self.reader, texts, method, weighting)
+        with self.readers.open() as reader:
+            return methods.classify_many(reader, texts, method, weighting)
 
     def class_terms(
         self, label: Id, k: int = 10, *, scheme: str = "di", weighting: Weighting | None = None
@@ -273,23 +316,29 @@ class Index:
         """The k terms that best mark a class, by "di", "tfidf" or "ctfidf", without those that weigh 0."""
         from streamidx.classify import classes
 
-        return classes.class_terms(self.reader, label, k, scheme, weighting)
+        with self.readers.open() as reader:
+            return classes.class_terms(reader, label, k, scheme, weighting)
 
     def labels(self) -> dict[str, int]:
         """How many documents have each label, in the labels' sorted order."""
         from streamidx.classify import classes
 
-        return classes.labels(self.reader)
+        with self.readers.open() as reader:
+            return classes.labels(reader)
 
     # Upkeep
 
     def stats(self) -> stored.Stats:
         """Figures about the last commit: `documents`, `terms` and more."""
-        return stored.stats(self.reader)
+        with self.readers.open() as reader:
+            return stored.stats(reader)
 
     def verify(self) -> None:
         """Recount everything, and raise CorruptionError on any mismatch."""
-        stored.on_long_snapshot(self.reader, lambda sql: verify(sql, self.analyzer, self.store_text))
+        from streamidx.segments.verify import verify
+
+        with self.readers.open(check_tokeniser=False) as reader:
+            verify(reader)
 
     def repair(self) -> list[str]:
         """Rebuild all counts from the stored documents. Returns the ids of any that had been altered."""
@@ -297,11 +346,23 @@ class Index:
 
         return repair(self.writer)
 
+    def reindex(
+        self,
+        analyzer: Analyzer | str | None = None,
+        fields: Mapping[str, float] | None = None,
+        *,
+        progress: bool = False,
+    ) -> None:
+        """Count the stored texts anew, perhaps with another analyzer or other searched fields, in one commit."""
+        from streamidx.maintenance.reindex import reindex
+
+        reindex(self.writer, analyzer, fields, progress)
+
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the last commit to a file, which is an index like any other. Writers can carry on."""
         from streamidx.maintenance.backup import backup
 
-        backup(self.reader, path)
+        backup(self.database, path)
 
     def compact(self) -> None:
         """Erase every trace of deleted documents and shrink the file. Searches never need it."""

@@ -94,7 +94,7 @@ class StreamidxRetriever(BaseRetriever):
             return transaction.put(batch).ids
 
     def _get_relevant_documents(self, query: str, *, run_manager: object, **options: Any) -> list[Document]:
-        self.index.reader.need_text("a retriever")
+        self.index.readers.settings.need_text("a retriever")
         options.pop("verbose", None)  # LangChain's own, which it passes on.
         chosen: dict[str, Any] = (
             {"k": self.k} | _search_options(self.search_kwargs) | _search_options(options)

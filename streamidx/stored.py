@@ -4,13 +4,12 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
-
 from streamidx.segments.batch import checked_name, is_name
 from streamidx.segments.reader import Reader
+from streamidx.store.database import Database
 from streamidx.segments.writer import Writer
 from streamidx.records import Document
-from streamidx.store import documents, schema, segments
+from streamidx.store import documents, schema, state
 
 Result = TypeVar("Result")
 
@@ -24,57 +23,55 @@ class Stats(dict[str, Any]):
         return self[name]
 
 
-def _look_up(reader: Reader, writer: Writer, read: Callable[[sqlite3.Connection], Result]) -> Result:
+def _look_up(writer: Writer, read: Callable[[sqlite3.Connection], Result]) -> Result:
     """Read in this thread's transaction if it has one, else from the last commit."""
     if writer.current is not None:
         with writer.database.errors():
             return read(writer.current.connection)
-    with reader.snapshot(counts=False):
-        return read(reader.connection)
+    return consult(writer.database, read)
 
 
-def get(reader: Reader, writer: Writer, id: str | int) -> Document | None:
+def get(writer: Writer, id: str | int) -> Document | None:
     if not is_name(id):
         return None
-    return _look_up(reader, writer, lambda sql: documents.get(sql, checked_name("id", id)))
+    return _look_up(writer, lambda sql: documents.get(sql, checked_name("id", id)))
 
 
-def contains(reader: Reader, writer: Writer, id: str | int) -> bool:
+def contains(writer: Writer, id: str | int) -> bool:
     if not is_name(id):
         return False
-    return bool(_look_up(reader, writer, lambda sql: documents.seq_of(sql, checked_name("id", id))))
+    return bool(_look_up(writer, lambda sql: documents.seq_of(sql, checked_name("id", id))))
 
 
-def size(reader: Reader, writer: Writer) -> int:
-    state = writer.current.state if writer.current else _look_up(reader, writer, segments.load_state)
-    return state.documents
+def size(writer: Writer) -> int:
+    return (writer.current.state if writer.current else consult(writer.database, state.load).state).documents
 
 
-def all_documents(reader: Reader) -> Iterator[Document]:
-    with reader.database.read() as connection:
-        schema.check_not_newer(connection, reader.database.name)
+def all_documents(database: Database) -> Iterator[Document]:
+    with database.read() as connection:
+        schema.check_not_newer(connection, database.name)
         yield from documents.scan(connection)
 
 
-def on_long_snapshot(reader: Reader, read: Callable[[sqlite3.Connection], Result]) -> Result:
-    """A slow read, which holds up no search."""
-    with reader.database.read() as connection:
-        schema.check_not_newer(connection, reader.database.name)
+def consult(database: Database, read: Callable[[sqlite3.Connection], Result]) -> Result:
+    """Read the tables as of the last commit."""
+    with database.read() as connection:
+        schema.check_not_newer(connection, database.name)
         return read(connection)
 
 
 def stats(reader: Reader) -> Stats:
-    with reader.snapshot():
-        replica = reader.replica
-        return Stats(
-            documents=replica.documents,
-            terms=int(np.count_nonzero(replica.df[: len(replica.vocabulary)])),
-            tokens=replica.tokens,
-            generation=replica.generation,
-            arrivals=segments.load_state(reader.connection).arrivals,
-            segments=len(segments.listing(reader.connection)),
-            bytes=reader.database.size(),
-            analyzer=reader.analyzer.name,
-            weighting=reader.weighting.to_dict(),
-            store_text=reader.store_text,
-        )
+    snapshot = reader.snapshot
+    return Stats(
+        documents=snapshot.manifest.documents,
+        terms=snapshot.manifest.terms,
+        tokens=snapshot.manifest.tokens[0],
+        generation=snapshot.state.generation,
+        arrivals=snapshot.state.arrivals,
+        segments=len(snapshot.segments),
+        bytes=schema.size(reader.connection),
+        analyzer=reader.analyzer.name,
+        weighting=reader.weighting.to_dict(),
+        store_text=snapshot.settings.store_text,
+        fields=dict(snapshot.settings.fields),
+    )

@@ -1,21 +1,21 @@
 """Weights as users read them: vectors, keywords, matrices, and the reasons for a score."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamidx.analysis.counts import Counts, Terms
-from streamidx.arrays import Array
-from streamidx.checks import checked_text, checked_texts, whole_number
-from streamidx.engine.exact import term_part
+from streamidx.search import scoring
 from streamidx.segments.reader import Reader
-from streamidx.engine.replica import Entries
+from streamidx.segments.rows import Entries, concatenated
+from streamidx.analysis.counts import Counts, Terms
+from streamidx.arrays import I64, Array
+from streamidx.checks import checked_text, checked_texts, whole_number
 from streamidx.errors import InputError
 from streamidx.search.options import Options
 from streamidx.records import Explanation, TermShare
-from streamidx.scoring.weighting import Weighting, weigh
+from streamidx.scoring.weighting import CLASS_AWARE, Weighting, weigh
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -27,35 +27,23 @@ class Matrix(NamedTuple):
     terms: list[str]
 
 
-def term_ids(reader: Reader, terms: Sequence[str]) -> Array:
-    return reader.replica.vocabulary.find(Terms.of(terms))
-
-
-def term_strings(reader: Reader, terms: Array) -> list[str]:
-    return reader.replica.vocabulary.terms.take(terms).strings()
-
-
 def df(reader: Reader, term: str) -> int:
-    with reader.snapshot(sql=False):
-        (id,) = term_ids(reader, [checked_text("the term", term)])
-        return int(reader.replica.df[id]) if id >= 0 else 0
+    return max(0, int(reader.df(_ids_of(reader, [checked_text("the term", term)]))[0]))
 
 
 def idf(reader: Reader, term: str, weighting: Weighting | None) -> float:
-    with reader.snapshot(sql=False):
-        ids = term_ids(reader, [checked_text("the term", term)])
-        return float(reader.weights(reader.chosen(weighting)).of(ids)[0])
+    ids = _ids_of(reader, [checked_text("the term", term)])
+    return float(scoring.weights(reader, reader.chosen(weighting)).of(reader, ids)[0])
 
 
 def counts(reader: Reader, id: str | int) -> dict[str, int]:
-    with reader.snapshot():
-        row = _row_entries(reader, id)
-        return dict(sorted(zip(term_strings(reader, row.terms), row.counts.tolist(), strict=True)))
+    row = _row_entries(reader, id)
+    return dict(sorted(zip(reader.terms(row.terms), row.counts.tolist(), strict=True)))
 
 
 def vector(reader: Reader, id: str | int, weighting: Weighting | None) -> dict[str, float]:
-    with reader.snapshot():
-        return _named(reader, _row_entries(reader, id), reader.chosen(weighting))
+    row = _row_entries(reader, id)
+    return _named(reader.terms(row.terms), values(reader, row, reader.chosen(weighting)))
 
 
 def keywords(
@@ -63,112 +51,116 @@ def keywords(
 ) -> list[tuple[str, float]]:
     if (id is None) == (text is None):
         raise InputError("keywords takes either an id or text=")
-    with reader.snapshot():
-        entries = (
-            _text_entries(reader, checked_text("text", text)) if id is None else _row_entries(reader, id)
-        )
-        weights = _named(reader, entries, reader.chosen(weighting))
-    return sorted(weights.items(), key=lambda pair: -pair[1])[: whole_number("k", k)]
+    k, weighting = whole_number("k", k), keyword_weighting(reader, weighting)
+    if id is None:
+        counted = reader.analyzer.count([checked_text("text", text)])
+        weights = values(reader, _known_entries(reader, counted), weighting)
+        best = _heaviest(weights, k)
+        names = counted.terms.take(counted.numbers[best]).strings()
+    else:
+        row = _row_entries(reader, id)
+        weights = values(reader, row, weighting)
+        best = _heaviest(weights, k)
+        names = reader.terms(row.terms[best])
+    return sorted(_named(names, weights[best]).items(), key=lambda pair: -pair[1])[:k]
+
+
+def keyword_weighting(reader: Reader, weighting: Weighting | None) -> Weighting:
+    """By default a count is damped, and a word that all documents have weighs nothing."""
+    if weighting is not None:
+        return reader.chosen(weighting)
+    default = reader.weighting
+    return replace(default, tf="log", idf=default.idf if default.idf in CLASS_AWARE else "damped")
 
 
 def explain(reader: Reader, query: str, id: str | int, options: Options) -> Explanation:
-    with reader.snapshot():
-        row, asked = _row_entries(reader, id), _text_entries(reader, checked_text("the query", query))
-        weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
-        scorer = reader.scorer(weighting)
-        idf = scorer.weights.of(asked.terms)
-        if weighting is None:
-            in_query = asked.counts * idf
-            length = int(row.counts.sum())
-            in_row = np.array([term_part(scorer.formula, count, length) for count in row.counts.tolist()])
-        else:
-            unit = replace(weighting, norm="l2")
-            in_query, in_row = values(reader, asked, unit), values(reader, row, unit)
-        _, in_asked, in_document = np.intersect1d(asked.terms, row.terms, return_indices=True)
-        shared = asked.terms[in_asked]
-        columns = (
-            row.counts[in_document],
-            reader.replica.df[shared],
-            idf[in_asked],
-            in_query[in_asked] * in_row[in_document],
-        )
-        shares = list(map(TermShare, term_strings(reader, shared), *(column.tolist() for column in columns)))
+    row = _row_entries(reader, id)
+    asked = _known_entries(reader, reader.analyzer.count([checked_text("the query", query)]))
+    weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
+    idf = scoring.weights(reader, weighting).of(reader, asked.terms)
+    if weighting is None:
+        in_query, bm25, length = asked.counts * idf, scoring.scoring(reader, None), int(row.counts.sum())
+        in_row = np.array([scoring.term_score(bm25, count, 0, length) for count in row.counts.tolist()])
+    else:
+        unit = replace(weighting, norm="l2")
+        in_query, in_row = values(reader, asked, unit), values(reader, row, unit)
+    shared, in_asked, in_document = np.intersect1d(asked.terms, row.terms, return_indices=True)
+    columns = row.counts[in_document], reader.df(shared), idf[in_asked], in_query[in_asked] * in_row[in_document]
+    shares = list(map(TermShare, reader.terms(shared), *(column.tolist() for column in columns)))
     shares.sort(key=lambda share: (-share.contribution, share.term))
     return Explanation(sum((share.contribution for share in shares), 0.0), shares)
 
 
 def matrix(reader: Reader, weighting: Weighting | None) -> Matrix:
-    with reader.snapshot(sql=False):
-        weighting, rows = reader.chosen(weighting), reader.replica.live_rows()
-        ids, terms = sorted_vocabulary(reader, weighting)
-        return Matrix(
-            _csr(reader, reader.replica.read(rows), ids, weighting), reader.replica.ids(rows), terms
-        )
+    weighting, parts = reader.chosen(weighting), list(term_counts(reader))
+    columns, terms = sorted_vocabulary(reader, weighting)
+    ids = [id for numbers, _ in parts for id in reader.ids(numbers)]
+    return Matrix(_csr(reader, concatenated([entries for _, entries in parts]), columns, weighting), ids, terms)
 
 
 def transform(
     reader: Reader, texts: Iterable[str], terms: Iterable[str] | None, weighting: Weighting | None
 ) -> "csr_matrix":
-    counted = reader.analyzer.count(checked_texts("texts", texts))
+    counted, weighting = reader.analyzer.count(checked_texts("texts", texts)), reader.chosen(weighting)
     names = None if terms is None else checked_texts("terms", terms)
     if names is not None and len(set(names)) < len(names):
         raise InputError("terms has a term twice")
-    with reader.snapshot(sql=False):
-        weighting = reader.chosen(weighting)
-        columns = _sorted_ids(reader, weighting) if names is None else term_ids(reader, names)
-        return _csr(reader, _known_entries(reader, counted), columns, weighting)
+    columns = _sorted_ids(reader, weighting)[0] if names is None else _ids_of(reader, names)
+    return _csr(reader, _known_entries(reader, counted), columns, weighting)
 
 
-def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[Array, list[str]]:
+def term_counts(reader: Reader) -> Iterator[tuple[I64, Entries]]:
+    """The numbers of the live documents and the terms of their texts, a segment at a time."""
+    df = reader.all_df()
+    for numbers, entries in reader.scan():
+        yield numbers, entries.where(df[entries.terms] > 0)
+
+
+def sorted_vocabulary(reader: Reader, weighting: Weighting) -> tuple[I64, list[str]]:
     """The ids and strings of the terms within the df limits, in scikit-learn's order."""
-    ids = _sorted_ids(reader, weighting)
-    return ids, term_strings(reader, ids)
+    ids, terms = _sorted_ids(reader, weighting)
+    return ids, terms.strings()
 
 
-def _sorted_ids(reader: Reader, weighting: Weighting) -> Array:
-    replica = reader.replica
-    # Terms keep their ids, so the order holds until a new one arrives.
-    terms = replica.vocabulary.terms
-    ids = reader.derived("sorted terms", terms.size, lambda: sorted_order(terms))
-    return ids[weighting.admits(replica.documents, replica.df[ids])]
+def _sorted_ids(reader: Reader, weighting: Weighting) -> tuple[I64, Terms]:
+    ids, terms = reader.sorted_terms()
+    kept = np.flatnonzero(weighting.admits(reader.snapshot.statistics.documents, reader.all_df()[ids]))
+    return ids[kept], terms.take(kept)
 
 
-def sorted_order(terms: Terms) -> Array:
-    """The numbers of the terms, in scikit-learn's order of columns."""
-    strings = terms.strings()
-    return np.array(sorted(range(len(strings)), key=strings.__getitem__), np.int64)
+def _ids_of(reader: Reader, terms: Sequence[str]) -> I64:
+    return reader.term_ids(Terms.of(terms))
 
 
 def _known_entries(reader: Reader, counted: Counts) -> Entries:
-    """Counted texts in the replica's term ids, -1 for a term that it has never seen."""
-    return Entries(
-        counted.starts, reader.replica.vocabulary.find(counted.terms)[counted.numbers], counted.counts
-    )
+    """Counted texts in the index's term ids, -1 for a term that it lacks."""
+    return Entries(counted.starts, reader.term_ids(counted.terms)[counted.numbers], counted.counts)  # type: ignore[arg-type]
 
 
 def values(reader: Reader, entries: Entries, weighting: Weighting) -> Array:
     """The vector entry for each count."""
-    return weigh(weighting, entries.starts, entries.counts, reader.weights(weighting).of(entries.terms))
+    return weigh(weighting, entries.starts, entries.counts, scoring.weights(reader, weighting).of(reader, entries.terms))
 
 
 def _row_entries(reader: Reader, id: str | int) -> Entries:
-    return reader.replica.read(np.array([reader.row_of(id)]))
+    entries = reader.entries(np.array([reader.number_of(id)]))
+    return entries.where(reader.df(entries.terms) > 0)
 
 
-def _text_entries(reader: Reader, text: str) -> Entries:
-    return _known_entries(reader, reader.analyzer.count([text]))
-
-
-def _named(reader: Reader, entries: Entries, weighting: Weighting) -> dict[str, float]:
-    weights = values(reader, entries, weighting)
+def _heaviest(weights: Array, k: int) -> I64:
+    """The places of the k highest weights that are not 0, and of any that tie with the last."""
     kept = np.flatnonzero(weights)
-    return dict(sorted(zip(term_strings(reader, entries.terms[kept]), weights[kept].tolist(), strict=True)))
+    return kept[weights[kept] >= np.partition(weights[kept], -k)[-k]] if 0 < k < len(kept) else kept
+
+
+def _named(terms: list[str], weights: Array) -> dict[str, float]:
+    return dict(sorted(pair for pair in zip(terms, weights.tolist(), strict=True) if pair[1]))
 
 
 def _csr(reader: Reader, entries: Entries, columns: Array, weighting: Weighting) -> "csr_matrix":
     """Vectors over the given term ids alone, as if the vocabulary had no others."""
     # One spare place at the end takes the id -1.
-    column_of = np.full(len(reader.replica.vocabulary) + 1, -1, np.int32)
+    column_of = np.full(len(reader.all_df()) + 1, -1, np.int32)
     column_of[columns] = np.arange(len(columns))
     column_of[-1] = -1
     indices = column_of[entries.terms]

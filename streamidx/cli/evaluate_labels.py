@@ -28,7 +28,7 @@ def evaluate_labelled(
     labels = check_labels(index)
     comparison = Comparison(methods or METHODS, weighting)
     if documents is None:
-        index.reader.need_text("cross-validation")
+        index.readers.settings.need_text("cross-validation")
         with Index(
             ":memory:", analyzer=index.analyzer, weighting=index.weighting, store_text=False
         ) as scratch:

@@ -40,7 +40,7 @@ def export(db: str, file: str, format: str | None, weighting: WeightingFlags) ->
     with open_index(db) as index:
         chosen = weighting.over(index.weighting)
         if file in ("-", "/dev/stdout"):
-            with closing(export_lines(index.reader, format or "jsonl", chosen)) as lines:
+            with closing(export_lines(index.readers, format or "jsonl", chosen)) as lines:
                 write_data(lines)
         else:
             count = index.export(file, format=format, weighting=chosen)

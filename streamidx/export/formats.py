@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from streamidx.segments.readers import Readers
+from streamidx.search import scoring
 from streamidx.segments.reader import Reader
 from streamidx.errors import InputError
 from streamidx import vectors
@@ -24,7 +26,6 @@ from streamidx.store.connection import application_id
 TABLES_ID = int.from_bytes(b"sidt")
 # A NumPy array pads every string to the longest. Past this size, it may not be mostly padding.
 MOST_PADDED_BYTES = 256 << 20
-_ROWS_AT_ONCE = 1000
 _DOCUMENT_COLUMNS = ("id", "text", "metadata", "label", "added")
 
 # Both kinds of writer run inside the reader's snapshot.
@@ -40,14 +41,14 @@ class Format(NamedTuple):
 
 
 def export(
-    reader: Reader, path: str | os.PathLike[str], format: str | None, weighting: Weighting | None
+    readers: Readers, path: str | os.PathLike[str], format: str | None, weighting: Weighting | None
 ) -> int:
-    with atomic_write(path, reader.database) as scratch:
+    with atomic_write(path, readers.database) as scratch:
         name = os.fspath(path)
-        chosen = _chosen(reader, _format_of(name) if format is None else format, weighting)
+        chosen = _chosen(readers, _format_of(name) if format is None else format, weighting)
         if application_id(name) not in (None, TABLES_ID):
             raise InputError(f"{name} is an index or another database, which export never replaces")
-        with reader.snapshot(counts=chosen.write is not None):
+        with readers.open(check_tokeniser=chosen.write is not None) as reader:
             if chosen.write:
                 chosen.write(reader, reader.chosen(weighting), scratch)
             elif chosen.lines:
@@ -55,12 +56,12 @@ def export(
             return documents.count(reader.connection)
 
 
-def export_lines(reader: Reader, format: str, weighting: Weighting | None) -> Generator[str, None, None]:
+def export_lines(readers: Readers, format: str, weighting: Weighting | None) -> Generator[str, None, None]:
     """The lines of a text format, for a stream."""
-    lines = _chosen(reader, format, weighting).lines
+    lines = _chosen(readers, format, weighting).lines
     if lines is None:
         raise InputError(f"the {format} format needs a file: name one")
-    with reader.snapshot(counts=False):
+    with readers.open(check_tokeniser=False) as reader:
         yield from lines(reader)
 
 
@@ -74,11 +75,11 @@ def _format_of(name: str) -> str:
     )
 
 
-def _chosen(reader: Reader, format: str, weighting: Weighting | None) -> Format:
+def _chosen(readers: Readers, format: str, weighting: Weighting | None) -> Format:
     if format not in list(FORMATS):
         raise InputError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
     if FORMATS[format].lines:
-        reader.need_text("exporting documents")
+        readers.settings.need_text("exporting documents")
         if weighting is not None:
             raise InputError(f"a weighting applies to the npz and sqlite formats; {format} holds no weights")
     return FORMATS[format]
@@ -169,19 +170,18 @@ def _document_rows(reader: Reader) -> Iterator[tuple[str | None, ...]]:
 def _term_rows(reader: Reader, weighting: Weighting) -> Iterator[tuple[str, int, float]]:
     ids, terms = vectors.sorted_vocabulary(reader, Weighting())
     return zip(
-        terms, reader.replica.df[ids].tolist(), reader.weights(weighting).of(ids).tolist(), strict=True
+        terms, reader.df(ids).tolist(), scoring.weights(reader, weighting).of(reader, ids).tolist(), strict=True
     )
 
 
 def _weight_rows(reader: Reader, weighting: Weighting) -> Iterator[Iterator[tuple[str, str, int, float]]]:
-    replica = reader.replica
-    live = replica.live_rows()
-    for start in range(0, len(live), _ROWS_AT_ONCE):
-        rows = live[start : start + _ROWS_AT_ONCE]
-        entries = replica.read(rows)
+    ids, terms = vectors.sorted_vocabulary(reader, Weighting())
+    spelt = np.empty(len(reader.all_df()), object)
+    spelt[ids] = terms
+    for numbers, entries in vectors.term_counts(reader):
         yield zip(
-            np.array(replica.ids(rows), object).repeat(np.diff(entries.starts)).tolist(),
-            vectors.term_strings(reader, entries.terms),
+            np.array(reader.ids(numbers), object).repeat(np.diff(entries.starts)).tolist(),
+            spelt[entries.terms].tolist(),
             entries.counts.tolist(),
             vectors.values(reader, entries, weighting).tolist(),
             strict=True,

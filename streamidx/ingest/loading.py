@@ -27,7 +27,7 @@ Found = TypeVar("Found")
 
 def consult(index: Index, query: Callable[[sqlite3.Connection], Found]) -> Found:
     """Read the last commit without holding up searches."""
-    return stored.on_long_snapshot(index.reader, query)
+    return stored.consult(index.database, query)
 
 
 def earlier_in(index: Index, source: str) -> Earlier:

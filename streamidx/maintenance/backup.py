@@ -2,24 +2,43 @@
 
 import os
 
+from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
+from streamidx.segments.segment_writer import SegmentWriter
+from streamidx.segments.shared_cache import SharedCache
+from streamidx.segments.snapshot import Snapshot
+from streamidx.store.database import Database
 from streamidx.segments.verify import verify_checksums
 from streamidx.errors import CorruptionError
-from streamidx.store import copies
+from streamidx.store import copies, sources
 from streamidx.store.atomic_write import atomic_write
-from streamidx.store.connection import SQL_ERRORS
+from streamidx.store.connection import SQL_ERRORS, Connection
+
+_CACHE_BYTES = 64 << 20
 
 
-def backup(reader: Reader, path: str | os.PathLike[str]) -> None:
+def backup(database: Database, path: str | os.PathLike[str]) -> None:
     """The copy is checked before it takes its name, so a damaged index never replaces a good backup."""
-    database = reader.database
     with database.read_outside_transaction() as connection, atomic_write(path, database) as scratch:
         try:
             copies.write_snapshot(connection, scratch)
             connection.confirm()
             with copies.finishing_snapshot(scratch) as copy:
-                verify_checksums(copy)
+                _check_and_purge(copy, database.name)
         except SQL_ERRORS as error:
             if isinstance(translated := database.translate(error), CorruptionError):
                 raise translated from error
             raise
+
+
+def _check_and_purge(copy: Connection, name: str) -> None:
+    """Segments and the dictionary keep parts of deleted documents for a while. A backup keeps none."""
+    copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+    snapshot = Snapshot.load(copy, name, None)
+    reader = Reader(copy, snapshot, SharedCache(_CACHE_BYTES), Workspace())
+    verify_checksums(reader)
+    writer = SegmentWriter(reader)
+    writer.compact()
+    writer.finish().save(copy, snapshot.state)
+    sources.forget_unused(copy)
+    copy.executescript("COMMIT; VACUUM")

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.checks import whole_number
-from streamidx.engine import merges
 from streamidx.segments.batch import batches
-from streamidx.segments.writer import Writer
+from streamidx.segments.writer import Transaction, Writer
 from streamidx.errors import InputError, StreamidxError
-from streamidx.store import sources
+from streamidx.store import documents, sources
 from streamidx.store.documents import microseconds
+
+_LATEST = microseconds(datetime.max.replace(tzinfo=UTC))
 
 
 def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, progress: bool) -> int:
@@ -34,11 +36,28 @@ def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, pro
 
 
 def delete_where(writer: Writer, where: Any) -> int:
-    from streamidx.store.filters import Filter
+    with writer.transaction() as transaction:
+        return remove_matching(transaction, where)
 
-    matching = Filter(where)
-    with writer.transaction() as transaction, transaction.changing():
-        return transaction.remove(matching.seqs(transaction.connection))
+
+def remove_matching(transaction: Transaction, where: Any) -> int:
+    from streamidx.search import collectors, filters
+
+    with transaction.read() as reader:
+        seqs = reader.seqs(collectors.all_matches(reader, filters.parse(where, reader)))
+    return transaction.remove(seqs.tolist())
+
+
+def remove_old(transaction: Transaction, before: int | None, keep_last: int | None) -> int:
+    """Delete what was added before a moment (microseconds), then all but the newest `keep_last`."""
+    removed = 0
+    if before is not None and before > 0:
+        removed = remove_matching(transaction, {"_added": {"$lt": documents.moment(min(before, _LATEST))}})
+    if keep_last is not None:
+        with transaction.changing():
+            oldest = documents.seqs_oldest(transaction.connection, transaction.state.documents - keep_last)
+        removed += transaction.remove(oldest)
+    return removed
 
 
 def expire(writer: Writer, older_than: timedelta | datetime | None, keep_last: int | None) -> int:
@@ -56,13 +75,12 @@ def expire(writer: Writer, older_than: timedelta | datetime | None, keep_last: i
             f"older_than must be a timedelta from 0 or a datetime with a zone, not {older_than!r}"
         )
     with writer.transaction() as transaction:
-        return transaction.expire(before, keep_last)
+        return remove_old(transaction, before, keep_last)
 
 
 def compact(writer: Writer) -> None:
     writer.check_idle("compact")
     with writer.transaction() as transaction, transaction.changing():
-        merges.merge_all(transaction.connection, transaction.generation)
+        transaction.edit(SegmentWriter.compact)
         sources.forget_unused(transaction.connection)
-        transaction.advance()
     writer.database.vacuum()

@@ -40,6 +40,7 @@ class Terms(NamedTuple):
     sections: I64
     weights: F64  # the factor on what a term's count contributes
     units: F32  # the same for bounds
+    shares: F64  # what each adds to `rests`, or under NORMS to their squares
     rests: F32  # the most that a term and all later ones can add to a bound; one more is 0
     # In the current segment:
     addresses: I64
@@ -317,19 +318,19 @@ def _sweep(window: Window, mask: U8) -> int:
 @inlined
 def _choose_columns(window: Window) -> tuple[int, _Rest]:
     terms, left, squares, besides, swept = window.terms, 0.0, 0.0, 0.0, 0
+    is_squared = window.scoring.bound == NORMS
+    most = (_SWEPT_REST * window.threshold) ** (2 if is_squared else 1)
     for i in range(window.count - 1, -1, -1):
         if size_here(window.pages, terms, window.record, i) != DENSE:
             continue
-        # Under NORMS rests are Euclidean lengths; the others are sums.
-        rest, after = float(terms.rests[i]), float(terms.rests[i + 1])
-        more = math.sqrt(left**2 + rest**2 - after**2) if window.scoring.bound == NORMS else left + rest - after
-        if not swept and more * (1 + 1e-5) <= _SWEPT_REST * window.threshold:
+        more = left + terms.shares[i]
+        if not swept and more <= most:
             left, unit = more, float(terms.units[i])
             squares, besides = (squares, besides + unit) if terms.sections[i] else (squares + unit**2, besides)
         else:
             terms.swept[swept] = i
             swept += 1
-    return swept, _Rest(left * (1 + 1e-5), math.sqrt(squares) * (1 + 1e-5), besides)
+    return swept, _Rest(math.sqrt(left) if is_squared else left, math.sqrt(squares), besides)
 
 
 @inlined

@@ -37,6 +37,7 @@ _OPTIMISM = {NORMS: 0.95 * HEADROOM, SATURATION: 0.999, OVERLAP: 0.0}
 # Dense columns bound a tf by its tangent at this count.
 _TANGENT = 6
 
+_FEW_TERMS = 1 << 10
 _editions = count(1)
 _NO_WEIGHTS, _NO_NORMS, _NO_PLACES = np.zeros(0), np.zeros(0, np.uint16), np.zeros(0, np.int64)
 
@@ -51,6 +52,8 @@ class Weights(NamedTuple):
     def of(self, reader: Reader, terms: Array) -> F64:
         if len(self.by_id):
             return np.where(terms < 0, 0.0, self.by_id[terms])
+        if len(terms) > _FEW_TERMS + reader.snapshot.manifest.ids // 4:
+            return np.append(self.of_all(reader), 0.0)[terms]
         return self.curve(reader.df(terms))
 
     def of_all(self, reader: Reader) -> F64:

@@ -1,140 +1,172 @@
-"""The one search path, from checked options to ranked rows and their hits."""
+"""The one search path: from queries and checked options to ranked documents and their hits."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, chain, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from streamidx.arrays import Array
-from streamidx.segments.reader import Reader
-from streamidx.engine.scorer import Scorer
-from streamidx.engine.topk import Found, Scope
-from streamidx.engine.workspace import Workspace
-from streamidx.query import restrict
-from streamidx.search.options import TOLERANCE, Options
+from streamidx.arrays import I64, U8
+from streamidx.checks import checked_text, checked_texts
+from streamidx.errors import InputError
 from streamidx.records import Hit
-from streamidx.store import documents
+from streamidx.search import matching, scoring
+from streamidx.search.hits import bare_hits, filled_hits
+from streamidx.search.options import TOLERANCE, Options
+from streamidx.search.top_k import RESULTS, Found, Queries, top_k
+from streamidx.search.tree import And, Not, Phrase, Query
+from streamidx.search.workspace import search_space
+from streamidx.segments.dictionary import END_OF_TEXT
+from streamidx.segments.loader import Workspace
+from streamidx.segments.reader import Reader
 from streamidx.threads import map_on_threads, thread_count
 
 Taken = TypeVar("Taken")
 
 _QUERIES_PER_CALL = 64
 _RESULTS_PER_CALL = 1 << 16
+# From this least score on, a few rare terms give all candidates, so norms that are not stored are not needed.
+_HIGH_SCORE = 0.5
 
 
-class Plan:
-    """The scorer and the rows in scope for some queries on the reader's open snapshot."""
+def search(reader: Reader, query: str, options: Options) -> list[Hit]:
+    searcher = Searcher(reader, options)
+    found = searcher.of_stream(reader, reader.analyzer.stream((checked_text("the query", query),)), 1)
+    return searcher.hits(found, (query,))
 
-    __slots__ = ("_depth", "_floor", "_has_phrases", "_wording", "options", "reader", "scope", "scorer")
 
-    def __init__(self, reader: Reader, options: Options, queries: int, longest: int) -> None:
+def search_many(reader: Reader, queries: Iterable[str], options: Options, threads: int | None) -> list[list[Hit]]:
+    texts, searcher = checked_texts("queries", queries), Searcher(reader, options)
+    if options.include:
+        groups = [_by_query(searcher.hits(found, group), found) for group, found in searcher.many(texts, threads)]
+    else:
+        groups = searcher.map_groups(texts, threads, lambda own, _, found: _by_query(bare_hits(own, found), found))
+    return list(chain.from_iterable(groups))
+
+
+def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:
+    number, searcher = reader.number_of(id), Searcher(reader, options)
+    text = reader.text(number) if "snippet" in options.include else ""
+    return searcher.hits(searcher.like(number), (text or "",))
+
+
+def restrictions(reader: Reader, options: Options) -> list[Query]:
+    """What a hit must match."""
+    parts = [phrase(reader, "require", text) for text in options.require]
+    parts += [Not(phrase(reader, "exclude", text)) for text in options.exclude]
+    if options.where is not None:
+        from streamidx.search import filters
+
+        parts.append(filters.parse(options.where, reader))
+    return parts
+
+
+def phrase(reader: Reader, option: str, text: str) -> Query:
+    analyzer = reader.analyzer
+    if not (tokens := analyzer.phrase(text)):
+        raise InputError(f"{option} {text!r} has no word in it")
+    if reader.snapshot.settings.positions:
+        return Phrase(tuple(tokens))
+    if not analyzer.is_word(text):
+        reader.need_text(f"the phrase {text!r}")
+    return And(tuple(Phrase((term,)) for term in analyzer(text)))
+
+
+class Searcher:
+    """Ranks under one set of options. `also` is more for hits to match."""
+
+    __slots__ = ("_depth", "_floor", "_program", "options", "reader", "scoring")
+
+    def __init__(self, reader: Reader, options: Options, also: Sequence[Query] = ()) -> None:
         self.reader, self.options = reader, options
-        self.scorer: Scorer = reader.scorer(
-            None if options.scoring == "bm25" else reader.chosen(options.weighting)
-        )
-        self.scorer.prepare(queries, longest, queries > 1 or not reader.searches_once)
+        weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
+        self.scoring = scoring.scoring(reader, weighting, options.min_score < _HIGH_SCORE)
         self._depth = options.k and options.k + options.offset
-        self._floor = float(min(max(options.min_score, 0), 1e30)) - TOLERANCE
-        self._wording: restrict.Wording | None = None
+        self._floor = float(min(max(options.min_score, 0), 1e30)) - TOLERANCE if options.min_score else 0.0
         if "snippet" in options.include:
             reader.need_text("a snippet")
-        allowed = listed = None
-        if options.where is not None:
-            matches = restrict.matches(reader, options.where)
-            allowed, listed = matches.mask, matches.rows
-        if options.require or options.exclude:
-            self._wording = restrict.Wording(reader, self.scorer, options.require, options.exclude)
-            mask = self._wording.mask
-            allowed = mask if allowed is None else mask & allowed[: len(mask)]
-        self._has_phrases = self._wording is not None and bool(self._wording.phrases)
-        self.scope: Scope = self.scorer.scope(allowed, listed)
+        self._program = matching.EVERYTHING
+        if also or options.where is not None or options.require or options.exclude:
+            self._program = matching.compiled(reader, [*also, *restrictions(reader, options)])
 
-    def one(self, stream: Array, like: int = -1) -> Found:
-        """The results of one query: a token stream, or else row `like`, which is left out of them."""
-        if like < 0 and not self._has_phrases:
-            return self._page(self._top(0, stream, 1, like, self._depth))
-        # Some of the best rows may be turned down, so look ever deeper until enough remain.
-        depth, passed = self._depth + 1, dict[int, bool]({like: False})
-        while True:
-            found = self._top(0, stream, 1, like, depth)
-            kept: list[int] = []
-            for place, row in enumerate(found.rows.tolist()):
-                if len(kept) == self._depth:
-                    break
-                if row not in passed:
-                    passed[row] = self._wording is None or self._wording.passes(row)
-                if passed[row]:
-                    kept.append(place)
-            if len(kept) == self._depth or len(found.rows) < depth:
-                return self._page(Found(np.array([len(kept)]), found.scores[kept], found.rows[kept]))
-            depth *= 8
+    def of_stream(self, reader: Reader, stream: U8, texts: int) -> Found:
+        """The results for each text of a token stream, as views into the reader's workspace."""
+        ids, counts, sections, _ = search_space(reader).fit_plain(len(stream))
+        reader.token_ids(stream, ids[: len(stream)])
+        return self._page(self.top(reader, Queries(ids, counts, sections, texts), len(stream), self._depth))
+
+    def like(self, number: int) -> Found:
+        """The results for a stored document, without itself."""
+        reader = self.reader
+        _, terms, counts = reader.entries(np.array([number]))
+        ids, sections = np.append(terms, END_OF_TEXT), np.zeros(len(terms) + 1, np.int64)
+        found = self.top(reader, Queries(ids, counts.astype(float), sections, 1), len(ids), self._depth + 1)
+        kept = np.flatnonzero(found.numbers != number)[: self._depth]
+        return self._page(Found(np.array([len(kept)]), found.scores[kept], found.numbers[kept]))
+
+    def top(self, reader: Reader, queries: Queries, items: int, depth: int) -> Found:
+        """The best `depth` for each of some queries, none of which has more than `items` terms."""
+        snapshot = reader.snapshot
+        depth = min(depth, snapshot.manifest.documents)
+        if not depth:
+            return Found(np.zeros(queries.size, np.int64), np.zeros(0), np.zeros(0, np.int64))
+        ids = max(snapshot.manifest.ids, len(self.scoring.weights.by_id))
+        work = search_space(reader).fit(ids, items, queries.size, depth, self._program.depth)
+        work.state.fill(0)
+        reader.run(top_k, snapshot.table, self.scoring, self._program, queries, work, depth, self._floor)
+        (sizes, scores, numbers), size = work.found, work.state[RESULTS]
+        return Found(sizes[: queries.size], scores[:size], numbers[:size])
 
     def many(self, texts: Sequence[str], threads: int | None) -> list[tuple[Sequence[str], Found]]:
         """The results of the texts, in order, a group at a time."""
-        return self.map_groups(texts, threads, lambda group, found: (group, Found(*map(np.copy, found))))
+        return self.map_groups(texts, threads, lambda _, group, found: (group, Found(*map(np.copy, found))))
 
     def map_groups(
-        self, texts: Sequence[str], threads: int | None, take: Callable[[Sequence[str], Found], Taken]
+        self, texts: Sequence[str], threads: int | None, take: Callable[[Reader, Sequence[str], Found], Taken]
     ) -> list[Taken]:
-        """`take` runs on the thread that answered a group, beside the kernels, and must use no SQL."""
+        """`take` runs on the thread that answered a group, with that thread's reader, and must use no SQL."""
         reader, workers = self.reader, thread_count(threads)
         fitting = min(_QUERIES_PER_CALL, _RESULTS_PER_CALL // (self._depth + 1), len(texts) // (8 * workers))
-        size = 1 if self._has_phrases else max(1, fitting)
-        groups = [texts[start : start + size] for start in range(0, len(texts), size)]
-        streams = [reader.analyzer.stream(group) for group in groups]
-        self.scorer.prepare(0, max(map(len, streams), default=0), False)
-        if self._has_phrases:
-            return list(map(take, groups, map(self.one, streams)))
-        reader.workspaces += [Workspace() for _ in range(min(workers, len(groups)) - len(reader.workspaces))]
+        groups = [texts[start : start + max(1, fitting)] for start in range(0, len(texts), max(1, fitting))]
+        spare = reader.borrow(_SpareWorkspaces)
+        spare += [Workspace() for _ in range(min(workers, len(groups)) - 1 - len(spare))]
+        readers = [reader, *map(reader.beside, spare[: min(workers, len(groups)) - 1])]
 
         def answer(worker: int, number: int) -> Taken:
-            found = self._top(worker, streams[number], len(groups[number]), -1, self._depth)
-            return take(groups[number], self._page(found))
+            own, group = readers[worker], groups[number]
+            return take(own, group, self.of_stream(own, own.analyzer.stream(group), len(group)))
 
-        return map_on_threads(answer, len(groups), workers)
+        results = map_on_threads(answer, len(groups), workers)
+        reader.loaded = sum(own.loaded for own in readers)
+        return results
 
-    def _top(self, worker: int, stream: Array, queries: int, like: int, depth: int) -> Found:
-        depth = min(depth, self.reader.replica.size)
-        if not depth:
-            return Found(np.zeros(queries, np.int64), np.zeros(0), np.zeros(0, np.int64))
-        space = self.reader.workspaces[worker]
-        return self.scorer.search(space, self.scope, stream, queries, like, depth, self._floor)
+    def hits(self, found: Found, queries: Sequence[str]) -> list[Hit]:
+        """Hits with the fields asked for. Snippets match the query that each hit answers."""
+        reader, include = self.reader, self.options.include
+        if not include:
+            return bare_hits(reader, found)
+        hits, texts = filled_hits(reader, found, include)
+        if "snippet" in include:
+            from streamidx.search.snippets import highlighter
+
+            pairs = zip(hits, texts, strict=True)
+            for query, size in zip(queries, found.sizes.tolist(), strict=True):
+                marker = highlighter(reader, self.scoring.weights, query)
+                for hit, text in islice(pairs, size):
+                    hit.snippet = marker.snippet(text)
+        return hits
 
     def _page(self, found: Found) -> Found:
         if not self.options.offset:
             return found
-        offset = min(self.options.offset, len(found.rows))
-        ranks = np.arange(len(found.rows)) - np.repeat(found.sizes.cumsum() - found.sizes, found.sizes)
-        return Found(
-            np.maximum(found.sizes - offset, 0), found.scores[ranks >= offset], found.rows[ranks >= offset]
-        )
+        offset = min(self.options.offset, len(found.numbers))
+        ranks: I64 = np.arange(len(found.numbers)) - np.repeat(found.sizes.cumsum() - found.sizes, found.sizes)
+        return Found(np.maximum(found.sizes - offset, 0), found.scores[ranks >= offset], found.numbers[ranks >= offset])
 
-    def bare_hits(self, found: Found) -> list[Hit]:
-        return list(map(Hit, self.reader.replica.ids(found.rows), found.scores.tolist()))
 
-    def hits(self, found: Found, queries: Sequence[str]) -> list[Hit]:
-        """Hits with the fields asked for. Snippets match the query that each hit answers."""
-        reader, include, hits = self.reader, self.options.include, self.bare_hits(found)
-        if not include or not hits:
-            return hits
-        wants_text, wants_snippet = "text" in include, "snippet" in include
-        rows = documents.fields(
-            reader.connection, reader.replica.seqs[found.rows].tolist(), wants_text or wants_snippet
-        )
-        for hit, (text, metadata, label) in zip(hits, rows, strict=True):
-            if wants_text:
-                hit.text = text
-            if "metadata" in include:
-                hit.metadata = documents.parse_metadata(metadata)
-            if "label" in include:
-                hit.label = label
-        if wants_snippet:
-            from streamidx.search.snippets import Highlighter
+class _SpareWorkspaces(list[Workspace]):
+    """For the threads that help a read."""
 
-            texts = zip(hits, rows, strict=True)
-            for text, size in zip(queries, found.sizes.tolist(), strict=True):
-                highlighter = Highlighter(reader, self.scorer.weights, text)
-                for hit, row in islice(texts, size):
-                    hit.snippet = highlighter.snippet(row[0])
-        return hits
+
+def _by_query(hits: list[Hit], found: Found) -> list[list[Hit]]:
+    return [hits[start:end] for start, end in pairwise(accumulate(found.sizes.tolist(), initial=0))]

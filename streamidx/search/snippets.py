@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from streamidx.search.scoring import Weights
+from streamidx.analysis.counts import Terms
 from streamidx.segments.reader import Reader
-from streamidx.engine.weights import TermWeights
-from streamidx.vectors import term_ids
 from streamidx.records import Snippet
 
 WIDTH = 200
@@ -17,10 +17,10 @@ _Span = tuple[str, int, int]
 class Highlighter:
     """Finds one query's terms in texts."""
 
-    def __init__(self, reader: Reader, weights: TermWeights, query: str) -> None:
+    def __init__(self, reader: Reader, weights: Weights, query: str) -> None:
         self._analyzer = reader.analyzer
         terms = list(set(reader.analyzer(query)))
-        sizes = abs(weights.of(term_ids(reader, terms))).tolist()
+        sizes = abs(weights.of(reader, reader.term_ids(Terms.of(terms)))).tolist()
         self._weights = {term: size for term, size in zip(terms, sizes, strict=True) if size}
 
     def snippet(self, text: str) -> Snippet:
@@ -61,3 +61,6 @@ def _passage(text: str, first: int, last: int) -> tuple[int, int]:
     if end < len(text):
         end = next((i for i in range(end, max(last, end - _WORD) - 1, -1) if text[i].isspace()), end)
     return start, end
+
+
+highlighter = Highlighter

@@ -153,9 +153,10 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
         if scoring.bound != SATURATION:
             # The square of the term's entry in the unit query. By Cauchy-Schwarz, their sum bounds a cosine's square.
             share = (unit / weight_of(search.pages, scoring.weights, terms.ids[i], 0)) ** 2
-        rest += share * stretch
+        terms.shares[i] = share * stretch * stretch
+        rest += terms.shares[i]
         terms.units[i] = max((share if scoring.bound == OVERLAP else unit) * stretch, TINY)
-        terms.rests[i] = (math.sqrt(rest) if scoring.bound == NORMS else rest) * stretch
+        terms.rests[i] = math.sqrt(rest) if scoring.bound == NORMS else rest
     return kept
 
 

@@ -24,7 +24,7 @@ class SearchSpace:
         self._work = Work(
             np.zeros(STATES, i64),
             np.zeros(1),
-            Terms(*empty(i64, i64, f64, f32, f32, i64, i64, i64, i64, i64)),
+            Terms(*empty(i64, i64, f64, f32, f64, f32, i64, i64, i64, i64, i64)),
             Sums(_aligned(MASK), _aligned(BLOCK), np.empty(MASK + 1, np.uint16)),
             # The first mask allows everything, and a program's stack follows.
             np.full(MASK, YES, np.uint8),

@@ -56,15 +56,19 @@ def build(terms: Terms, ids: U32, seed: int) -> Run:
 
 def merge(runs: list[Run], terms: Terms, ids: U32, seed: int) -> Run:
     """One run of those runs' terms and of some more."""
-    if not runs:
-        return build(terms, ids, seed)
-    parts, starts, ends, before = [*(run.terms for run in runs), terms], [], [], 0
+    return build(*joined([*((run.terms, run.ids) for run in runs), (terms, ids)]), seed)
+
+
+def joined(lists: list[tuple[Terms, U32]]) -> tuple[Terms, U32]:
+    if len(lists) == 1:
+        return lists[0]
+    parts, starts, ends, before = [terms for terms, _ in lists], [], [], 0
     for part in parts:
         starts.append(part.starts + before)
         ends.append(part.ends + before)
         before += len(part.data)
     everything = Terms(np.concatenate([part.data for part in parts]), *map(np.concatenate, (starts, ends)))
-    return build(everything, np.concatenate([*(run.ids for run in runs), ids]), seed)
+    return everything, np.concatenate([ids for _, ids in lists])
 
 
 @inlined

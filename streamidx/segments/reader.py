@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from streamidx.analysis.analyzer import Analyzer
+from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.analysis.counts import TOKEN_END, Terms
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
@@ -26,7 +28,18 @@ _NO_ANCHORS = np.zeros(0, np.uint16)
 class Reader(Loader):
     """Documents go by their numbers in the snapshot, and terms by their ids, -1 for one that is unknown."""
 
-    __slots__ = ()
+    __slots__ = ("weighting",)
+    weighting: Weighting  # the handle's default
+
+    @property
+    def analyzer(self) -> Analyzer:
+        return self.snapshot.settings.analyzer
+
+    def chosen(self, weighting: Weighting | None) -> Weighting:
+        return self.weighting if weighting is None else checked_weighting(weighting)
+
+    def need_text(self, purpose: str) -> None:
+        self.snapshot.settings.need_text(purpose)
 
     # Terms
 
@@ -59,6 +72,19 @@ class Reader(Loader):
 
     def run_of(self, layout: Sequence[int]) -> dictionary.Run:
         return dictionary.Run(*self.arrays(layout, dictionary.TYPES))
+
+    def sorted_terms(self) -> tuple[I64, Terms]:
+        """The whole dictionary. The order is kept for as long as its runs stay the same."""
+        snapshot = self.snapshot
+        layouts, ids, terms = snapshot.lasting.get("sorted terms", (None, None, None))
+        if layouts != snapshot.manifest.dictionary:
+            runs = map(self.run_of, snapshot.manifest.dictionary)
+            none = Terms.of([]), np.zeros(0, np.uint32)
+            terms, ids = dictionary.joined([none, *((run.terms, run.ids) for run in runs)])
+            order = strings.sorted_order(terms)
+            ids, terms = ids[order].astype(np.int64), terms.take(order)
+            snapshot.lasting["sorted terms"] = snapshot.manifest.dictionary, ids, terms
+        return ids, terms
 
     def own_frequencies(self, ids: Array, with_anchors: bool = False) -> tuple[I32, U16]:
         """The signed df of some terms in this file, and perhaps their anchors."""
@@ -120,6 +146,10 @@ class Reader(Loader):
         if len(ids) != len(numbers):
             raise damaged("the ids of a segment are malformed")
         return ids
+
+    def text(self, number: int) -> str | None:
+        ((*_, content),) = documents.rows_at(self.connection, self.seqs(np.array([number])).tolist(), True)
+        return content if type(content) is str else None
 
     def rows(self, numbers: I64) -> Rows:
         return Rows(*self._gather(numbers, segment.ROW_BOUNDS, 256))

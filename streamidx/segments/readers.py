@@ -4,10 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 
 from streamidx.errors import InputError, NotFoundError
-from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
-from streamidx.segments.settings import Settings
+from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
 from streamidx.segments.tokeniser_check import TokeniserCheck
@@ -19,8 +18,11 @@ from streamidx.store.scopes import scoped
 class Readers:
     """`weighting` is the handle's default, which need not be the saved one."""
 
-    def __init__(self, database: Database, settings: Settings, weighting: Weighting, cache_bytes: int) -> None:
-        self.database, self.weighting = database, weighting
+    def __init__(self, database: Database, asked: OpenOptions, cache_bytes: int) -> None:
+        with database.read() as connection:
+            settings = Settings.load(connection, database.name)
+        asked.check(settings, database.name)
+        self.database, self.weighting = database, asked.weighting or settings.weighting
         self.cache = SharedCache(cache_bytes)
         self.tokeniser = TokeniserCheck(database.name)
         self._settings = settings
@@ -33,15 +35,13 @@ class Readers:
         """As of the last commit that this handle has seen."""
         return self._settings
 
-    def chosen(self, weighting: Weighting | None) -> Weighting:
-        return self.weighting if weighting is None else checked_weighting(weighting)
-
     @scoped
     def open(self, *, check_tokeniser: bool = True) -> Iterator[Reader]:
         """A reader of the last commit."""
         with self.database.read() as connection:
             snapshot = self.snapshot(connection)
             reader = Reader(connection, snapshot, self.cache, self.workspace())
+            reader.weighting = self.weighting
             if snapshot is not self._checked and check_tokeniser:
                 self.tokeniser.check(reader)
                 self._checked = snapshot

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import I32, I64, U8, U16, U32, offsets, ranges
+from streamidx.arrays import I32, I64, U8, U16, U32, Array, offsets, ranges
 from streamidx.kernels import INDEX, inlined, kernel
 
 MOST_TERMS = 1 << 30
@@ -35,6 +35,10 @@ class Entries(NamedTuple):
         starts, ends = self.starts[rows], self.starts[rows + 1]
         chosen = ranges(starts, ends)
         return Entries(offsets(ends - starts), self.terms[chosen], self.counts[chosen])
+
+    def where(self, kept: Array) -> "Entries":
+        """The same rows, with just the entries that are set in `kept`."""
+        return Entries(offsets(kept)[self.starts], self.terms[kept], self.counts[kept])
 
 
 def concatenated(parts: list[Entries]) -> Entries:

@@ -1,44 +1,96 @@
-"""What an index remembers about itself: its analyzer, its default weighting, and whether it stores text."""
+"""What an index remembers about itself, and what a caller may ask of that on opening it."""
 
-from typing import Any, NamedTuple
+import math
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.errors import CorruptionError, InputError
 from streamidx.scoring.weighting import Weighting, checked_weighting
+from streamidx.store import schema
+
+# The metadata that `find` searches in a new index, with weights beside the text's 1.
+DEFAULT_FIELDS = {"title": 3.0, "subject": 3.0, "name": 3.0, "file": 2.0, "from": 1.0, "sender": 1.0}
+MOST_FIELDS = 64
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True)
+class Settings:
     analyzer: Analyzer
     weighting: Weighting
     store_text: bool
+    fields: dict[str, float] = field(default_factory=dict)
+    positions: bool = True  # False where rows were made from counts, with no text to tell the order
+
+    @classmethod
+    def load(cls, connection: sqlite3.Connection, name: str) -> "Settings":
+        return cls.from_dict(schema.load_settings(connection, name), name)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any], name: str) -> "Settings":
+        try:
+            parts = {"analyzer": Analyzer.from_dict(saved["analyzer"]), "weighting": Weighting(**saved["weighting"])}
+            return cls(**saved | parts)
+        except (KeyError, TypeError, InputError) as error:
+            raise CorruptionError(f"{name} is damaged: its settings cannot be read ({error})") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {"store_text": self.store_text, "fields": self.fields, "positions": self.positions}
+        return {"analyzer": self.analyzer.to_dict(), "weighting": self.weighting.to_dict()} | plain
+
+    def save(self, connection: sqlite3.Connection) -> None:
+        schema.save_settings(connection, self.to_dict())
+
+    def need_text(self, purpose: str) -> None:
+        if not self.store_text:
+            raise InputError(f"{purpose} needs the documents' text, and this index has store_text=False")
+
+    @cached_property
+    def tokeniser(self) -> str:
+        """The versions of what cuts texts into terms in this process."""
+        return ", ".join(f"{part} {number}" for part, number in sorted(self.analyzer.fingerprint().items()))
 
 
-class Asked:
+def checked_fields(name: str, fields: Any) -> dict[str, float]:
+    if not isinstance(fields, Mapping) or len(fields) > MOST_FIELDS:
+        raise InputError(f"{name} must map up to {MOST_FIELDS} metadata fields to their weights, as {{'title': 3}}")
+    for key, weight in fields.items():
+        if not isinstance(key, str) or not key or not key.isprintable():
+            raise InputError(f"{name}: {key!r} is not the name of a field")
+        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise InputError(f"{name}: the weight of {key!r} must be a number from 0, not {weight!r}")
+    return {key: float(weight) for key, weight in fields.items()}
+
+
+class OpenOptions:
     """The settings that a caller gave on opening; None leaves one to the file."""
 
     def __init__(
-        self, analyzer: Analyzer | str | None, weighting: Weighting | None, store_text: bool | None
+        self,
+        analyzer: Analyzer | str | None,
+        weighting: Weighting | None,
+        store_text: bool | None,
+        fields: Mapping[str, float] | None = None,
     ) -> None:
         self.weighting = None if weighting is None else checked_weighting(weighting)
+        self.fields = None if fields is None else checked_fields("fields", fields)
         if store_text not in (None, True, False):
             raise InputError(f"store_text must be True or False, not {store_text!r}")
         self.analyzer = None if analyzer is None else Analyzer.of(analyzer)
         self.store_text = store_text
 
-    def for_new_file(self) -> dict[str, Any]:
-        return {
-            "analyzer": (self.analyzer or Analyzer()).to_dict(),
-            "weighting": (self.weighting or Weighting()).to_dict(),
-            "store_text": self.store_text is None or bool(self.store_text),
-        }
+    def for_new_file(self) -> Settings:
+        fields = DEFAULT_FIELDS if self.fields is None else self.fields
+        store_text = self.store_text is None or bool(self.store_text)
+        return Settings(self.analyzer or Analyzer(), self.weighting or Weighting(), store_text, fields)
 
-    def against(self, saved: dict[str, Any], name: str) -> Settings:
-        """The saved settings. Stored counts suit any weighting, so another one serves this handle alone."""
-        try:
-            analyzer, store_text = Analyzer.from_dict(saved["analyzer"]), saved["store_text"]
-            weighting = Weighting(**saved["weighting"])
-        except (KeyError, TypeError, InputError) as error:
-            raise CorruptionError(f"{name} is damaged: its settings cannot be read ({error})") from None
+    def check(self, saved: Settings, name: str) -> None:
+        """Stored counts suit any weighting, so another one serves that handle alone."""
+        analyzer, store_text = saved.analyzer, saved.store_text
         if self.analyzer and not self.analyzer.stands_for(analyzer):
             raise InputError(
                 f"{name} was created with {analyzer!r} and cannot be opened with {self.analyzer!r}:"
@@ -46,4 +98,8 @@ class Asked:
             )
         if self.store_text not in (None, store_text):
             raise InputError(f"{name} was created with store_text={store_text}, which cannot be changed")
-        return Settings(analyzer, self.weighting or weighting, store_text)
+        if self.fields not in (None, saved.fields):
+            raise InputError(
+                f"{name} searches the fields {saved.fields}, not {self.fields}:"
+                " leave the fields out, or change them with `reindex`"
+            )

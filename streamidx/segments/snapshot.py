@@ -92,16 +92,13 @@ class Snapshot:
         if previous and previous.state.rebuilt != stored.state.rebuilt:
             previous = None
         settings = previous.settings if previous else Settings.load(connection, name)
-        if not stored.manifest:
-            snapshot = cls.empty(settings)
-        else:
-            try:
-                manifest = Manifest(**orjson.loads(stored.manifest))
-                segments = np.frombuffer(stored.segments, "<i8").reshape(-1, segment.WIDTH)
-                snapshot = cls(settings, manifest, segments, _frequencies(connection, manifest, previous))
-                _check(snapshot, stored.state)
-            except (ValueError, TypeError, OverflowError) as error:
-                raise damaged(f"its manifest is malformed ({error})") from None
+        try:
+            manifest = Manifest(**orjson.loads(stored.manifest))
+            segments = np.frombuffer(stored.segments, "<i8").reshape(-1, segment.WIDTH)
+            snapshot = cls(settings, manifest, segments, _frequencies(connection, manifest, previous))
+            _check(snapshot, stored.state)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise damaged(f"its manifest is malformed ({error})") from None
         snapshot.state, snapshot.checksum = stored.state, stored.checksum
         if previous:
             snapshot.lasting = previous.lasting

@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 import xxhash
 
-from streamidx.errors import StorageError, StreamidxError, unknown_id
+from streamidx.errors import InputError, StorageError, StreamidxError, unknown_id
 from streamidx.records import Tally
 from streamidx.segments import arrivals, columns
 from streamidx.segments.backlog import Backlog
@@ -121,6 +121,8 @@ class Transaction:
 
     def update(self, id: str, metadata: Mapping[str, Any], label: Any) -> None:
         """Merge metadata, in which None removes a key, and perhaps relabel. The document keeps its place."""
+        if not isinstance(metadata, Mapping):
+            raise InputError(f"metadata must be a mapping, not {type(metadata).__name__}")
         with self._readers.database.errors():
             old = documents.row_of(self.connection, id)
         if old is None:
@@ -138,20 +140,6 @@ class Transaction:
             documents.overwrite(self.connection, old._replace(label=new.labels[0], metadata=new.metadata[0]))
             changed = columns.build(new.metadata, new.labels, np.array([old.added]))
             self.edit(lambda writer: writer.update(old.seq, changed, fields if is_searched else None))
-
-    def expire(self, before: int | None, keep_last: int | None) -> int:
-        """Delete what was added before a moment (microseconds), then all but the newest `keep_last`."""
-        with self.changing():
-            removed = 0
-            if before is not None:
-                with self.read() as reader:
-                    old = reader.seqs(reader.added_before(before))
-                removed = self.remove(old.tolist())
-            if keep_last is not None:
-                removed += self.remove(
-                    documents.seqs_oldest(self.connection, self.state.documents - keep_last)
-                )
-            return removed
 
     def remove(self, seqs: list[int]) -> int:
         """Delete live documents by seq, each given once."""
@@ -237,7 +225,7 @@ class Transaction:
 
     def _reader(self) -> Reader:
         reader = Reader(self.connection, self.snapshot, self._readers.cache, self._readers.workspace())
-        reader.uncommitted = self._first_page
+        reader.weighting, reader.uncommitted = self._readers.weighting, self._first_page
         return reader
 
     def _check_tokeniser(self) -> None:

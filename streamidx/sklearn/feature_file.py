@@ -4,38 +4,37 @@ import sqlite3
 
 import numpy as np
 
+from streamidx.store.state import State
+from streamidx.vectors import term_counts
 from streamidx.analysis.counts import Terms
-from streamidx.segments.reader import Reader
+from streamidx.segments.readers import Readers
 from streamidx.segments.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.sklearn.features import Features
-from streamidx.store import columns, segments
-
-_ROWS_PER_READ = 1 << 15
+from streamidx.store import columns
 
 
-def catch_up(features: Features, reader: Reader) -> None:
+
+def catch_up(features: Features, readers: Readers) -> None:
     """Make a draft reflect the last commit. That costs next to nothing if it does already."""
-    with reader.snapshot(counts=False):
-        if features.stamp == _stamp(reader.connection, segments.load_state(reader.connection)):
+    with readers.open() as reader:
+        stamp = _stamp(reader.connection, reader.snapshot.state)
+        if features.stamp == stamp:
             return
-    with reader.snapshot():
-        replica = reader.replica
         if features.width:
             placed = features.intern(Terms.of(columns.load(reader.connection)))
             if not np.array_equal(placed[: len(features.placed)], features.placed):
-                raise InputError(
-                    f"{reader.database.name} is not the file that gave this vectorizer its columns"
-                )
+                raise InputError(f"{readers.database.name} is not the file that gave this vectorizer its columns")
             features.placed = placed
-        ids = features.intern(replica.vocabulary.terms)
+        df, (ids, terms) = reader.all_df(), reader.sorted_terms()
+        live, feature_of = np.flatnonzero(df[ids] > 0), np.zeros(len(df), np.int64)
+        feature_of[ids[live]] = features.intern(terms.take(live))
         features.df[:] = features.totals[:] = 0
-        features.df[ids], features.documents = replica.df[: len(ids)], replica.documents
+        features.df[feature_of[ids[live]]], features.documents = df[ids[live]], reader.snapshot.state.documents
         if features.max_features:
-            for rows in np.array_split(replica.live_rows(), 1 + replica.size // _ROWS_PER_READ):
-                entries = replica.read(rows)
-                np.add.at(features.totals, ids[entries.terms], entries.counts)
-        features.stamp = _stamp(reader.connection, segments.load_state(reader.connection))
+            for _, entries in term_counts(reader):
+                np.add.at(features.totals, feature_of[entries.terms], entries.counts)
+        features.stamp = stamp
 
 
 def save(features: Features, transaction: Transaction) -> None:
@@ -47,6 +46,6 @@ def save(features: Features, transaction: Transaction) -> None:
         features.stamp = _stamp(transaction.connection, transaction.state)
 
 
-def _stamp(connection: sqlite3.Connection, state: segments.State) -> tuple[int, ...]:
+def _stamp(connection: sqlite3.Connection, state: State) -> tuple[int, ...]:
     # Any add raises the arrivals, and any delete without one lowers the documents.
     return state.arrivals, state.documents, state.rebuilt, columns.count(connection)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from streamidx.segments.strings import sorted_order
 from streamidx.analysis.counts import Counts, Terms
 from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array
 from streamidx.errors import LimitError
-from streamidx.vectors import sorted_order, sparse_rows
+from streamidx.vectors import sparse_rows
 from streamidx.scoring.weighting import IDF, Weighting, weigh
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ class Features:
         """0 for a term that does not count, and for -1."""
         idf, known = np.zeros(len(ids)), np.flatnonzero(ids >= 0)
         counting = known[self._counts[ids[known]]]
-        idf[counting] = IDF[self.weighting.idf].of(self.documents, self.df[ids[counting]])
+        idf[counting] = IDF[self.weighting.idf].at(self.documents)(self.df[ids[counting]])
         return idf
 
     def _sorted(self, ids: Array) -> Array:

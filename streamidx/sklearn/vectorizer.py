@@ -119,7 +119,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             raise NotFittedError("this StreamingTfidfVectorizer is not fitted yet: call fit or partial_fit")
         features = self._draft(afresh=True)
         with self._open(features, readonly=True) as index:
-            feature_file.catch_up(features, index.reader)
+            feature_file.catch_up(features, index.readers)
         if not features.documents:
             raise NotFittedError(f"{self.path} has no documents yet: call fit or partial_fit")
         if len(features.place()):
@@ -144,7 +144,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             features.place()
             return self._keep(features)
         with self._open(features, readonly=False) as index, index.writer.transaction() as transaction:
-            feature_file.catch_up(features, index.reader)
+            feature_file.catch_up(features, index.readers)
             if afresh and features.documents:
                 self._check_holds_just(index, texts(learning=False))
             else:

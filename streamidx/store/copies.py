@@ -10,7 +10,7 @@ from streamidx.store import schema
 from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 
 # The tables that a repair fills itself.
-_REBUILT = {"documents", "segment_data", "segments", "settings", "state", "tombstones"}
+_REBUILT = {"documents", "pages", "settings", "state"}
 # Those that it can do without: files are then read again.
 _EXPENDABLE = {"positions", "rejects", "sources", "_sqlite_migrations"}
 

@@ -5,7 +5,6 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
 
 from streamidx.checks import check_timeout, is_path
 from streamidx.errors import BusyError, InputError, StorageError, StreamidxError
@@ -17,17 +16,18 @@ from streamidx.store.lock import time_left
 from streamidx.store.scopes import Scope, scoped
 
 MEMORY = ":memory:"
-NewSettings = Callable[[], dict[str, Any]]
+# Fills the tables of today's format, given the format that the file had, or 0 if it is new.
+Fill = Callable[[Connection, int], None]
 
 # How long a commit waits for readers to leave a log that has grown too long.
 _LOG_WAIT_SECONDS = 0.5
 
 
 class Database:
-    """Opens the file, creating it with `settings()` if it is new."""
+    """Opens the file, creating it if it is new, and migrating it if it is old."""
 
     def __init__(
-        self, path: str | os.PathLike[str], settings: NewSettings, *, readonly: bool, timeout: float
+        self, path: str | os.PathLike[str], fill: Fill, *, readonly: bool, timeout: float
     ) -> None:
         if not is_path(path):
             raise InputError(f"the path of an index must name a file, not {path!r}")
@@ -44,9 +44,9 @@ class Database:
 
                 self._folder = TemporaryFolder()
                 path = self._folder.file
-            self._open(path, settings)
+            self._open(path, fill)
 
-    def _open(self, path: str, settings: NewSettings) -> None:
+    def _open(self, path: str, fill: Fill) -> None:
         self.path = os.path.realpath(path)
         if os.path.exists(self.path) and not os.path.isfile(self.path):
             kind = "folder" if os.path.isdir(self.path) else "pipe or a device"
@@ -58,9 +58,7 @@ class Database:
         self.handle = Handle(IndexFile(self.path, self.name, self._timeout), temporary=self.in_memory)
         try:
             if (found := self._version()) < schema.VERSION:
-                self._migrate(found, settings)
-            with self.read() as connection:
-                self.settings = schema.load_settings(connection, self.name)
+                self._migrate(found, fill)
             self.handle.file.may_fold_log = not self.readonly
         except BaseException:
             self.close()
@@ -79,7 +77,7 @@ class Database:
                 return 0
             raise
 
-    def _migrate(self, found: int, settings: NewSettings) -> None:
+    def _migrate(self, found: int, fill: Fill) -> None:
         if self.readonly:
             cause = "has an older format: open it once for writing" if found else "is not a streamidx index"
             raise InputError(f"{self.name} {cause}")
@@ -88,8 +86,7 @@ class Database:
             found = schema.version(connection, self.name)
             if found < schema.VERSION:
                 schema.migrate(connection)
-            if not found:
-                schema.save_settings(connection, settings())
+                fill(connection, found)
 
     def read(self) -> AbstractContextManager[Connection]:
         """A read-only connection of the block's own, in a transaction whose first SELECT pins a snapshot.
@@ -175,13 +172,6 @@ class Database:
             connection.execute("VACUUM")
             if not self._empty_log(connection, self._timeout):
                 raise BusyError(f"{self.name}: a long read still holds deleted data; compact again after it")
-
-    def size(self) -> int:
-        """Bytes in the database, as of the last commit."""
-        with self.read() as connection:
-            return connection.execute(
-                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            ).fetchall()[0][0]
 
     def close(self) -> None:
         """Waits for another thread's transaction. A read that is under way can still finish."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import orjson
 from xxhash import xxh3_64_intdigest
 
-from streamidx.errors import CorruptionError
+from streamidx.errors import CorruptionError, damaged
 from streamidx.records import Document
-from streamidx.store import blobs, segments
+from streamidx.store import state
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -63,12 +63,16 @@ def is_sound(*row: Any, bits: int = -1) -> bool:
 
 def _checked(row: tuple[Any, ...], bits: int = -1) -> tuple[Any, ...]:
     if not is_sound(*row, bits=bits):
-        raise blobs.damaged(f"document {ascii(row[1])[:80]} has changed since it was added")
+        raise damaged(f"document {ascii(row[1])[:80]} has changed since it was added")
     return row
 
 
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
 
 
 def json_list(values: Sequence[Any]) -> str:
@@ -138,14 +142,6 @@ def seqs_oldest(connection: sqlite3.Connection, count: int) -> list[int]:
     return _column(connection, "SELECT seq FROM documents ORDER BY seq LIMIT ?", max(count, 0))
 
 
-def seqs_added_before(connection: sqlite3.Connection, moment: int) -> list[int]:
-    statement = "SELECT seq FROM documents WHERE seq BETWEEN ? AND ? AND added < ?"
-    old = [entry for entry in segments.listing(connection) if entry.oldest < moment]
-    return [
-        seq for entry in old for (seq,) in connection.execute(statement, (entry.first, entry.last, moment))
-    ]
-
-
 def ids_arrived(connection: sqlite3.Connection, *, after: int = 0, since: int = 0) -> list[str]:
     """Of the documents after a seq, those added at or after a moment."""
     rows = connection.execute("SELECT id FROM documents WHERE seq > ? AND added >= ?", (after, since))
@@ -166,19 +162,32 @@ def last_seq(connection: sqlite3.Connection) -> int:
 
 
 def get(connection: sqlite3.Connection, id: str) -> Document | None:
+    row = row_of(connection, id)
+    return row and _document(row)
+
+
+def row_of(connection: sqlite3.Connection, id: str) -> Row | None:
     rows = connection.execute(f"SELECT {_FIELDS} FROM documents WHERE id = ?", (id,)).fetchall()
-    return _document(rows[0]) if rows else None
+    return Row(*_checked(rows[0])[:6]) if rows else None
+
+
+def overwrite(connection: sqlite3.Connection, row: Row) -> None:
+    """Store a document's new label and metadata."""
+    connection.execute(
+        "UPDATE documents SET label = ?, metadata = ?, checksum = ? WHERE seq = ?",
+        (row.label, row.metadata, checksum(*row), row.seq),
+    )
 
 
 def scan(connection: sqlite3.Connection) -> Iterator[Document]:
-    left, last = segments.load_state(connection).documents, 0
+    left, last = state.load(connection).state.documents, 0
     for row in connection.execute(f"SELECT {_FIELDS} FROM documents ORDER BY seq"):
         if row[0] <= last:
-            raise blobs.damaged("its documents are out of order")
-        yield _document(row)
+            raise damaged("its documents are out of order")
+        yield _document(_checked(row)[:6])
         left, last = left - 1, row[0]
     if left:
-        raise blobs.damaged("its count of documents is wrong")
+        raise damaged("its count of documents is wrong")
 
 
 def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) -> Iterator[list[Row]]:
@@ -186,7 +195,7 @@ def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) 
     rows: list[Row] = []
     held = 0
     statement = f"SELECT {_FIELDS} FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq"
-    for stored in connection.execute(statement, (first, last)):
+    for stored in connection.execute(statement, (int(first), int(last))):
         rows.append(row := Row(*_checked(stored)[:6]))
         held += len(row.id) + len(row.metadata) + len(row.content) + 32
         if held >= size:
@@ -196,15 +205,15 @@ def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) 
         yield rows
 
 
-def fields(connection: sqlite3.Connection, seqs: Sequence[int], text: bool) -> list[tuple[Any, str, Any]]:
-    """(text, metadata, label) for each seq, in the order given."""
+def rows_at(connection: sqlite3.Connection, seqs: Sequence[int], text: bool) -> list[tuple[Any, ...]]:
+    """A Row's values for each seq, in the order given. Without `text`, the content is left out."""
     columns, bits = (_FIELDS, -1) if text else (f"{_HEAD}, x'', checksum", _HEAD_BITS)
     rows = connection.execute(
         f"SELECT {columns} FROM json_each(?) CROSS JOIN documents ON seq = value", (json_list(seqs),)
     ).fetchall()
     if len(rows) != len(seqs):
-        raise blobs.damaged("a document that has term counts is missing from the documents table")
-    return [(_text(_checked(row, bits)[5]), row[4], row[2]) for row in rows]
+        raise damaged("a document that has term counts is missing from the documents table")
+    return [_checked(row, bits)[:6] for row in rows]
 
 
 def _text(content: str | bytes) -> str | None:
@@ -219,8 +228,8 @@ def parse_metadata(stored: str) -> dict[str, Any]:
 
 
 def _document(row: tuple[Any, ...]) -> Document:
-    _, id, label, added, metadata, content, _ = _checked(row)
-    return Document(id, _text(content), parse_metadata(metadata), label, _EPOCH + added * _MICROSECOND)
+    _, id, label, added, metadata, content = row
+    return Document(id, _text(content), parse_metadata(metadata), label, moment(added))
 
 
 def count(connection: sqlite3.Connection) -> int:

@@ -54,5 +54,9 @@ def delete(connection: sqlite3.Connection, numbers: range) -> None:
     connection.execute("DELETE FROM pages WHERE number >= ? AND number < ?", (numbers.start, numbers.stop))
 
 
+def delete_all(connection: sqlite3.Connection) -> None:
+    connection.execute("DELETE FROM pages")
+
+
 def count(connection: sqlite3.Connection) -> int:
     return connection.execute("SELECT count(*) FROM pages").fetchall()[0][0]

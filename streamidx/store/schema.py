@@ -4,13 +4,13 @@ import sqlite3
 from typing import Any
 
 import orjson
+import xxhash
 
-from streamidx.errors import CorruptionError, InputError, StorageError
-from streamidx.store import blobs
+from streamidx.errors import CorruptionError, InputError, StorageError, damaged
 
 APPLICATION_ID = int.from_bytes(b"sidx")
 # The number of steps in streamidx.migrations, which opening an index need not import.
-VERSION = 1
+VERSION = 2
 # Nothing can be rebuilt without the settings, so the file holds them twice.
 _COPIES = 2
 # The first with STRICT tables. An older one takes them for a damaged schema.
@@ -64,13 +64,13 @@ def load_settings(connection: sqlite3.Connection, name: str) -> dict[str, Any]:
 
 def check_settings(connection: sqlite3.Connection) -> None:
     if len(_sound_copies(connection)) != _COPIES:
-        raise blobs.damaged("a copy of its settings fails its checksum")
+        raise damaged("a copy of its settings fails its checksum")
 
 
 def save_settings(connection: sqlite3.Connection, settings: dict[str, Any]) -> None:
     value = orjson.dumps(settings).decode()
     connection.execute("DELETE FROM settings")
-    connection.executemany("INSERT INTO settings VALUES (?, ?)", [blobs.sealed((value,))] * _COPIES)
+    connection.executemany("INSERT INTO settings VALUES (?, ?)", [_checksummed(value)] * _COPIES)
 
 
 def _sound_copies(connection: sqlite3.Connection) -> list[str]:
@@ -78,4 +78,18 @@ def _sound_copies(connection: sqlite3.Connection) -> list[str]:
         "SELECT coalesce(CAST(value AS BLOB), x''), CAST(checksum AS INT) FROM settings"
     )
     copies = [(value.decode(errors="replace"), checksum) for value, checksum in rows]
-    return [copy[0] for copy in copies if blobs.sealed(copy[:1]) == copy]
+    return [copy[0] for copy in copies if _checksummed(copy[0]) == copy]
+
+
+def _checksummed(value: str) -> tuple[str, int]:
+    return value, xxhash.xxh32_intdigest(orjson.dumps([value]))
+
+
+def integrity_problems(connection: sqlite3.Connection) -> list[str]:
+    return [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
+
+
+def size(connection: sqlite3.Connection) -> int:
+    """Bytes in the database."""
+    statement = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    return connection.execute(statement).fetchall()[0][0]

@@ -1,0 +1,35 @@
+"""Filling the tables of format 2, in a new file or from those of format 1."""
+
+import sqlite3
+
+from streamidx.segments.rebuild import rebuild, stored_texts
+from streamidx.segments.settings import OpenOptions, Settings
+from streamidx.segments.snapshot import Snapshot
+from streamidx.store.state import State
+
+_FORMAT_1_TABLES = ("format_1_state", "segments", "segment_data", "tombstones")
+
+
+def fill(connection: sqlite3.Connection, version: int, asked: OpenOptions, name: str) -> None:
+    if version:
+        _from_format_1(connection, name)
+    else:
+        start(connection, asked.for_new_file())
+
+
+def start(connection: sqlite3.Connection, settings: Settings) -> None:
+    drop_format_1(connection)
+    settings.save(connection)
+    Snapshot.empty(settings).save(connection, State())
+
+
+def _from_format_1(connection: sqlite3.Connection, name: str) -> None:
+    settings = Settings.load(connection, name)
+    old = State(*connection.execute("SELECT * FROM format_1_state").fetchall()[0][:5])
+    drop_format_1(connection)
+    rebuild(connection, settings, old, stored_texts(connection, settings, progress=True))
+
+
+def drop_format_1(connection: sqlite3.Connection) -> None:
+    for table in _FORMAT_1_TABLES:
+        connection.execute(f"DROP TABLE {table}")
