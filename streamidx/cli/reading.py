@@ -23,6 +23,12 @@ _READING = [
     click.option("--label-from-folder", is_flag=True, help="Label each document with its folder's name."),
     click.option("--default-label", metavar="NAME", help="The label of documents that have none."),
     click.option("--whole-files", is_flag=True, help="Read tables and JSON as one document a file."),
+    click.option(
+        "--passages",
+        type=click.IntRange(1),
+        metavar="WORDS",
+        help="Cut long documents into passages of at most this many words.",
+    ),
     click.option("--id-prefix", metavar="TEXT", help="Put this before every id read."),
     click.option("--encoding", metavar="NAME", help="Of the files, such as gbk, utf-16 or cp1252 (utf-8)."),
     click.option("--date-format", metavar="F", help="How dates are spelt, such as %d/%m/%Y or %m/%d/%Y."),

@@ -12,7 +12,8 @@ from streamidx.engine.batch import Batch
 from streamidx.engine.writer import Transaction
 from streamidx.errors import InputError
 from streamidx.ingest.numbering import content_key, row_key
-from streamidx.ingest.readers.fields import Columns, Notice, Place, Rows, Skipped
+from streamidx.ingest.readers.fields import Columns, Notice, Passages, Place, Rows, Skipped
+from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.store import sources
@@ -37,6 +38,8 @@ class SourceBatch:
     first_line: int = 1
     # Ids of documents that these rows stand in for.
     supersedes: list[str] = field(default_factory=list)
+    # For each document here that may have had other passages, the ids that it has now.
+    passages: dict[str, list[str]] = field(default_factory=dict)
     # For a file: whether this is its first batch and its last, and in the last, all the ids it now has.
     opens: bool = False
     closes: bool = False
@@ -51,6 +54,8 @@ class SourceBatch:
                     raise row
                 if isinstance(row, Columns):
                     self._take(row)
+                elif isinstance(row, Passages):
+                    self._take_passages(place, row)
                 else:
                     append(*row)
                     places.append(place)
@@ -75,6 +80,15 @@ class SourceBatch:
             if fault:
                 self.bad.append((places[taken], fault))
             places = places[taken + 1 :]
+
+    def _take_passages(self, place: Place, passages: Passages) -> None:
+        checked = Batch()
+        for row in passages.rows:
+            checked.append(*row)
+        self.documents.extend(checked)
+        self.places += [place] * len(checked)
+        if passages.id is not None:
+            self.passages[passages.id] = checked.ids
 
     @property
     def failed(self) -> bool:
@@ -108,6 +122,10 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
     if batch.supersedes:
         transaction.delete(batch.supersedes)
     receipt = Receipt(transaction.put(documents, source).tally, _rejects(batch, batch.bad + refused))
+    if batch.passages:
+        current = {id for ids in batch.passages.values() for id in ids}
+        earlier = sources.passages_of(sql, list(batch.passages), ID_MARK, source)
+        transaction.remove([seq for seq, id in earlier if id not in current])
     receipt.tally.unchanged += twins
     receipt.contested = twins + len(refused)
     if batch.opens:

@@ -14,7 +14,7 @@ from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import tables
 from streamidx.ingest.readers.cells import typed
 from streamidx.ingest.readers.csv_records import split_rows
-from streamidx.ingest.readers.fields import Place, Records, folded, listing, one_by_one
+from streamidx.ingest.readers.fields import Notice, Place, Records, folded, listing, one_by_one
 from streamidx.ingest.readers.formats import FORMATS, format_of_name, format_of_stream
 from streamidx.ingest.reading import find_inputs, read_rows, where
 
@@ -98,7 +98,9 @@ class _File:
         read = FORMATS[self.format or "json"].records
         assert read is not None
         with self.at(None):
-            yield from one_by_one(read(io.BytesIO("".join(self.lines).encode()), ReadOptions()))
+            yield from one_by_one(
+                read(io.BufferedReader(io.BytesIO("".join(self.lines).encode())), ReadOptions())
+            )
 
     def rows(self, separator: str, lines: Sequence[str] | None = None) -> Iterator[tuple[int, Any]]:
         """The rows that are not empty, each a list of cells or an error."""
@@ -109,6 +111,8 @@ class _File:
             else split_rows(iter(lines), separator, 1)
         )
         for number, cells in rows:
+            if isinstance(cells, Notice):
+                continue
             if isinstance(cells, InputError):
                 yield number, cells
             elif width := tables.width(cells):

@@ -16,8 +16,8 @@ from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers.fields import Skipped
-from streamidx.ingest.reading import STDIN_NAME, Input, read_rows, where
+from streamidx.ingest.readers.fields import Rows, Skipped
+from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
 from streamidx.query import stored
 from streamidx.store import sources
 from streamidx.store.sources import Reject
@@ -36,15 +36,13 @@ def earlier_in(index: Index, source: str) -> Earlier:
 
 def batches_of(
     input: Input,
-    options: ReadOptions,
+    rows: Rows,
     earlier_of: Callable[[str], Earlier],
     *,
     seen_before: bool,
     most: int = BULK_DOCUMENTS,
-    on_bytes: Callable[[int], object] | None = None,
 ) -> Iterator[SourceBatch]:
     """An input's rows, in one batch or more. Only for one `seen_before` are its ids gathered."""
-    rows = read_rows(input, options, on_bytes)
     earlier = None
     present: set[str] = set()
     any_bad = False
@@ -106,8 +104,8 @@ def load(
     """Add every input. `report` is filled as commits return, so it is right after an error too."""
     known, earlier_of = consult(index, sources.names), partial(earlier_in, index)
     batches = chain.from_iterable(
-        batches_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
-        for input in inputs
+        batches_of(input, rows, earlier_of, seen_before=input.name in known)
+        for input, rows in read_all(inputs, options, on_bytes)
     )
     for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
         with index.writer.transaction() as transaction, transaction.changing():

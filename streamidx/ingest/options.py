@@ -4,7 +4,10 @@ import codecs
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
+
+import webencodings
 
 from streamidx.errors import InputError
 
@@ -23,12 +26,13 @@ class ReadOptions:
     default_label: str | None = None
     whole_files: bool = False
     date_format: str | None = None
+    passages: int | None = None
 
     def __post_init__(self) -> None:
-        try:
-            "\n".encode(self.encoding)
-        except (LookupError, ValueError):
-            raise InputError(f"unknown encoding {self.encoding!r}; try gbk, utf-16 or cp1252") from None
+        if encoding_named(self.encoding) is None:
+            raise InputError(f"unknown encoding {self.encoding!r}; try gbk, utf-16 or cp1252")
+        if self.passages is not None and (type(self.passages) is not int or self.passages < 1):
+            raise InputError(f"passages must be a number of words, 1 or more, not {self.passages!r}")
         if self.date_format not in (None, "excel") and not _is_date_format(self.date_format):
             raise InputError(
                 f"--date-format {self.date_format!r} needs a day, a month and a year as strptime has them,"
@@ -38,8 +42,22 @@ class ReadOptions:
     @property
     def codec(self) -> str:
         """The encoding, in the form that drops a byte order mark."""
-        name = codecs.lookup(self.encoding).name
+        name = encoding_named(self.encoding).codec_info.name
         return "utf-8-sig" if name == "utf-8" else name
+
+
+@lru_cache(64)
+def encoding_named(label: str) -> Any:
+    """What a label means to browsers (shift_jis is cp932), or else to Python. None if it is unknown."""
+    try:
+        known = webencodings.lookup(label) or webencodings.lookup(codecs.lookup(label).name)
+        # Browsers decode GBK as its superset, and refuse the few encodings that they call "replacement".
+        if known and known.name != "replacement":
+            return webencodings.lookup("gb18030") if known.name == "gbk" else known
+        "\n".encode(label)
+        return webencodings.Encoding(label, codecs.lookup(label))
+    except (LookupError, ValueError):
+        return None
 
 
 def _is_date_format(pattern: Any) -> bool:

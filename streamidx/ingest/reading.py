@@ -1,57 +1,28 @@
 """From paths, URLs and standard input to rows of text, id, metadata and label."""
 
-import codecs
-import gzip
-import io
 import os
-import re
-import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
-import orjson
 import xxhash
 
 from streamidx.engine.batch import Batch
-from streamidx.errors import InputError, missing_extra
+from streamidx.errors import InputError
 from streamidx.ingest import databases, folders
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers import decoding
-from streamidx.ingest.readers.date_columns import DateColumns
-from streamidx.ingest.readers.fields import (
-    Fields,
-    NoTextField,
-    Notice,
-    Place,
-    Records,
-    Rows,
-    Skipped,
-    clean_label,
-    one_by_one,
-)
-from streamidx.ingest.readers.formats import FORMATS, LINE_PARSERS, Format, format_of_name, format_of_stream
+from streamidx.ingest.readers import files
+from streamidx.ingest.readers.faults import explain
+from streamidx.ingest.readers.fields import Notice, Place, Rows, Skipped, one_by_one
+from streamidx.ingest.readers.files import STDIN, STDIN_NAME, Input
+from streamidx.ingest.readers.formats import FORMATS
+from streamidx.ingest.workers import Job, Pool
 from streamidx.records import Document
+from streamidx.threads import thread_count
 
-STDIN = "-"
-STDIN_NAME = "standard input"
-
-_GZIP = b"\x1f\x8b"
-_HEAD = 8192
-_CONTROL = re.compile("[\0-\x06\x10-\x19]")
-_OBJECTS = re.compile(r'\s*(\{|\[\s*\{\s*")')
-
-
-class Input(NamedTuple):
-    """One file, query or stream. `name` identifies it in the index and in messages."""
-
-    name: str
-    location: str
-    size: int = 0
-    query: str | None = None
-    scanned: bool = False
+_FILES_AHEAD_PER_CORE = 8
 
 
 def where(name: str, place: Place) -> str:
@@ -107,119 +78,53 @@ def _named_file(argument: str, home: Home) -> Input:
 
 def read_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], object] | None = None) -> Rows:
     """A row that is spoilt comes as an error in its place; a fault that ends the input has the place None."""
+    if input.query is None:
+        yield from files.file_rows(input, options, on_bytes)
+        return
     try:
-        if input.query is not None:
-            yield from _rows_of(databases.read_query(input.location, input.query, options), options)
-            return
-        with ExitStack() as stack:
-            raw = (
-                sys.stdin.buffer
-                if input.location == STDIN
-                else stack.enter_context(open(input.location, "rb"))
-            )
-            yield from _file_rows(input, io.BufferedReader(_Counted(raw, on_bytes), 1 << 16), options)
-    except NoTextField as error:
-        yield None, InputError(f"{error}, or give --whole-files") if input.scanned else error
-    except InputError as error:
-        yield None, error
-    except OSError as error:
-        yield None, InputError(error.strerror or f"the file is damaged: {error}")
-    except UnicodeError:
-        yield None, decoding.wrong_encoding(options)
+        yield from files.rows_of(
+            databases.read_query(input.location, input.query, options), input.name, options
+        )
     except Exception as error:
-        # Each library has errors of its own for a damaged file, and none of them may stop the other files.
-        yield None, InputError(f"the file is damaged, or is not what its name says: {str(error)[:200]}")
+        yield None, explain(error)
 
 
-def _file_rows(input: Input, file: Any, options: ReadOptions) -> Rows:
-    if file.peek(2).startswith(_GZIP):
-        file = io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16)
-    format = _format(input, file.peek(_HEAD)[:_HEAD], options)
-    if format.binary and not file.seekable():
-        file = io.BytesIO(file.read())
-    folder = None
-    if options.label_from_folder and input.name != STDIN_NAME:
-        folder = clean_label(os.path.basename(os.path.dirname(input.location)))
-    try:
-        if format.records and not options.whole_files:
-            yield from _rows_of(format.records(file, options), options, folder)
-        else:
-            text, metadata = format.content(file, options)
-            id = None if input.name == STDIN_NAME else options.id_prefix + input.name
-            yield None, (text, id, metadata, folder or clean_label(options.default_label))
-    except ImportError:
-        if format.extra is None:
-            raise
-        raise InputError(str(missing_extra("reading this format", format.extra))) from None
+def read_all(
+    inputs: Sequence[Input],
+    options: ReadOptions,
+    on_bytes: Callable[[int], object] | None = None,
+    stop: threading.Event | None = None,
+) -> Generator[tuple[Input, Rows], None, None]:
+    """Each input with its rows, in order. Files that need a library are read ahead, by a worker on each core.
 
-
-def _format(input: Input, head: bytes, options: ReadOptions) -> Format:
-    start = head.decode(options.codec, "ignore")
-    name = options.format or format_of_name(input.location)
-    if name is None:
-        if _CONTROL.search(start) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            if input.location.lower().endswith((".xls", ".doc", ".ods", ".odt")):
-                raise InputError("this format is not read: save it as .xlsx or .docx")
-            raise Skipped("binary") if input.scanned else InputError("a binary file of no known format")
-        if input.scanned and not head:
-            raise Skipped("empty")
-        name = format_of_stream(start) if input.name == STDIN_NAME else "text"
-    # Either is often saved under the other's suffix.
-    elif name in ("json", "jsonl") and _OBJECTS.match(start):
-        name = format_of_stream(start)
-    # UTF-16 without a byte order mark may decode as UTF-8.
-    if not FORMATS[name].binary and start[:16].count("\0") > 1:
-        raise decoding.wrong_encoding(options)
-    return FORMATS[name]
-
-
-def _rows_of(records: Records, options: ReadOptions, default_label: str | None = None) -> Rows:
-    fields = Fields(options, default_label)
-    yield from DateColumns(options.date_format).rewrite(fields.rows(records))
-    if options.label is not None and fields.lacks_label:
-        raise InputError(f"no record has the field {options.label!r} that --label names")
-
-
-def stream_rows(
-    lines: list[str], first: int, source: str, learnt: str | None, options: ReadOptions
-) -> tuple[Rows, str | None]:
-    """The rows of a stream's next lines, and what to give as `learnt` with the lines after them.
-
-    That is the stream's format and, after a space, the order of day and month in each column that showed it.
+    Rows that have not been taken when the next input is asked for are dropped.
     """
-    format, _, saved = (learnt or "").partition(" ")
-    start = next(filter(None, (line.strip("\ufeff").strip() for line in lines)), None)
-    if not (format := options.format or format):
-        if start is None:
-            return iter(()), None
-        format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
-    orders = orjson.loads(saved or "{}")
-    rows = Fields(options).rows(LINE_PARSERS[format](lines, first, options))
-    rows = iter(list(DateColumns(options.date_format, orders).rewrite(rows)))
-    return rows, f"{format} {orjson.dumps(orders).decode()}" if orders else format
+    cores = thread_count(None)
+    pool, ahead = Pool(cores), deque[Job | None]()
+    try:
+        for number, input in enumerate(inputs):
+            for later in inputs[number + len(ahead) : number + _FILES_AHEAD_PER_CORE * cores]:
+                ahead.append(job := Job(later, options, stop) if _needs_worker(later, options) else None)
+                if job:
+                    pool.submit(job)
+            job = ahead[0]
+            yield input, job.rows() if job else read_rows(input, options, on_bytes)
+            ahead.popleft()
+            if job:
+                job.dropped = True
+                if on_bytes:
+                    on_bytes(input.size)
+    finally:
+        for job in filter(None, ahead):
+            job.dropped = True
+        pool.close()
 
 
-class _Counted(io.RawIOBase):
-    """A file that reports how far it has been read, and whose reads are whole even on a pipe."""
-
-    def __init__(self, file: Any, on_bytes: Callable[[int], object] | None) -> None:
-        self._file = file
-        self._on_bytes = on_bytes
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._file.seekable()
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._file.readinto(buffer)
-        if self._on_bytes:
-            self._on_bytes(count)
-        return count
+def _needs_worker(input: Input, options: ReadOptions) -> bool:
+    if input.query is not None or input.name == STDIN_NAME:
+        return False
+    name = files.named_format(input, options) or files.format_of_content(input, options)
+    return name in FORMATS and FORMATS[name].isolated
 
 
 def read_documents(
@@ -236,8 +141,8 @@ def read_documents(
         elif not isinstance(error, Skipped):
             raise type(error)(f"{name}: {error}") from None
 
-    for input in find_inputs(paths, Home(index_path), refuse):
-        for place, row in one_by_one(read_rows(input, options or ReadOptions())):
+    for input, rows in read_all(find_inputs(paths, Home(index_path), refuse), options or ReadOptions()):
+        for place, row in one_by_one(rows):
             try:
                 if isinstance(row, InputError):
                     raise row

@@ -11,7 +11,7 @@ from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
 from streamidx.ingest.loading import Report, batches_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.reading import Input
+from streamidx.ingest.reading import Input, read_all
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
 from streamidx.sharded.routing import Piece, fresh_name, route, shard_of
@@ -35,8 +35,8 @@ def load(
     known = set[str]().union(*_consult(cluster, sources.names))
     earlier_of = partial(_earlier_in, cluster)
     batches = chain.from_iterable(
-        batches_of(input, options, earlier_of, seen_before=input.name in known, on_bytes=on_bytes)
-        for input in inputs
+        batches_of(input, rows, earlier_of, seen_before=input.name in known)
+        for input, rows in read_all(inputs, options, on_bytes)
     )
     for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
         for part, receipt in _commit(cluster, group, known, rules):
@@ -93,8 +93,9 @@ def _split(batch: SourceBatch, shards: int, seen_before: bool) -> Iterator[tuple
         piece = pieces.get(number, Piece(Batch(), []))
         bad, skipped, notices = ([], [], []) if number else (batch.bad, batch.skipped, batch.notices)
         # A shard without rows may still have the file's earlier ones.
-        if piece.places or bad or skipped or notices or seen_before:
+        if piece.places or bad or skipped or notices or seen_before or batch.passages:
             places = [batch.places[row] for row in piece.places]
             part = SourceBatch(batch.source, piece.batch, places, bad, skipped, notices, opens=batch.opens)
+            part.passages = batch.passages
             part.present = None if batch.present is None else present[number]
             yield number, piece, part

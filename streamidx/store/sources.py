@@ -101,6 +101,18 @@ def documents_from(connection: sqlite3.Connection, source: int) -> Iterator[tupl
     return connection.execute("SELECT seq, id FROM documents WHERE source = ?", (source,))
 
 
+def passages_of(
+    connection: sqlite3.Connection, ids: Sequence[str], mark: str, source: int | None
+) -> list[tuple[int, str]]:
+    """(seq, id) of these documents, whole or in passages, unless they came from another source."""
+    return connection.execute(
+        "SELECT seq, documents.id FROM json_each(?1) CROSS JOIN documents"
+        " ON documents.id = value OR (documents.id > value || ?2 AND documents.id < value || ?2 || ':')"
+        " WHERE +source IS NULL OR +source = ?3",
+        (json_list(ids), mark, source),
+    ).fetchall()
+
+
 def documents_starting(
     connection: sqlite3.Connection, prefix: str
 ) -> Iterator[tuple[str, str | bytes, str, str]]:

@@ -8,7 +8,8 @@ import pytest
 from streamidx import Index, InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Notice, one_by_one
-from streamidx.ingest.reading import read_documents, stream_rows
+from streamidx.ingest.readers.files import stream_rows
+from streamidx.ingest.reading import read_documents
 from tests.cli.running import run
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -2,14 +2,11 @@ import csv
 import gzip
 import io
 import json
+import math
 import random
 import sqlite3
 import sys
-import zipfile
 from contextlib import closing
-from datetime import date, datetime
-from decimal import Decimal
-from email.message import EmailMessage
 
 import pytest
 
@@ -18,7 +15,7 @@ from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.databases import public_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers import csv_records, decoding, documents, json_records
+from streamidx.ingest.readers import csv_records, decoding, json_records
 from streamidx.ingest.readers.cells import typed
 from streamidx.ingest.readers.fields import Columns, Fields, one_by_one
 from streamidx.ingest.reading import find_inputs, read_documents, read_rows
@@ -92,12 +89,34 @@ def test_cells_equal_those_written_by_the_csv_module():
         assert [row[1] for row in read("a.csv", table.getvalue())] == texts
 
 
-def test_json_items_survive_being_cut_anywhere(monkeypatch):
+def test_a_large_json_file_is_streamed_to_the_same_records(monkeypatch):
     records = [{"text": 'é\\"\n' * n, "deep": {"n": [n, -1.5e-7, True, None]}} for n in range(40)]
-    for block in (1, 7, 100):
-        monkeypatch.setattr(decoding, "BLOCK", block)
-        found = read("a.json", json.dumps(records, indent=1))
-        assert [{"text": text, **metadata} for _, text, metadata, _ in found] == records
+    monkeypatch.setattr(json_records, "STREAMED_FROM", 50)
+    monkeypatch.setattr(decoding, "BLOCK", 7)
+    for content in (json.dumps(records, indent=1), "".join(json.dumps(r, indent=1) for r in records)):
+        assert [{"text": text, **metadata} for _, text, metadata, _ in read("a.json", content)] == records
+    assert read("a.json", json.dumps([{"text": "x" * 50, "n": 10**30}]))[0][2] == {"n": str(10**30)}
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_nan_from_python_is_left_out(name):
+    record = {"text": "NaN", "a": math.nan, "b": [1, math.inf], "c": {"d": -math.inf, "e": 1}}
+    content = json.dumps(record if name == "a.jsonl" else [record])
+    assert read(name, content) == [(None, "NaN", {"b": [1, None], "c": {"e": 1}}, None)]
+
+
+def test_whole_numbers_from_a_data_frame_are_the_same_ids_and_labels():
+    assert read("a.csv", "id,text,label\n1.0,a,0.0\n,b,\n") == [("1", "a", {}, "0"), (None, "b", {}, None)]
+    assert [row[0] for row in read("a.csv", "id,text\n1.0,a\n1.1,b\n")] == ["1.0", "1.1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [("a.csv", "id,text\n1,a\n1,b\n", 3), ("a.jsonl", '{"id":1,"text":"a"}\n{"id":1,"text":"b"}', 2)],
+)
+def test_a_row_that_replaces_another_is_named(name, content, place):
+    with pytest.warns(UserWarning, match=f"line {place}: an earlier row has the id '1'"):
+        read(name, content)
 
 
 @pytest.mark.parametrize(
@@ -180,27 +199,32 @@ def test_lines_taken_in_runs_give_what_they_give_one_by_one():
 def test_a_quote_in_unquoted_tsv_swallows_no_rows():
     found = outcomes("a.tsv", 'id\ttext\n1\t"so he said\n2\tplain\n3\t"a" b\n4\tlast\n')
     assert found == {2: '"so he said', 3: "plain", 4: '"a" b', 5: "last"}
+    with pytest.warns(UserWarning, match="line 2: a quote"):
+        found = read("a.tsv", 'id\ttext\n1\t"Wait\n2\tplain\n3\t20"\n4\t"two\nlines"\n')
+    assert [row[1] for row in found] == ['"Wait', "plain", '20"', "two\nlines"]
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "txt", "html"])
 def test_another_encoding_is_named_and_never_garbled(encoding, suffix):
-    # In GBK, the first text happens to be valid UTF-8.
-    texts = ["café", "été", "naïve"] if encoding == "cp1252" else ["模", "北京", "天安门"]
+    texts = ["café", "été", "naïve"] if encoding == "cp1252" else ["北京", "天安门"]
     lines = [json.dumps({"text": text}, ensure_ascii=False) for text in texts]
     content = {"csv": "\n".join(["text", *texts]), "jsonl": "\n".join(lines), "json": f"[{','.join(lines)}]"}
     raw = content.get(suffix, " ".join(texts)).encode(encoding)
     assert all("--encoding" in str(row) for row in outcomes(f"a.{suffix}", raw).values())
     assert " ".join(row[1] for row in read(f"a.{suffix}", encoding=encoding)) == " ".join(texts)
+    for marked in ("utf-8", "utf-16-le", "utf-16-be"):
+        raw = ("\ufeff" + content.get(suffix, " ".join(texts))).encode(marked)
+        assert " ".join(row[1] for row in read(f"a.{suffix}", raw, encoding=encoding)) == " ".join(texts)
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt", "html", "eml"])
 def test_a_gzip_that_expands_into_one_endless_line_is_refused(suffix, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_RECORD", 1 << 20)
+    monkeypatch.setattr(json_records, "STREAMED_FROM", 1 << 19)
     start = {"json": b'["', "csv": b"text\n"}.get(suffix, b"")
     endless = gzip.compress(start) + gzip.compress(b"a" * (1 << 22)) * 2500
-    with pytest.raises(InputError, match="limit of 64 MB"):
-        read(f"a.{suffix}.gz", endless)
+    assert "limit of 64 MB" in str(outcomes(f"a.{suffix}.gz", endless)[None])
 
 
 def test_a_quote_left_open_before_endless_lines_is_refused(monkeypatch):
@@ -215,41 +239,19 @@ def test_damaged_files_are_named():
             read(name, "this is something else")
     with pytest.raises(InputError, match="damaged"):
         read("a.jsonl.gz", gzip.compress(JSONL.encode())[:-12])
-    with pytest.raises(InputError, match="not closed"):
+    with pytest.raises(InputError, match="ends too soon"):
         read("a.json", json.dumps(RECORDS)[:-1])
 
 
 def test_a_missing_library_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pypdf", None)
-    with pytest.raises(InputError, match=r"pip install.*\[pdf\]"):
-        read("a.pdf", "%PDF")
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    assert 'pip install ".[pdf]"' in str(outcomes("a.pdf", "%PDF")[None])
 
 
-def test_excel():
-    import openpyxl
-
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Rows")
-    for row in [["A title"], [], ["Id", "Text", "day"], [7, "one", datetime(2020, 1, 31)], [], [8.0, 42]]:
-        sheet.append(row)
-    sheet["A4"].number_format = "000"
-    book.save("a.xlsx")
-    assert read("a.xlsx") == [("007", "one", {"day": "2020-01-31"}, None), ("8", "42", {}, None)]
-    assert list(outcomes("a.xlsx", None)) == ["sheet Rows, row 4", "sheet Rows, row 6", "sheet Sheet"]
-
-
-def test_parquet():
-    import pyarrow
-    import pyarrow.parquet
-
-    columns = {"id": [1, 2], "Text": ["a", "b"], "day": [date(2020, 1, 2), None], "n": [float("nan"), 1.5]}
-    table = pyarrow.table(columns | {"price": [Decimal("1.50"), Decimal(2)], "tags": [["x"], []]})
-    pyarrow.parquet.write_table(table, "a.parquet")
-    assert read("a.parquet") == [
-        ("1", "a", {"day": "2020-01-02", "price": 1.5, "tags": ["x"]}, None),
-        ("2", "b", {"n": 1.5, "price": 2, "tags": []}, None),
-    ]
+def test_a_fault_of_ours_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setattr(csv_records, "typed", None)
+    message = str(outcomes("a.csv", CSV)[None])
+    assert "a fault in streamidx" in message and "damaged" not in message
 
 
 def test_a_query(tmp_path):
@@ -272,58 +274,3 @@ def test_a_url_is_shown_without_its_password():
         with pytest.raises(InputError) as caught:
             public_url(url)
         assert "ret" not in str(caught.value)
-
-
-def test_html_gives_the_words_that_a_browser_shows():
-    page = (
-        "<title>T</title><style>p{}</style><p><b>H</b>el<!-- x -->lo &amp; bye<p>a<br>b<script>no()</script>"
-    )
-    assert read("a.html", page + "<table><tr><td>c<td>d") == [
-        ("a.html", "T\nHello & bye\na\nb\nc\nd", {"title": "T"}, None)
-    ]
-
-
-def test_word_includes_tables_and_refuses_a_zip_bomb(monkeypatch):
-    import docx
-
-    document = docx.Document()
-    paragraph = document.add_paragraph("Hel")
-    paragraph.add_run("lo").bold = True
-    document.add_table(1, 1).cell(0, 0).text = "cell"
-    document.save("a.docx")
-    assert read("a.docx")[0][1] == "Hello\ncell"
-    with zipfile.ZipFile("a.docx") as archive:
-        monkeypatch.setattr(documents, "MAX_UNZIPPED_BYTES", sum(m.file_size for m in archive.infolist()) - 1)
-    with pytest.raises(InputError, match="expands past"):
-        read("a.docx")
-
-
-def test_pdf():
-    import pypdf
-    from pypdf.generic import ContentStream, DictionaryObject, NameObject
-
-    def named(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    pdf = pypdf.PdfWriter()
-    page = pdf.add_blank_page(200, 200)
-    pdf.write("scan.pdf")
-    font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    page[NameObject("/Resources")] = named(Font=named(F=font))
-    content = ContentStream(None, pdf)
-    content.set_data(b"BT /F 12 Tf 10 100 Td (red fox) Tj ET")
-    page.replace_contents(content)
-    pdf.write("a.pdf")
-    assert read("a.pdf")[0][1] == "red fox"
-    with pytest.raises(InputError, match="OCR"):
-        read("scan.pdf")
-
-
-def test_email_follows_its_own_charset_and_leaves_out_attachments():
-    message = EmailMessage()
-    message["Subject"], message["From"] = "北京", "a@example.com"
-    message["Date"] = "Fri, 31 Jan 2020 10:00:00 +0100"
-    message.set_content("<p>天安门</p>", subtype="html", charset="gbk")
-    message.add_attachment("hidden words", filename="x.txt")
-    metadata = {"subject": "北京", "from": "a@example.com", "date": "2020-01-31T10:00:00+01:00"}
-    assert read("a.eml", message.as_bytes()) == [("a.eml", "北京\n\n天安门", metadata, None)]

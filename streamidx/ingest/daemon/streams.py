@@ -3,6 +3,7 @@
 import os
 import select
 from collections.abc import Callable
+from itertools import groupby
 
 from streamidx.errors import InputError
 from streamidx.ingest.batches import MAX_KEPT_BYTES, SourceBatch
@@ -10,8 +11,10 @@ from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.numbering import TAILED, stem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
+from streamidx.ingest.readers.fields import Place
+from streamidx.ingest.readers.files import STDIN_NAME, stream_rows
 from streamidx.ingest.readers.formats import LINE_PARSERS
-from streamidx.ingest.reading import STDIN_NAME, stream_rows
+from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.store.sources import Position
 
 BLOCK = 4 << 20
@@ -79,7 +82,20 @@ def name_rows(batch: SourceBatch, position: Position) -> None:
     """Give rows without ids theirs now, so that repeating a commit cannot double them."""
     if None in (ids := batch.documents.ids):
         prefix = f"{stem(batch.source)}{TAILED}{position.id}-"
-        batch.documents.ids = [id or f"{prefix}{line}" for id, line in zip(ids, batch.places, strict=True)]
+        batch.documents.ids = [
+            id or f"{prefix}{line}" for id, line in zip(ids, _numbered(batch.places), strict=True)
+        ]
+
+
+def _numbered(places: list[Place]) -> list[Place]:
+    """The passages of one line are told apart."""
+    if len(set(places)) == len(places):
+        return places
+    return [
+        f"{line}{ID_MARK}{n}" if n > 1 else line
+        for line, same in groupby(places)
+        for n, _ in enumerate(same, 1)
+    ]
 
 
 def follow_pipe(descriptor: int, sink: Sink, options: ReadOptions) -> None:

@@ -18,7 +18,7 @@ from streamidx.ingest.daemon.sink import Sink, log
 from streamidx.ingest.loading import batches_of, consult, earlier_in
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
-from streamidx.ingest.reading import Input, where
+from streamidx.ingest.reading import Input, read_all, where
 from streamidx.store import sources
 from streamidx.store.sources import Watched
 
@@ -211,19 +211,18 @@ class Watcher:
 
     def _batches(self, changes: dict[str, _Change], states: dict[str, Watched]) -> Iterator[SourceBatch]:
         earlier_of = partial(earlier_in, self._sink.index)
-        for name, change in changes.items():
+        inputs = [Input(name, change.path, scanned=True) for name, change in changes.items()]
+        for input, rows in read_all(inputs, self._options, stop=self._sink.stop):
+            name, change = input.name, changes[input.name]
             del self._changes[name]
             if not (status := self._unchanged(name, change)):
                 continue
             self._again.discard(name)
             states[name] = Watched(self._stamp(status), self._volume(status))
-            input = Input(name, change.path, scanned=True)
             seen_before = name in self._known or name in self._added
-            for batch in batches_of(
-                input, self._options, earlier_of, seen_before=seen_before, most=_ROWS_PER_COMMIT
-            ):
+            for batch in batches_of(input, rows, earlier_of, seen_before=seen_before, most=_ROWS_PER_COMMIT):
                 # What was read from a file that changed meanwhile may be half of it.
-                if not self._unchanged(name, change):
+                if not self._unchanged(name, change) or (batch.failed and self._sink.stop.is_set()):
                     break
                 yield batch
                 if self._sink.stop.is_set():

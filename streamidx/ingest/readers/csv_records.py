@@ -1,6 +1,7 @@
 """Records from CSV and TSV."""
 
 import csv
+import io
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +18,7 @@ _LONGEST_HEADER = 1 << 16
 _MOST_LINES = 4_000_000
 
 
-def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
+def read_csv(separators: str, file: io.BufferedReader, options: ReadOptions) -> Records:
     """`separators` are tried on the header; the earlier wins a tie."""
     csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD))
     lines = _physical_lines(decoding.text_stream(file, options, newline=""), options)
@@ -29,21 +30,20 @@ def read_csv(separators: str, file: IO[bytes], options: ReadOptions) -> Records:
     _, header = next(rows)
     if isinstance(header, InputError):
         raise InputError(f"the header at line {start + 1}: {header}")
-    doubtful: list[tuple[int, str]] = []
+    doubtful: list[str] = []
 
     def value_of(cell: str | None) -> Any:
         value = typed(cell, separator)
         if type(value) is str and not doubtful and is_ambiguous(value, separator):
-            doubtful.append((number, value))
+            doubtful.append(value)
         return value
 
-    table = tables.Table(header, options, value_of)
-    for number, cells in rows:
-        record = cells if isinstance(cells, InputError) else table.record(cells)
-        if record is not None:
-            yield number, record
-    for line, value in doubtful:
-        yield line, Notice(f"{value} may be thousands or not, so such cells stay text")
+    reported = False
+    for number, record in tables.Table(header, options, value_of).records(rows):
+        yield number, record
+        if doubtful and not reported and type(record) is dict and doubtful[0] in record.values():
+            reported = True
+            yield number, Notice(f"{doubtful[0]} may be thousands or not, so such cells stay text")
 
 
 def _physical_lines(stream: IO[str], options: ReadOptions) -> Iterator[str]:
@@ -94,10 +94,11 @@ def split_rows(
 ) -> Iterator[tuple[int, list[str] | InputError]]:
     """Rows, each with the number of its first line."""
     # Many programs write tab-separated text with no quoting. So there, a row whose quotes do not pair up is
-    # taken as it stands, and the lines that it swallowed are read again.
+    # taken as it stands, and the lines that it swallowed are read again. So is one whose quotes pair up by
+    # chance, which shows in each of its lines being a whole row.
     taken: list[str] = []
     again: deque[str] = deque()
-    spanned = 0
+    spanned = width = 0
 
     def feed() -> Iterator[str]:
         nonlocal spanned
@@ -117,6 +118,13 @@ def split_rows(
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True):
+                if len(taken) > 1 and width > 1 and _are_rows(taken, width):
+                    yield (
+                        number,
+                        Notice("a quote here is taken for text, as each line up to the next is a whole row"),
+                    )
+                    raise csv.Error
+                width = width or len(cells)
                 yield number, cells
                 number, spanned = number + spanned, 0
                 taken.clear()
@@ -131,3 +139,12 @@ def split_rows(
                 yield number, InputError(f"a quoted cell is not closed properly{lost}")
             number, spanned = number + spanned, 0
             taken.clear()
+
+
+def _are_rows(lines: list[str], width: int) -> bool:
+    """Whether each line has all the cells, and a column outside the quotes has the same kind of value."""
+    rows = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()]
+    if any(len(cells) != width for cells in rows) or len(rows) < 2:
+        return False
+    columns = (column for column in zip(*rows, strict=True) if '"' not in "".join(column))
+    return any(all(column) and len({cell[0].isdigit() for cell in column}) == 1 for column in columns)

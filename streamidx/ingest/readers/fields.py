@@ -3,6 +3,7 @@
 import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -16,9 +17,11 @@ Place = int | str | None
 Row = tuple[Any, Any, dict[str, Any] | None, Any]
 # What a reader yields. An error in place of a record spoils that record only.
 Records = Iterator[tuple[Place, Any]]
-Rows = Iterator[tuple[Place, "Row | Columns | InputError"]]
+Rows = Iterator[tuple[Place, "Row | Columns | Passages | InputError"]]
 
 _MOST_LAYOUTS = 1000
+_MOST_IDS = 1_000_000
+_REPEATS_SHOWN = 5
 
 
 class Run(NamedTuple):
@@ -35,13 +38,22 @@ class Columns(NamedTuple):
     parts: tuple[Iterable[Any], ...]
 
 
+class Passages(NamedTuple):
+    """All the rows of one document. They commit together, and take the place of any others that it had."""
+
+    id: str | None
+    rows: list[Row]
+
+
 def one_by_one(rows: Records | Rows) -> Records:
-    """Records or rows, with each Run or Columns spelt out."""
+    """Records or rows, with each Run, Columns or Passages spelt out."""
     for place, row in rows:
         if isinstance(row, Columns):
             yield from zip(row.places, zip(*row.parts, strict=False), strict=True)
         elif isinstance(row, Run):
             yield from enumerate(row.records, row.first)
+        elif isinstance(row, Passages):
+            yield from zip(repeat(place), row.rows)
         else:
             yield place, row
 
@@ -118,6 +130,8 @@ class Fields:
         self._default_label = default_label or clean_label(options.default_label)
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._saw_label = False
+        self._ids: set[Any] = set()
+        self._repeats: list[tuple[Place, Any]] = []
 
     @property
     def lacks_label(self) -> bool:
@@ -126,12 +140,37 @@ class Fields:
 
     def rows(self, records: Records) -> Rows:
         for place, record in records:
-            if type(record) is not Run:
-                yield place, self._row(record)
-            elif columns := self._columns(record):
+            if type(record) is Run and (columns := self._columns(record)):
+                if type(ids := columns.parts[1]) is list:
+                    self._note_ids(columns.places, ids)
                 yield place, columns
-            else:
-                yield from enumerate(map(self._row, record.records), record.first)
+                continue
+            for own_place, one in (
+                enumerate(record.records, record.first) if type(record) is Run else [(place, record)]
+            ):
+                if type(row := self._row(one)) is tuple and row[1] is not None:
+                    self._note_ids([own_place], [row[1]])
+                yield own_place, row
+
+    def repeated_ids(self) -> Rows:
+        """Notices of the rows so far that have replaced an earlier one."""
+        for number, (place, id) in enumerate(self._repeats[:_REPEATS_SHOWN], 1):
+            more = len(self._repeats) - number if number == _REPEATS_SHOWN else 0
+            notice = f"an earlier row has the id {str(id)[:60]!r} too, and this one replaces it"
+            yield place, Notice(notice + f"; the same goes for {more:,} more" * bool(more))
+
+    def _note_ids(self, places: Iterable[Place], ids: list[Any]) -> None:
+        # An id that cannot be hashed is refused later.
+        with suppress(TypeError):
+            if len(self._ids) + len(self._repeats) >= _MOST_IDS:
+                return
+            if self._ids.isdisjoint(ids) and len(set(ids)) == len(ids):
+                self._ids.update(ids)
+                return
+            for place, id in zip(places, ids, strict=True):
+                if id in self._ids and id is not None:
+                    self._repeats.append((place, id))
+                self._ids.add(id)
 
     def _row(self, record: Any) -> Row | InputError:
         if type(record) is not dict:
@@ -166,7 +205,7 @@ class Fields:
         if layout.id is not None:
             ids = list(map(itemgetter(layout.id), records))
             if self._options.id_prefix or "" in ids or float in set(map(type, ids)):
-                ids = map(self._id, ids)
+                ids = list(map(self._id, ids))
         if layout.label is not None:
             labels = list(map(self._label, map(itemgetter(layout.label), records), records))
         taken = {layout.text[0], layout.id, layout.label}.intersection(names)

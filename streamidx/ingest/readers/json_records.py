@@ -1,23 +1,40 @@
 """Records from JSON Lines, JSON and plain lines."""
 
+import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import IO, Any
 
 import orjson
 
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers import decoding, integers
-from streamidx.ingest.readers.fields import Records, Run
+from streamidx.ingest.readers import decoding, integers, tables
+from streamidx.ingest.readers.content import Content, of_lines
+from streamidx.ingest.readers.fields import Records, Run, one_by_one
 
 LineParser = Callable[[list[str], int, ReadOptions], Records]
 
+# A JSON file with more characters is streamed, by a parser that does not know NaN.
+STREAMED_FROM = 64 << 20
+
 _RUN = 256
 _GAP = re.compile(r"[\s,\ufeff]*")
-# An error this near the end of the text in hand may only mean that a token is cut short.
-_LONGEST_TOKEN = 64
+_NOT_A_NUMBER = float("nan")
+# Python writes NaN and Infinity, which JSON lacks. Such a field is left out, and such an item is null.
+_lenient = json.JSONDecoder(
+    parse_int=integers.exact,
+    parse_constant=lambda _: _NOT_A_NUMBER,
+    object_pairs_hook=lambda pairs: {k: _nulled(v) for k, v in pairs if v is not _NOT_A_NUMBER},
+)
+
+
+def _nulled(value: Any) -> Any:
+    return (
+        [None if item is _NOT_A_NUMBER else _nulled(item) for item in value] if type(value) is list else value
+    )
 
 
 def json_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
@@ -44,15 +61,17 @@ def json_runs(lines: list[str], first: int, options: ReadOptions) -> Records:
 
 
 def _parsed_or_error(line: str, options: ReadOptions) -> Any:
+    if _is_garbled(line):
+        return decoding.wrong_encoding(options)
     try:
-        return integers.loads(line)
-    except orjson.JSONDecodeError as error:
-        if _is_garbled(line):
-            return decoding.wrong_encoding(options)
+        return _lenient.decode(line) if "NaN" in line or "Infinity" in line else integers.loads(line)
+    except json.JSONDecodeError as error:
         near = line[error.pos : error.pos + 20]
         return InputError(
             f"not valid JSON: {error.msg} at column {error.pos + 1}" + f" ({near!r})" * bool(near)
         )
+    except RecursionError:
+        return InputError("not valid JSON: it is nested too deeply")
 
 
 def plain_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
@@ -66,72 +85,84 @@ def _is_garbled(line: str) -> bool:
     return "\0" in line or decoding.is_misdecoded(line)
 
 
-def read_lines(parse: LineParser, file: IO[bytes], options: ReadOptions) -> Records:
-    for first, lines in decoding.line_blocks(decoding.text_stream(file, options), options):
+def read_lines(parse: LineParser, file: io.BufferedReader, options: ReadOptions) -> Records:
+    for first, lines in decoding.line_blocks(decoding.text_stream(file, options)):
         yield from parse(lines, first, options)
 
 
-def read_json(file: IO[bytes], options: ReadOptions) -> Records:
-    """The items of an array, or one object after another, without holding more than one in memory."""
-    window = _Window(decoding.text_stream(file, options), options)
-    in_array = False
-    while char := window.next_char():
-        if char == ("]" if in_array else "["):
-            in_array = not in_array
-            window.advance(window.at + 1)
-        else:
-            yield window.line, window.value()
-    if in_array:
-        raise InputError(f"not valid JSON: the array is not closed at line {window.line}")
+def read_json(file: io.BufferedReader, options: ReadOptions) -> Records:
+    """The items of an array, or one object after another."""
+    stream = _Checked(decoding.text_stream(file, options), options)
+    start = stream.text(STREAMED_FROM)
+    items = _items(start) if len(start) < STREAMED_FROM else _streamed_items(start, stream)
+    for number, item in enumerate(items, 1):
+        yield f"item {number}", item
 
 
-class _Window:
-    """The part of a JSON text that is being parsed."""
+def _items(text: str) -> Iterator[Any]:
+    at = 0
+    while (gap := _GAP.match(text, at)) and gap.end() < len(text):
+        try:
+            value, at = _lenient.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            cause = "it ends too soon" if error.pos >= len(text.rstrip()) else error.msg.removesuffix(" at")
+            raise InputError(f"not valid JSON at line {error.lineno}: {cause}") from None
+        yield from value if type(value) is list else [value]
+
+
+def _streamed_items(start: str, stream: "_Checked") -> Iterator[Any]:
+    import ijson
+
+    stream.unread = start
+    try:
+        for item in ijson.items(stream, "item" if start.lstrip()[:1] == "[" else "", multiple_values=True):
+            stream.since_item = 0
+            yield _plain_numbers(item)
+    except ijson.JSONError as error:
+        raise InputError(f"not valid JSON: {' '.join(str(error).split())[:150]}") from None
+
+
+def _plain_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain_numbers, value))
+    return float(value) if type(value) is Decimal else integers.exact(value) if type(value) is int else value
+
+
+class _Checked:
+    """A text for the streaming parser, which would gather an endless item until memory ran out."""
 
     def __init__(self, stream: IO[str], options: ReadOptions) -> None:
         self._stream = stream
         self._options = options
-        self._decode = json.JSONDecoder(parse_int=integers.exact).raw_decode
-        self._text = ""
-        self.at = 0
-        self.line = 1
+        self.unread = ""
+        self.since_item = 0
 
-    def advance(self, to: int) -> None:
-        self.line += self._text.count("\n", self.at, to)
-        self.at = to
-
-    def next_char(self) -> str:
-        while True:
-            if gap := _GAP.match(self._text, self.at):
-                self.advance(gap.end())
-            if self.at < len(self._text) or not self._grow():
-                return self._text[self.at : self.at + 1]
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = self._decode(self._text, self.at)
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
-                if cut and self._grow():
-                    continue
-                self.advance(error.pos)
-                raise InputError(
-                    f"not valid JSON at line {self.line}: {error.msg.removesuffix(' at')}"
-                ) from None
-            except RecursionError:
-                raise InputError(f"line {self.line} has too deep a nesting") from None
-            self.advance(end)
-            return value
-
-    def _grow(self) -> bool:
-        rest = self._text[self.at :]
-        if len(rest) >= decoding.MAX_RECORD:
-            raise decoding.too_long(f"the item at line {self.line}")
-        # Doubling keeps the repeated attempts at one long item linear.
-        block = self._stream.read(min(max(decoding.BLOCK, len(rest)), decoding.MAX_RECORD - len(rest)))
-        if decoding.is_misdecoded(block):
+    def text(self, size: int) -> str:
+        if decoding.is_misdecoded(text := self._stream.read(size)):
             raise decoding.wrong_encoding(self._options)
-        if block:
-            self._text, self.at = rest + block, 0
-        return bool(block)
+        return text
+
+    def read(self, size: int) -> bytes:
+        if not size:
+            return b""
+        if self.since_item >= decoding.MAX_RECORD:
+            raise decoding.too_long("an item")
+        # The parser starts an unfinished string again with each block, so the blocks grow with it.
+        size = max(decoding.BLOCK, self.since_item // 2)
+        block, self.unread = self.unread[:size] or self.text(size), self.unread[size:]
+        self.since_item += len(block)
+        return block.encode()
+
+
+def read_whole(read: Callable[[Any, ReadOptions], Records], file: IO[bytes], options: ReadOptions) -> Content:
+    """All the values as one text."""
+
+    def lines() -> Iterator[str]:
+        for place, record in one_by_one(read(file, options)):
+            if isinstance(record, InputError):
+                raise type(record)(f"line {place}: {record}")
+            yield tables.as_line(record)
+
+    return of_lines(lines())

@@ -1,20 +1,25 @@
 """What all tables share: finding the header, and turning a row of cells into a record."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import integers
-from streamidx.ingest.readers.fields import folded, layout_of
+from streamidx.ingest.readers.fields import Notice, folded, layout_of
 
 # How far down a header may be.
 TOP_ROWS = 50
 
 Cells = Sequence[Any]
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0)?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|DIV/0!|(REF|VALUE|NUM|NULL|SPILL|CALC)!)")
 
 
 def width(cells: Cells) -> int:
@@ -62,6 +67,38 @@ class Table:
         taken = dict(self._text + self._keys)
         self._others = [(column, name) for column, name in enumerate(self._names) if column not in taken]
         self._needed = min(self._text)[0] + 1
+        self.id = layout.id
+
+    def records(self, rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        """The records of numbered rows. An error or a notice in place of a row is passed on."""
+        found = ((n, cells if isinstance(cells, InputError) else self.record(cells)) for n, cells in rows)
+        top: list[tuple[int, Any]] = []
+        try:
+            top += islice(found, TOP_ROWS)
+        except InputError as error:
+            found = _raising(error)
+        # Data frames write whole numbers as 1.0, 2.0, ... once their column has a gap. 1.0, 1.1 are names.
+        counted = [
+            name
+            for _, name in self._keys
+            if all(_WHOLE.fullmatch(record[name] or "0") for _, record in top if type(record) is dict)
+        ]
+        reported = False
+        for number, record in chain(top, found):
+            if type(record) is dict:
+                for name in counted:
+                    if record[name].endswith(".0") and (whole := _WHOLE.fullmatch(record[name])):
+                        record[name] = whole[1]
+                if self.id and _SPREADSHEET_ERROR.fullmatch(id := record[self.id]):
+                    record[self.id] = ""
+                    if not reported:
+                        yield number, Notice(f"the id is the error {id}, so such rows get ids of their own")
+                    reported = True
+            if record is not None:
+                yield number, record
+
+    def has_text(self, cells: Cells) -> bool:
+        return any(column < len(cells) and as_text(cells[column]) for column, _ in self._text)
 
     def record(self, cells: Cells) -> dict[str, Any] | InputError | None:
         """None for a row that is empty, or that repeats the header as joined exports do."""
@@ -84,6 +121,12 @@ class Table:
         return record
 
 
+def _raising(error: InputError) -> Generator[Any, None, None]:
+    """For a fault that must wait until the rows before it are taken."""
+    yield from ()
+    raise error
+
+
 def _distinct(names: list[str]) -> list[str]:
     found: dict[str, None] = {}
     for number, name in enumerate(names, 1):
@@ -92,6 +135,18 @@ def _distinct(names: list[str]) -> list[str]:
             name += f" {number}"
         found[name] = None
     return list(found)
+
+
+def as_line(record: Any) -> str:
+    """All the values of a row or a JSON record."""
+    texts, waiting = [], [record]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            waiting += reversed(value.values() if isinstance(value, dict) else value)
+        elif text := as_text(value):
+            texts.append(text)
+    return " ".join(texts)
 
 
 def as_text(cell: Any) -> str:

@@ -1,0 +1,199 @@
+"""From one file to its rows of text, id, metadata and label."""
+
+import io
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+import orjson
+import xxhash
+
+from streamidx.errors import InputError
+from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers import decoding, formats, mail, passages
+from streamidx.ingest.readers.content import Content
+from streamidx.ingest.readers.date_columns import DateColumns
+from streamidx.ingest.readers.faults import explain
+from streamidx.ingest.readers.fields import (
+    Fields,
+    NoTextField,
+    Notice,
+    Passages,
+    Place,
+    Records,
+    Rows,
+    Skipped,
+    clean_label,
+)
+from streamidx.ingest.readers.formats import FORMATS, LINE_PARSERS, format_of_name
+
+STDIN = "-"
+STDIN_NAME = "standard input"
+
+
+class Input(NamedTuple):
+    """One file, query or stream. `name` identifies it in the index and in messages."""
+
+    name: str
+    location: str
+    size: int = 0
+    query: str | None = None
+    scanned: bool = False
+
+
+def named_format(input: Input, options: ReadOptions) -> str | None:
+    return options.format or (
+        "email" if formats.maildir_of(input.location) else format_of_name(input.location)
+    )
+
+
+def format_of_content(input: Input, options: ReadOptions) -> str | None:
+    """The format of a file whose name does not tell, or None if reading it will give an error."""
+    with suppress(Exception), open(input.location, "rb") as file:
+        return formats.format_of(formats.unzipped(file), None, options)
+    return None
+
+
+def file_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], object] | None = None) -> Rows:
+    """A row that is spoilt comes as an error in its place; a fault that ends the file has the place None."""
+    name = None
+    try:
+        with ExitStack() as stack:
+            raw = (
+                sys.stdin.buffer
+                if input.location == STDIN
+                else stack.enter_context(open(input.location, "rb"))
+            )
+            file = formats.unzipped(io.BufferedReader(_Counted(raw, input.location, on_bytes), 1 << 16))
+            name = _format(input, file, options)
+            yield from _rows(input, file, name, options)
+    except NoTextField as error:
+        yield None, InputError(f"{error}, or give --whole-files") if input.name != STDIN_NAME else error
+    except Exception as error:
+        yield None, explain(error, name and FORMATS[name].extra)
+
+
+def _format(input: Input, file: io.BufferedReader, options: ReadOptions) -> str:
+    named = named_format(input, options)
+    if input.scanned and not named and not file.peek(1):
+        raise Skipped("empty")
+    # A Maildir's messages are written in tmp/, and then moved.
+    if (
+        input.scanned
+        and formats.maildir_of(input.location)
+        and os.path.dirname(input.location).endswith("tmp")
+    ):
+        raise Skipped("temporary")
+    try:
+        return formats.format_of(file, named, options, piped=input.name == STDIN_NAME)
+    except Skipped:
+        if input.scanned:
+            raise
+        raise InputError("a binary file of no known format") from None
+
+
+def _rows(input: Input, file: Any, name: str, options: ReadOptions) -> Rows:
+    format, label = FORMATS[name], clean_label(options.default_label)
+    if options.label_from_folder and input.name != STDIN_NAME:
+        folder = formats.maildir_of(input.location) or os.path.dirname(input.location)
+        label = clean_label(os.path.basename(folder)) or label
+    if format.binary and not file.seekable():
+        file = io.BytesIO(decoding.whole_file(file))
+    if format.records and not options.whole_files:
+        yield from rows_of(format.records(file, options), input.name, options, label)
+    elif name == "mbox":
+        yield from _messages(input, file, options, label)
+    else:
+        content = format.content(file, options)
+        if input.name != STDIN_NAME and not formats.maildir_of(input.location):
+            content.metadata["filename"] = input.name.rpartition("/")[2]
+        yield from _document(None, content, input, "", options, label)
+
+
+def _messages(input: Input, file: Any, options: ReadOptions, label: str | None) -> Rows:
+    """A message is known by its content, as its place changes when an earlier one is deleted."""
+    copies: Counter[str] = Counter()
+    for number, data in enumerate(mail.split_mailbox(file), 1):
+        try:
+            content = FORMATS["mbox"].content(io.BytesIO(data), options)
+        except Exception as error:
+            yield f"message {number}", explain(error)
+            continue
+        digest = xxhash.xxh3_64_hexdigest(orjson.dumps([content.text, content.metadata]))
+        copies[digest] += 1
+        suffix = f"#{digest}" + f"-{copies[digest]}" * (copies[digest] > 1)
+        yield from _document(f"message {number}", content, input, suffix, options, label)
+
+
+def _document(
+    place: Place, content: Content, input: Input, suffix: str, options: ReadOptions, label: str | None
+) -> Rows:
+    id = None if input.name == STDIN_NAME else options.id_prefix + input.name + suffix
+    row = (content.text, id, content.metadata, label)
+    yield from ((place, Notice(notice)) for notice in content.notices)
+    if options.passages:
+        yield place, passages.cut(row, content.sections, options.passages, input.name)
+    else:
+        # Uncut, it still takes the place of any passages that it had.
+        yield place, Passages(id, [row])
+
+
+def rows_of(records: Records, name: str, options: ReadOptions, default_label: str | None = None) -> Rows:
+    """The rows of all the records of the source `name`."""
+    fields = Fields(options, default_label)
+    yield from _finished(fields.rows(records), name, options, {})
+    yield from fields.repeated_ids()
+    if options.label is not None and fields.lacks_label:
+        raise InputError(f"no record has the field {options.label!r} that --label names")
+
+
+def stream_rows(
+    lines: list[str], first: int, source: str, learnt: str | None, options: ReadOptions
+) -> tuple[Rows, str | None]:
+    """The rows of a stream's next lines, and what to give as `learnt` with the lines after them.
+
+    That is the stream's format and, after a space, the order of day and month in each column that showed it.
+    """
+    format, _, saved = (learnt or "").partition(" ")
+    start = next(filter(None, (line.strip("\ufeff").strip() for line in lines)), None)
+    if not (format := options.format or format):
+        if start is None:
+            return iter(()), None
+        format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
+    orders = orjson.loads(saved or "{}")
+    rows = list(
+        _finished(Fields(options).rows(LINE_PARSERS[format](lines, first, options)), source, options, orders)
+    )
+    return iter(rows), f"{format} {orjson.dumps(orders).decode()}" if orders else format
+
+
+def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str]) -> Rows:
+    rows = DateColumns(options.date_format, date_orders).rewrite(rows)
+    return passages.cut_rows(rows, options.passages, name) if options.passages else rows
+
+
+class _Counted(io.RawIOBase):
+    """A file that reports how far it has been read, and whose reads are whole even on a pipe."""
+
+    def __init__(self, file: Any, name: str, on_bytes: Callable[[int], object] | None) -> None:
+        self.name = name
+        self._file = file
+        self._on_bytes = on_bytes
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer)
+        if self._on_bytes:
+            self._on_bytes(count)
+        return count
