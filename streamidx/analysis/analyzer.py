@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from streamidx.analysis.counts import NOT_A_TERM, Counts
+from streamidx.analysis.folding import Folding
 from streamidx.analysis.ngrams import WORD_NGRAMS
 from streamidx.analysis.pipeline import Pipeline
+from streamidx.analysis.places import Placed
 from streamidx.analysis.recipes import LATEST_RULES
 from streamidx.analysis.settings import Settings, checked
 from streamidx.analysis.streams import count_stream, prefixed, side_by_side, tokens_of
@@ -132,7 +134,24 @@ class Analyzer:
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
         """Each token, with the start and end in `text` of the word or words that it comes from."""
-        return self._pipeline.spans(checked_text("a text", text))
+        words = self._pipeline.placed_words(self.folding([checked_text("a text", text)]))
+        terms = self._pipeline.placed_terms(words)
+        starts, ends = self.folding.unfolded(text, terms.starts, terms.ends)
+        return list(zip(tokens_of(terms.stream), starts.tolist(), ends.tolist(), strict=True))
+
+    @property
+    def folding(self) -> Folding:
+        return self._pipeline.fold
+
+    def placed(self, folded: bytes) -> Placed:
+        """The `indexed` stream of one text that has been through `folding`, with its tokens' places."""
+        words = self._pipeline.placed_words(folded)
+        parts = [words]
+        if not self._terms_are_words:
+            parts = [self._pipeline.placed_terms(words), words.prefixed(_WORD)]
+        if self._phrase_pipeline is not self._pipeline:
+            parts.append(self._phrase_pipeline.placed_words(folded).prefixed(_UNCUT_WORD))
+        return Placed.joined(parts) if len(parts) > 1 else words
 
     def has_phrase(self, text: str, phrase: str) -> bool:
         """Whether the phrase's words, stop words and short ones included, follow one another in the text."""

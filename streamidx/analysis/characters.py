@@ -37,6 +37,12 @@ _UNSPACED_BLOCKS = (
     (0x20000, 0x3FFFF),  # Han
 )
 
+# The accents of Latin, Greek and Cyrillic, and the optional vowel points of Hebrew and Arabic.
+# The marks of other scripts are part of the spelling.
+ACCENTS = (
+    (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x670, 0x670), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF),
+)  # fmt: skip
+
 
 def is_within(character: str, ranges: tuple[tuple[int, int], ...]) -> bool:
     """`ranges` are sorted pairs of a first and a last code point."""
@@ -78,7 +84,7 @@ def unknown_characters(text: bytes, table: U8) -> list[str]:
 
 
 @inlined
-def read_character(text: bytes, at: int) -> tuple[int, int]:
+def read_character(text: bytes | U8, at: int) -> tuple[int, int]:
     """The code point at `at` and where it ends. TEXT_END reads as NUL."""
     lead = text[at] & 0xFF
     if lead < 0x80:

@@ -9,6 +9,7 @@ from itertools import groupby, repeat
 import numpy as np
 
 from streamidx.analysis.characters import (
+    ACCENTS,
     CODE_POINTS,
     copy_bytes,
     is_within,
@@ -17,7 +18,7 @@ from streamidx.analysis.characters import (
 )
 from streamidx.analysis.counts import TEXT_END
 from streamidx.analysis.streams import TEXT_END_BYTE
-from streamidx.arrays import U8, Array
+from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, kernel
 
 # Unicode's Default_Ignorable_Code_Point, which unicodedata lacks.
@@ -26,13 +27,6 @@ _IGNORABLE = (
     (0x180B, 0x180F), (0x200B, 0x200F), (0x202A, 0x202E), (0x2060, 0x206F), (0x3164, 0x3164),
     (0xFE00, 0xFE0F), (0xFEFF, 0xFEFF), (0xFFA0, 0xFFA0), (0xFFF0, 0xFFF8), (0x1BCA0, 0x1BCA3),
     (0x1D173, 0x1D17A), (0xE0000, 0xE0FFF),
-)  # fmt: skip
-
-
-# The accents of Latin, Greek and Cyrillic, and the optional vowel points of Hebrew and Arabic.
-# The marks of other scripts are part of the spelling.
-_ACCENTS = (
-    (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x670, 0x670), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF),
 )  # fmt: skip
 
 # Later raised letters are more often spelling, as in kʷ and 1ˢᵗ.
@@ -57,9 +51,14 @@ class Folding(ABC):
     def __call__(self, texts: Sequence[str]) -> bytes:
         """The folded texts as UTF-8, each followed by TEXT_END."""
 
+    def unfolded(self, text: str, starts: I64, ends: I64) -> tuple[I64, I64]:
+        """Where in `text` some spans of the folded text come from."""
+        origins = None if text.isascii() else self._origins(text)
+        return (starts, ends) if origins is None else (origins[0][starts], origins[1][ends - 1])
+
     @abstractmethod
-    def origins(self, text: str) -> tuple[Array, Array]:
-        """For each character of the folded text, where its source in `text` starts and ends."""
+    def _origins(self, text: str) -> tuple[I64, I64] | None:
+        """Where each folded character's source starts and ends; None if every character keeps its place."""
 
     def string(self, text: str) -> str:
         return self([text])[:-1].decode(errors="surrogatepass")
@@ -71,7 +70,9 @@ class Lowercase(Folding):
     def __call__(self, texts: Sequence[str]) -> bytes:
         return _joined(list(map(self.string, texts)))
 
-    def origins(self, text: str) -> tuple[Array, Array]:
+    def _origins(self, text: str) -> tuple[I64, I64] | None:
+        if not self._strip_accents and len(text.lower()) == len(text):
+            return None
         sizes = {character: len(self.string(character)) for character in set(text)}
         starts = np.repeat(np.arange(len(text)), np.fromiter(map(sizes.get, text), np.int64, len(text)))
         return starts, starts + 1
@@ -92,6 +93,7 @@ class Casefold(Folding):
         self._entries = np.zeros(CODE_POINTS, np.uint8)
         self._entries[:0x80] = _KEPT
         self._replacements = np.empty(_MAX_REPLACEMENT * CODE_POINTS, np.uint8)
+        self._regular: set[str] = set()  # Characters met so far that fold to one, whatever is beside them.
 
     def __call__(self, texts: Sequence[str]) -> bytes:
         text = _joined(texts).lower()
@@ -109,18 +111,21 @@ class Casefold(Folding):
         text = out[:size].tobytes()
         return TEXT_END_BYTE.join(map(_composed_utf8, text.split(TEXT_END_BYTE))) if joins else text
 
-    def origins(self, text: str) -> tuple[Array, Array]:
-        folded = {character: self._character(character) for character in set(text)}
+    def _origins(self, text: str) -> tuple[I64, I64] | None:
+        folded = {character: self._character(character) for character in set(text) - self._regular}
         irregular = {c for c, piece in folded.items() if len(piece) != 1 or _joins(piece)}
+        self._regular.update(folded.keys() - irregular)
+        if not irregular:
+            return None
         starts = np.arange(len(text))
         ends, sizes = starts + 1, np.ones(len(text), np.int64)
         # A cluster is a character with those that may compose with it. Its head stands for all of it.
         clusters: dict[int, list[str]] = {}
         head = last = -1
-        for at in [at for at, character in enumerate(text) if character in irregular] if irregular else ():
+        for at in [at for at, character in enumerate(text) if character in irregular]:
             if last != at - 1:
                 head = at - 1
-                clusters[head] = [folded[text[head]]]
+                clusters[head] = [self._character(text[head])]
             piece, last = folded[text[at]], at
             if at and _continues(clusters[head], piece):
                 clusters[head].append(piece)
@@ -141,7 +146,7 @@ class Casefold(Folding):
             return ""
         folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", character).casefold())
         if self._strip_accents:
-            folded = "".join(c for c in folded if not (unicodedata.combining(c) and is_within(c, _ACCENTS)))
+            folded = "".join(c for c in folded if not (unicodedata.combining(c) and is_within(c, ACCENTS)))
         return _composed(folded)
 
     def _learn(self, text: bytes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import TEXT_END, TOKEN_END
 from streamidx.analysis.streams import token_end
-from streamidx.arrays import U8
+from streamidx.arrays import I64, U8
 from streamidx.kernels import inlined, kernel
 
 _SPACE = ord(" ")
@@ -18,8 +18,8 @@ class NGrams(NamedTuple):
     """One way to make n-grams. Its functions take the least and the greatest n last."""
 
     stream: Callable[[U8, int, int], U8]
-    # For each n-gram of these terms, the first and the last term that it comes from.
-    sources: Callable[[list[str], int, int], list[tuple[int, int]]]
+    # Given some terms' lengths, the first and the last term that each of their n-grams comes from.
+    sources: Callable[[I64, int, int], tuple[I64, I64]]
     # The n-gram that is one whole term, as a format string.
     whole: str
 
@@ -31,8 +31,9 @@ def _word_stream(stream: U8, low: int, high: int) -> U8:
     return out[: _join_words(stream, low, high, out)]
 
 
-def _word_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
-    return [(first, first + n - 1) for n in range(low, high + 1) for first in range(len(terms) - n + 1)]
+def _word_sources(lengths: I64, low: int, high: int) -> tuple[I64, I64]:
+    firsts = {n: np.arange(len(lengths) - n + 1) for n in range(low, high + 1)}
+    return np.concatenate([*firsts.values()]), np.concatenate([first + n - 1 for n, first in firsts.items()])
 
 
 def _character_stream(stream: U8, low: int, high: int) -> U8:
@@ -41,12 +42,11 @@ def _character_stream(stream: U8, low: int, high: int) -> U8:
     return out[: _cut_words(stream, low, high, out)]
 
 
-def _character_sources(terms: list[str], low: int, high: int) -> list[tuple[int, int]]:
-    sources = []
-    for number, term in enumerate(terms):
-        padded = len(term) + 2
-        sources += [(number, number)] * max(1, sum(max(0, padded - n + 1) for n in range(low, high + 1)))
-    return sources
+def _character_sources(lengths: I64, low: int, high: int) -> tuple[I64, I64]:
+    padded = lengths + 2
+    ngrams = sum(np.maximum(0, padded - n + 1) for n in range(low, high + 1))
+    sources = np.repeat(np.arange(len(lengths)), np.maximum(1, ngrams))
+    return sources, sources
 
 
 WORD_NGRAMS = NGrams(_word_stream, _word_sources, "{}")

@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
 from streamidx.analysis.characters import UNSPACED
 from streamidx.analysis.compounds import Compounds
-from streamidx.analysis.counts import NOT_A_TERM
+from streamidx.analysis.counts import NOT_A_TERM, TOKEN_END
 from streamidx.analysis.folding import Folding
+from streamidx.analysis.places import Placed
 from streamidx.analysis.rewriting import Rewriter
 from streamidx.analysis.settings import Settings
 from streamidx.analysis.splitting import Splitter, WordRule
-from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of, tokens_of
+from streamidx.analysis.streams import TOKEN_END_BYTE, tokens_of
 from streamidx.arrays import U8
 from streamidx.errors import InputError
 
@@ -30,8 +33,8 @@ class Pipeline:
     def __init__(self, settings: Settings, splitter: Splitter) -> None:
         recipe = settings.recipe
         self._settings, self._split, self._ngrams = settings, splitter, recipe.ngrams
-        self._fold = _shared_folding(recipe.folding, settings.strip_accents)
-        self._stop_words = frozenset(self._fold.string(word).strip() for word in settings.stop_words)
+        self.fold = _shared_folding(recipe.folding, settings.strip_accents)
+        self._stop_words = frozenset(self.fold.string(word).strip() for word in settings.stop_words)
         clitics = [word[1] for word in self._stop_words if settings.rules > 1 and _CLITIC.fullmatch(word)]
         self._every_word = splitter.rule(1, clitics=clitics)
         self._concepts = self._concepts_by_words()
@@ -50,39 +53,33 @@ class Pipeline:
         self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
 
     def stream(self, texts: Sequence[str]) -> U8:
-        stream = self._words(texts, self._dropping)
+        stream = self._words(self.fold(texts), self._dropping)
         if self._to_terms:
             stream = self._to_terms(stream)
         low, high = self._settings.ngram_range
         return self._ngrams.stream(stream, low, high)
 
-    def spans(self, text: str) -> list[tuple[str, int, int]]:
-        stream = self._split(self._fold([text]), self._every_word)
-        places = self._split.places(self._fold.string(text), tokens_of(stream))
-        if self._compounds:
-            self._compounds.join(stream)
-        words = tokens_of(stream)
-        distinct = list(set(words))
-        term_of = dict(zip(distinct, self._terms(distinct), strict=True))
-        terms, starts, ends = [], [], []
-        after = 0
-        for word in words:
-            first, after = after, after + 1 + word.count(" ")
-            if term := term_of[word]:
-                terms.append(term)
-                starts.append(places[first][0])
-                ends.append(places[after - 1][1])
-        if terms and not text.isascii():
-            source_starts, source_ends = self._fold.origins(text)
-            starts, ends = source_starts[starts].tolist(), source_ends[[end - 1 for end in ends]].tolist()
+    def placed_words(self, folded: bytes) -> Placed:
+        """The `word_stream` of one folded text."""
+        words = self._split.placed(folded, self._words(folded, self._marking))
+        return words._replace(stream=self._to_sequence(words.stream)) if self._to_sequence else words
+
+    def placed_terms(self, words: Placed) -> Placed:
+        """The `stream` of the text with these words."""
+        body = words.stream[:-1]
+        token_ends = np.flatnonzero(body == TOKEN_END) + 1
+        sizes = np.diff(token_ends, prepend=0)
+        is_term = body[token_ends - sizes] != NOT_A_TERM
+        lengths = np.diff(np.cumsum(body & 0xC0 != 0x80)[token_ends - 1], prepend=0) - 1
+        terms = np.append(body[np.repeat(is_term, sizes)], words.stream[-1:])
         low, high = self._settings.ngram_range
-        tokens = tokens_of(self._ngrams.stream(stream_of([terms]), low, high))
-        sources = self._ngrams.sources(terms, low, high)
-        return [(token, starts[a], ends[b]) for token, (a, b) in zip(tokens, sources, strict=True)]
+        firsts, lasts = self._ngrams.sources(lengths[is_term], low, high)
+        starts, ends = words.starts[is_term][firsts], words.ends[is_term][lasts]
+        return Placed(self._ngrams.stream(terms, low, high), starts, ends, words.length)
 
     def word_stream(self, texts: Sequence[str]) -> U8:
         """Each word's term, or else the word behind NOT_A_TERM."""
-        stream = self._words(texts, self._marking)
+        stream = self._words(self.fold(texts), self._marking)
         return self._to_sequence(stream) if self._to_sequence else stream
 
     def sequence(self, text: str) -> bytes:
@@ -91,7 +88,7 @@ class Pipeline:
 
     def is_word(self, phrase: str) -> bool:
         """Whether a text that has all the phrase's tokens must have its sequence."""
-        words = tokens_of(self._words([phrase], self._every_word))
+        words = tokens_of(self._words(self.fold([phrase]), self._every_word))
         is_pair = (
             len(words) == 3 and words[0] + words[2] == words[1] and self._split.kind(words[1]) == UNSPACED
         )
@@ -100,8 +97,8 @@ class Pipeline:
         tokens = tokens_of(self.stream([phrase]))
         return all(term and self._ngrams.whole.format(term) in tokens for term in self._terms(words))
 
-    def _words(self, texts: Sequence[str], rule: WordRule) -> U8:
-        stream = self._split(self._fold(texts), rule)
+    def _words(self, folded: bytes, rule: WordRule) -> U8:
+        stream = self._split(folded, rule)
         if self._compounds:
             self._compounds.join(stream)
         return stream
@@ -135,7 +132,7 @@ class Pipeline:
         pairs = [*self._settings.synonyms, *sorted({(c, c) for _, c in self._settings.synonyms})]
         concepts: dict[str, str] = {}
         for synonym, concept in pairs:
-            words = " ".join(tokens_of(self._split(self._fold([synonym]), self._every_word)))
+            words = " ".join(tokens_of(self._split(self.fold([synonym]), self._every_word)))
             if not words and synonym != concept:
                 raise InputError(f"synonyms: {synonym!r} holds no word")
             if words and concepts.setdefault(words, concept) != concept:

@@ -19,6 +19,7 @@ from streamidx.analysis.characters import (
     unknown_characters,
 )
 from streamidx.analysis.counts import NOT_A_TERM, TEXT_END, TOKEN_END
+from streamidx.analysis.places import Placed, placed
 from streamidx.arrays import U8
 from streamidx.kernels import INDEX, inlined, kernel
 
@@ -77,19 +78,9 @@ class Splitter:
         """Whether splitting with this `min_length` leaves the word out."""
         return len(word) < min_length and self.kind(word) == LETTER
 
-    def places(self, text: str, words: list[str]) -> list[tuple[int, int]]:
-        """Where in a folded text its words are, given all of them."""
-        places = []
-        start = end = 0
-        for word in words:
-            is_pair = 0 < end - start < len(word) and text.startswith(word, start)
-            if is_pair and (self.kind(word) == UNSPACED or word.endswith("+")):
-                places.append((start, start + len(word)))
-            else:
-                start = text.index(word, end)
-                end = start + len(word)
-                places.append((start, end))
-        return places
+    def placed(self, text: bytes, words: U8) -> Placed:
+        """Where in one folded text its words are, given all of them."""
+        return placed(text, words, self._kinds)
 
 
 @inlined
