@@ -16,10 +16,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from streamidx.engine import merges
+
 from bench.oracle import Oracle
 from bench.trial import check
 from streamidx import Index, migrations
-from streamidx.engine import merges
 from streamidx.store import schema
 
 FORK = multiprocessing.get_context("fork")

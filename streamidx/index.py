@@ -6,19 +6,19 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from streamidx import stored, vectors
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import whole_number
 from streamidx.maintenance import bulk
+from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
+from streamidx.scoring.weighting import Weighting
 from streamidx.search import searcher
+from streamidx.search.options import Options
+from streamidx.segments.batch import Batch, checked_name, possible_ids
 from streamidx.segments.readers import Readers
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.shared_cache import DEFAULT_MB
-from streamidx.store.connection import Connection
-from streamidx.analysis.analyzer import Analyzer
-from streamidx.segments.batch import Batch, checked_name, possible_ids
 from streamidx.segments.writer import UNCHANGED, Writer
-from streamidx.search.options import Options
-from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
-from streamidx.scoring.weighting import Weighting
+from streamidx.store.connection import Connection
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
 
@@ -50,7 +50,10 @@ class Index:
         timeout: float = 30,
         cache_mb: int = DEFAULT_MB,
     ) -> None:
-        asked, cache_mb = OpenOptions(analyzer, weighting, store_text, fields), whole_number("cache_mb", cache_mb, 1)
+        asked, cache_mb = (
+            OpenOptions(analyzer, weighting, store_text, fields),
+            whole_number("cache_mb", cache_mb, 1),
+        )
 
         def fill(connection: Connection, version: int) -> None:
             from streamidx.maintenance import upgrade
@@ -119,7 +122,9 @@ class Index:
         """Add documents with one commit per batch, and return their number. The default suits bulk loads."""
         return bulk.add_many(self.writer, documents, batch_size, progress)
 
-    def update(self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED) -> None:
+    def update(
+        self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED
+    ) -> None:
         """Merge metadata, in which None removes a key, or relabel. All else stays, and so does its place in line."""
         with self.writer.transaction() as transaction:
             transaction.update(checked_name("id", id), {} if metadata is None else metadata, label)

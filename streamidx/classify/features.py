@@ -5,19 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.analysis.counts import Counts
-from streamidx.arrays import Array
-from streamidx.search.class_sums import ClassSums
-from streamidx.segments.reader import Reader
+from streamidx.arrays import F64, I64, Array
 from streamidx.scoring.class_aware import FACTORS
 from streamidx.scoring.weighting import IDF, Weighting, weigh
+from streamidx.search.class_sums import ClassSums, class_sums
+from streamidx.segments.reader import Reader
+
+_KEPT = 3
 
 
 class Table(NamedTuple):
     """Sparse rows, a value for each label that has any: row i is `starts[i]:starts[i + 1]`."""
 
-    starts: Array
-    columns: Array
-    values: Array
+    starts: I64
+    columns: I64
+    values: F64
 
 
 class Features:
@@ -49,14 +51,13 @@ class WeightedFeatures(Features):
 
     def __init__(self, sums: ClassSums, weighting: Weighting) -> None:
         super().__init__(sums)
-        self.version = sums.version
         self._weighting = weighting
-        df = sums.df[: len(sums.replica.vocabulary)]
+        df = sums.df[: sums.ids]
         terms = np.flatnonzero(weighting.admits(sums.documents, df))
         self.vocabulary_size = len(terms)
         # The spare place at the end is for unknown terms, and for those that arrive later without a label.
         self._idf = np.zeros(len(df) + 1)
-        self._idf[terms] = IDF[weighting.idf].of(sums.documents, df[terms])
+        self._idf[terms] = IDF[weighting.idf].at(sums.documents)(df[terms])
         if weighting.idf in FACTORS:
             self._idf[terms] *= FACTORS[weighting.idf](sums.cells, sums.classes, terms)
         self.has_negatives = bool((self._idf < 0).any())
@@ -76,8 +77,9 @@ class WeightedFeatures(Features):
 
 def weighted(reader: Reader, weighting: Weighting) -> WeightedFeatures:
     """The features under a weighting, kept until a labelled document comes or goes."""
-    sums = reader.class_sums()
-    kept: list[WeightedFeatures] = reader.derived("features", weighting, list)
-    if not kept or kept[0].version != sums.version:
-        kept[:] = [WeightedFeatures(sums, weighting)]
-    return kept[0]
+    sums = class_sums(reader)
+    if weighting not in sums.memo:
+        for stale in [key for key in sums.memo if isinstance(key, Weighting)][:-_KEPT]:
+            del sums.memo[stale]
+        sums.memo[weighting] = WeightedFeatures(sums, weighting)
+    return sums.memo[weighting]

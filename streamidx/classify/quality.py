@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
-from streamidx.errors import InputError
 from streamidx.classify.methods import group_size
 from streamidx.classify.results import Classification
+from streamidx.errors import InputError
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
 

@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
+from streamidx.classify.quality import groups
+from streamidx.classify.results import Classification
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options, write_data
 from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import counted, notice, one_line, table
 from streamidx.errors import InputError
+from streamidx.export.spreadsheet import csv_lines, header_with_fields
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
-from streamidx.classify.quality import groups
-from streamidx.classify.results import Classification
-from streamidx.export.spreadsheet import csv_lines, header_with_fields
 from streamidx.records import METHODS, SCHEMES, Document
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import application_id
@@ -79,7 +79,7 @@ def classify(
         raise InputError(
             f"{words} is a file: put --file before it, or pipe in a text that only looks like one"
         )
-    with open_index(db, once=not files) as index:
+    with open_index(db) as index:
         check_labels(index)
         how: dict[str, Any] = {"method": method, "weighting": weighting.over(index.weighting)}
         tally = Counter[str]()

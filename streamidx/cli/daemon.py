@@ -95,7 +95,7 @@ def daemon(
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_on_signals())
         stack.enter_context(_logging())
-        index = stack.enter_context(open_index(db, "create", once=False, **settings))
+        index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index))
         if plan.serving:
             url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token))

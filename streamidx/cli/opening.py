@@ -47,13 +47,8 @@ def is_sharded() -> bool:
     return _remembered("scheduler") is not None
 
 
-def open_index(
-    db: str, mode: Literal["read", "write", "create"] = "read", *, once: bool = True, **settings: Any
-) -> "Index":
-    """Only "create" makes a new file. `once` is false for a command that will search many times.
-
-    `settings` go to Index.
-    """
+def open_index(db: str, mode: Literal["read", "write", "create"] = "read", **settings: Any) -> "Index":
+    """Only "create" makes a new file. `settings` go to Index."""
     if is_sharded():
         from streamidx.sharded import ShardedIndex
 
@@ -67,6 +62,4 @@ def open_index(
         raise InputError(f"no index at {db}; 'streamidx add' creates one")
     # Opened for writing, an empty file would become an index.
     readonly = mode == "read" or (mode == "write" and not os.path.getsize(db))
-    index = Index(db, readonly=readonly, **settings)
-    index.reader.searches_once = once
-    return index
+    return Index(db, readonly=readonly, **settings)

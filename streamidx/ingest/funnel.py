@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Self, TypeVar
 
-from streamidx.segments.batch import Batch
-from streamidx.segments.writer import Transaction
 from streamidx.errors import BusyError, StorageError
 from streamidx.index import Index
+from streamidx.segments.batch import Batch
+from streamidx.segments.writer import Transaction
 
 Result = TypeVar("Result")
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.checks import whole_number
-from streamidx.segments.batch import batches
-from streamidx.segments.writer import Transaction, Writer
 from streamidx.errors import InputError, StreamidxError
+from streamidx.segments.batch import batches
+from streamidx.segments.segment_writer import SegmentWriter
+from streamidx.segments.writer import Transaction, Writer
 from streamidx.store import documents, sources
 from streamidx.store.documents import microseconds
 

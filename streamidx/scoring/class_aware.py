@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import Array
-from streamidx.jit import Kernel, inlined
+from streamidx.arrays import F64, I32, I64, Array
+from streamidx.kernels import inlined, kernel
 
 IGM_STRENGTH = 7.0
 _TOP_CLASS = -1
@@ -21,31 +21,31 @@ class Cells(NamedTuple):
     A cell exists only while some document of the class has the term.
     """
 
-    starts: Array  # int64, by term
-    sizes: Array  # int32, by term
-    classes: Array  # int32
-    documents: Array  # int32: how many have the term
-    sums: Array  # int64: of the term's counts
-    squares: Array  # int64: the sum of the counts' squares
+    starts: I64  # by term
+    sizes: I32  # by term
+    classes: I32
+    documents: I32  # how many have the term
+    sums: I64  # of the term's counts
+    squares: I64  # the sum of the counts' squares
 
 
 class Classes(NamedTuple):
     total: int  # m: the classes that have documents
-    sizes: Array  # int64, by class: its documents
-    ranks: Array  # int64, by class: its label's place in sorted order
+    sizes: I64  # by class: its documents
+    ranks: I64  # by class: its label's place in sorted order
 
 
 def distribution(cells: Cells, classes: Classes, terms: Array, of_class: int = _TOP_CLASS) -> Array:
     """between * (1 - within), within the given class or else the one that uses each term most."""
     out = np.zeros(len(terms))
-    _fill_distribution(20 * len(terms), cells, classes, terms, of_class, out)
+    _fill_distribution(cells, classes, terms, of_class, out)
     return out
 
 
 def gravity(cells: Cells, classes: Classes, terms: Array) -> Array:
     """The IGM weights."""
     out = np.ones(len(terms))
-    _fill_gravity(20 * len(terms), cells, classes, terms, np.empty(classes.total), out)
+    _fill_gravity(cells, classes, terms, np.empty(classes.total), out)
     return out
 
 
@@ -119,8 +119,8 @@ def cell_place(cells: Cells, term: int, of_class: int) -> int:
     return low
 
 
-@Kernel
-def _fill_distribution(cells: Cells, classes: Classes, terms: Array, of_class: int, out: Array) -> None:
+@kernel
+def _fill_distribution(cells: Cells, classes: Classes, terms: I64, of_class: int, out: F64) -> None:
     for i in range(len(terms)):
         start = cells.starts[terms[i]]
         end = start + cells.sizes[terms[i]]
@@ -135,8 +135,8 @@ def _fill_distribution(cells: Cells, classes: Classes, terms: Array, of_class: i
             out[i] = _between(cells, classes, start, end) * evenness
 
 
-@Kernel
-def _fill_gravity(cells: Cells, classes: Classes, terms: Array, shares: Array, out: Array) -> None:
+@kernel
+def _fill_gravity(cells: Cells, classes: Classes, terms: I64, shares: F64, out: F64) -> None:
     for i in range(len(terms)):
         start, size = cells.starts[terms[i]], cells.sizes[terms[i]]
         if not size:

@@ -1,33 +1,64 @@
-"""Sums over the labelled live documents, by term and class, kept up at the cost of the rows that change.
+"""Sums over the labelled live documents, by term and class, kept up at the cost of the documents that change.
 
-A class is numbered by its code in `Replica.labels`; 0 is no label.
+It keeps its own copy of their counts, as *rows*: by the time it hears of a delete, the file may have none.
 """
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamidx import jit
-from streamidx.arrays import Array, offsets, ranges, with_room
-from streamidx.engine.replica import GROUP, Entries, Mark, Replica
-from streamidx.jit import Kernel, inlined
-from streamidx.scoring.class_aware import Cells, Classes, cell_place
+from streamidx.arrays import F64, I32, I64, U32, Array, offsets, ranges, with_room
+from streamidx.kernels import inlined, kernel
+from streamidx.scoring.class_aware import FACTORS, Cells, Classes, cell_place
+from streamidx.segments import columns, segment
+from streamidx.segments.reader import Reader
+from streamidx.segments.rows import Entries
+from streamidx.segments.snapshot import Snapshot
 
 # Rows are copied out about this many entries at a time, which bounds the memory of a first pass.
 _ENTRIES_AT_ONCE = 1 << 18
 
 
-class ClassSums:
-    """`version` changes with any sum. `labels` are those in use, sorted, and `codes` are their classes."""
+# Deleted rows are shed once they pass the live ones by this many.
+_MOST_DELETED = 4096
 
-    def __init__(self, replica: Replica) -> None:
-        self.replica = replica
-        self.version = 0
+
+def class_sums(reader: Reader) -> "ClassSums":
+    """Those of the reader's snapshot, which are its alone until the read ends."""
+    sums = reader.borrow(ClassSums)
+    sums.refresh(reader)
+    return sums
+
+
+class _Labelled(NamedTuple):
+    """The labelled live documents of one segment."""
+
+    seqs: I64
+    rows: I64
+
+
+_NONE = _Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+class ClassSums:
+    """`labels` are those in use, sorted, and `codes` are their classes. `memo` is emptied when any sum changes."""
+
+    def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self.memo: dict[Any, Any] = {}
+        self.ids = 0  # above every term's id
+        self.code_of: dict[str, int] = {}
+        # Rows are only ever appended, so these arrays may be read long after the snapshot has gone.
+        self.entries = Entries(np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.uint32))
+        self.row_codes = np.zeros(0, np.int64)
+        self._rows = 0
         self.documents = 0
         self.vocabulary_size = 0  # terms in some labelled document
         self.df = np.zeros(1, np.int64)
         self.tokens = np.zeros(1, np.int64)  # by class
-        self.is_labelled = np.zeros(GROUP, np.uint8)  # by row, the dead too
         self.labels: list[str] = []
         self.codes = np.zeros(0, np.int64)
         self.classes = Classes(0, np.zeros(1, np.int64), np.zeros(1, np.int64))
@@ -35,44 +66,56 @@ class ClassSums:
         self.cells = Cells(*(np.zeros(1, dtype) for dtype in types))
         self.cells_end = 0
         self._room = np.zeros(1, np.int32)  # by term: how many cells fit where it has them
-        self._mark = Mark()
+        self._segments: dict[tuple[int, ...], _Labelled] = {}  # by the addresses of columns and tombstones
+        self._snapshot: Snapshot | None = None
 
     @property
     def sizes(self) -> Array:
         """The number of documents for each of `labels`."""
         return self.classes.sizes[self.codes]
 
-    def refresh(self) -> None:
-        """Catch up with the replica."""
-        replica, mark = self.replica, self._mark
-        if mark == replica.mark:
+    def refresh(self, reader: Reader) -> None:
+        snapshot = reader.snapshot
+        if snapshot is self._snapshot:
             return
-        self._mark = replica.mark
+        if self._rows > 2 * self.documents + _MOST_DELETED:
+            self._clear()
+        self._snapshot, self.ids = snapshot, max(self.ids, snapshot.manifest.ids)
+        keys = list(map(tuple, snapshot.segments[:, [segment.COLUMNS, segment.TOMBSTONES]].tolist()))
+        kept = [self._segments.pop(key, None) for key in keys]
+        old = _joined(list(self._segments.values()))
+        is_gone, first_new = np.ones(len(old.rows), bool), self._rows
+        self._segments = {
+            key: known or self._read_segment(reader, place, old, is_gone)
+            for place, (key, known) in enumerate(zip(keys, kept, strict=True))
+        }
         self._make_room()
-        self.is_labelled[mark.rows : replica.size] = replica.label_codes[mark.rows : replica.size] != 0
-        deaths = replica.deaths_since(mark)
-        gone = deaths[(deaths < mark.rows) & (self.is_labelled[deaths] != 0)]
-        new = self.rows(mark.rows)
-        if len(gone) or len(new):
-            self._count(gone, -1)
-            self._count(new, 1)
+        if is_gone.any() or self._rows > first_new:
+            # In this order, since a new term may have the id of one that has left.
+            self._count(old.rows[is_gone], -1)
+            self._count(np.arange(first_new, self._rows), 1)
             self._list_labels()
-            self.version += 1
+            self.memo = {}
 
-    def rows(self, first: int = 0) -> Array:
-        """The labelled live rows from `first` on."""
-        end = self.replica.size
-        return first + np.flatnonzero(self.is_labelled[first:end] & self.replica.rows.alive[first:end])
+    def rows(self, seqs: I64 | None = None) -> I64:
+        """The rows of some labelled live documents, or of all."""
+        labelled = _joined(list(self._segments.values()))
+        return labelled.rows if seqs is None else labelled.rows[np.searchsorted(labelled.seqs, seqs)]
 
-    def read(self, rows: Array) -> Iterator[tuple[Entries, Array]]:
+    def read(self, rows: I64) -> Iterator[tuple[Entries, I64]]:
         """Some rows' entries and the class of each entry, a part at a time."""
-        replica = self.replica
-        step = max(1, _ENTRIES_AT_ONCE * replica.size // max(replica.entries, 1))
+        step = max(1, _ENTRIES_AT_ONCE * self._rows // max(int(self.entries.starts[self._rows]), 1))
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            entries = replica.read(part)
-            codes = np.repeat(replica.label_codes[part], entries.starts[1:] - entries.starts[:-1])
-            yield entries._replace(terms=entries.terms.astype(np.int64)), codes.astype(np.int64)
+            entries = self.entries.take(rows[start : start + step])
+            yield entries, np.repeat(self.row_codes[rows[start : start + step]], np.diff(entries.starts))
+
+    def factors(self, idf: str, ids: int) -> F64:
+        """The class-aware part of the weight of each id below `ids`."""
+        known = self.memo.get(idf, np.zeros(0))
+        if len(known) < ids:
+            fresh = FACTORS[idf](self.cells, self.classes, np.arange(len(known), ids))
+            known = self.memo[idf] = np.concatenate([known, fresh]) if len(known) else fresh
+        return known[:ids]
 
     def has(self, terms: Array) -> Array:
         """Whether some labelled document has each term; -1 stands for an unknown term."""
@@ -86,12 +129,43 @@ class ClassSums:
     def find(self, terms: Array, codes: Array) -> Array:
         """The cell of each term and class, or -1."""
         found = np.empty(len(terms), np.int64)
-        _find(8 * len(terms), self.cells, terms, codes, found)
+        _find(self.cells, terms.astype(np.int64, copy=False), codes, found)
         return found
 
+    def _read_segment(self, reader: Reader, place: int, old: _Labelled, is_gone: Array) -> _Labelled:
+        """Append rows for its new or relabelled documents, and clear `is_gone` for the others."""
+        record = reader.snapshot.segments[place]
+        names, labels = columns.labels(reader.columns(record), int(record[segment.DOCUMENTS]))
+        if not names:
+            return _NONE
+        places = np.flatnonzero((labels >= 0) & (reader.deleted(record) == 0))
+        codes = np.array([self.code_of.setdefault(name, len(self.code_of)) for name in names])[labels[places]]
+        numbers = place << segment.PLACE_BITS | places
+        seqs, rows, is_new = reader.seqs(numbers), np.empty(len(places), np.int64), np.ones(len(places), bool)
+        if len(old.seqs):
+            before = np.minimum(np.searchsorted(old.seqs, seqs), len(old.seqs) - 1)
+            rows = old.rows[before]
+            is_new = (old.seqs[before] != seqs) | (self.row_codes[rows] != codes)
+            is_gone[before[~is_new]] = False
+        entries = reader.entries(numbers[is_new])
+        rows[is_new] = self._append(entries.where(reader.df(entries.terms) > 0), codes[is_new])
+        return _Labelled(seqs, rows)
+
+    def _append(self, new: Entries, codes: I64) -> I64:
+        first, end, base = self._rows, self._rows + len(codes), int(self.entries.starts[self._rows])
+        size = base + len(new.terms)
+        self.entries = starts, terms, counts = Entries(*map(with_room, self.entries, (end + 1, size, size)))
+        starts[first : end + 1], terms[base:size], counts[base:size] = (
+            base + new.starts,
+            new.terms,
+            new.counts,
+        )
+        self.row_codes = with_room(self.row_codes, end)
+        self.row_codes[first:end], self._rows = codes, end
+        return np.arange(first, end)
+
     def _make_room(self) -> None:
-        replica, cells = self.replica, self.cells
-        terms, codes = len(replica.vocabulary), len(replica.labels)
+        cells, terms, codes = self.cells, self.ids, len(self.code_of)
         self.cells = cells._replace(
             starts=with_room(cells.starts, terms), sizes=with_room(cells.sizes, terms)
         )
@@ -99,23 +173,19 @@ class ClassSums:
         self.tokens = with_room(self.tokens, codes)
         total, sizes, ranks = self.classes
         self.classes = Classes(total, with_room(sizes, codes), with_room(ranks, codes))
-        self.is_labelled = with_room(self.is_labelled, replica.size + GROUP)
 
     def _count(self, rows: Array, sign: int) -> None:
         if not len(rows):
             return
-        replica = self.replica
-        codes = replica.label_codes[rows]
+        codes = self.row_codes[rows]
         self.documents += sign * len(rows)
         np.add.at(self.classes.sizes, codes, sign)
-        np.add.at(self.tokens, codes, sign * replica.rows.lengths[rows].astype(np.int64))
-        jit.expect(15 * len(rows) * replica.entries // replica.size)
         # In this order cells come and go at the end of their term's, and few have to move.
         for entries, entry_codes in self.read(rows[np.argsort(sign * codes, kind="stable")]):
+            np.add.at(self.tokens, entry_codes, sign * entries.counts.astype(np.int64))
             done, size = 0, len(entry_codes)
             while done < size:
                 done, self.cells_end, self.vocabulary_size = _count(
-                    15 * (size - done),
                     *(self.cells, self._room, self.df, entries.terms, entry_codes, entries.counts, sign),
                     *(done, self.cells_end, self.vocabulary_size),
                 )
@@ -127,11 +197,15 @@ class ClassSums:
         in_use = np.flatnonzero(self.classes.sizes)
         if len(in_use) == len(self.codes) and self.sizes.all():
             return
-        names = list(map(str, self.replica.labels))
+        names = list(self.code_of)
         codes = sorted(in_use.tolist(), key=names.__getitem__)
         self.labels, self.codes = [names[code] for code in codes], np.array(codes, np.int64)
         self.classes = self.classes._replace(total=len(codes))
         self.classes.ranks[self.codes] = np.arange(len(codes))
+
+
+def _joined(parts: list[_Labelled]) -> _Labelled:
+    return _Labelled(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
 
 
 @inlined
@@ -168,14 +242,14 @@ def _remove_cell(cells: Cells, term: int, place: int) -> None:
         _copy_cell(cells, cell + 1, cell)
 
 
-@Kernel
+@kernel
 def _count(
     cells: Cells,
-    room: Array,
-    df: Array,
-    terms: Array,
-    codes: Array,
-    counts: Array,
+    room: I32,
+    df: I64,
+    terms: U32,
+    codes: I64,
+    counts: U32,
     sign: int,
     first: int,
     end: int,
@@ -183,7 +257,7 @@ def _count(
 ) -> tuple[int, int, int]:
     """Add or subtract entries from `first` on, until they or the free cells past `end` run out."""
     for i in range(first, len(terms)):
-        term, code = terms[i], codes[i]
+        term, code, count = int(terms[i]), codes[i], int(counts[i])
         place = cell_place(cells, term, code)
         if not _is_cell(cells, term, code, place):
             if cells.sizes[term] == room[term]:
@@ -196,8 +270,8 @@ def _count(
                 end += doubled
             _insert_cell(cells, term, code, place)
         cells.documents[place] += sign
-        cells.sums[place] += sign * counts[i]
-        cells.squares[place] += sign * counts[i] * counts[i]
+        cells.sums[place] += sign * count
+        cells.squares[place] += sign * count * count
         if not cells.documents[place]:
             _remove_cell(cells, term, place)
         vocabulary_size += int(df[term] == 0) - int(df[term] + sign == 0)
@@ -205,8 +279,8 @@ def _count(
     return len(terms), end, vocabulary_size
 
 
-@Kernel
-def _find(cells: Cells, terms: Array, codes: Array, found: Array) -> None:
+@kernel
+def _find(cells: Cells, terms: I64, codes: I64, found: I64) -> None:
     for i in range(len(terms)):
         place = cell_place(cells, terms[i], codes[i])
         found[i] = place if _is_cell(cells, terms[i], codes[i], place) else -1

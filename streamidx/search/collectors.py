@@ -23,7 +23,9 @@ from streamidx.segments.segment import (
 
 def all_matches(reader: Reader, query: Query) -> I64:
     """Their numbers, rising."""
-    program = matching.compiled(reader, list(query.children) if isinstance(query, And) and query.children else [query])
+    program = matching.compiled(
+        reader, list(query.children) if isinstance(query, And) and query.children else [query]
+    )
     masks, parts = np.empty(program.depth * MASK, np.uint8), [np.zeros(0, np.int64)]
     for place, record in enumerate(reader.snapshot.segments):
         reader.run(_settle, program, record, place, masks)

@@ -76,7 +76,11 @@ def column(reader: Reader, record: I64, field: bytes) -> Column | None:
 
     bounds, places = part(VALUE_BOUNDS, first, last + 1), part(VALUE_DOCUMENTS, first, last + 1)
     data, documents = part(VALUES, bounds[0], bounds[-1]), part(DOCUMENTS, places[0], places[-1])
-    if (bounds[1:] < bounds[:-1]).any() or (places[1:] < places[:-1]).any() or documents.max() >= record[SIZE]:
+    if (
+        (bounds[1:] < bounds[:-1]).any()
+        or (places[1:] < places[:-1]).any()
+        or documents.max() >= record[SIZE]
+    ):
         raise damaged("a metadata column is malformed")
     return Column(data, bounds - bounds[0], places - places[0], documents)
 

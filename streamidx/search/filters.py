@@ -52,7 +52,9 @@ class _Parser:
             parts.append(self._within(key[0], limits))
         return parts[0] if len(parts) == 1 else And(tuple(parts))
 
-    def _gather(self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]) -> None:
+    def _gather(
+        self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]
+    ) -> None:
         if not isinstance(where, dict | Mapping) or not where:
             raise InputError(
                 f"a filter must be a mapping with at least one condition, not {reprlib.repr(where)}"

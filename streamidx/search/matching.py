@@ -57,7 +57,11 @@ def compiled(reader: Reader, parts: list[Query]) -> Program:
 def _has_phrase(query: Query) -> bool:
     if isinstance(query, And | Or):
         return any(map(_has_phrase, query.children))
-    return _has_phrase(query.child) if isinstance(query, Not) else isinstance(query, Phrase) and query.tokens[1:] != ()
+    return (
+        _has_phrase(query.child)
+        if isinstance(query, Not)
+        else isinstance(query, Phrase) and query.tokens[1:] != ()
+    )
 
 
 class _Compiler:
@@ -143,7 +147,9 @@ def fill_mask(pages: Pages, program: Program, record: I64, segment: int, masks: 
             _mark_places(pages, first, count, masks[top:])
         elif kind == _LISTED:
             first = lower_bound(program.numbers, a, b, segment << PLACE_BITS)
-            for number in program.numbers[first : lower_bound(program.numbers, a, b, segment + 1 << PLACE_BITS)]:
+            for number in program.numbers[
+                first : lower_bound(program.numbers, a, b, segment + 1 << PLACE_BITS)
+            ]:
                 masks[top + (number & PLACE)] = YES
         else:
             _combine(kind, mask, above)

@@ -155,7 +155,10 @@ def find_candidates(window: Window, mask: U8, is_masked: bool) -> int:
 @inlined
 def bound_of(window: Window, place: int) -> float:
     """A candidate's bound, which also clears its sum. It is infinite if its norm has no bound."""
-    total, divisor = float(window.sums.by_document[place]), window.divisors[place] * window.unit + window.offset
+    total, divisor = (
+        float(window.sums.by_document[place]),
+        window.divisors[place] * window.unit + window.offset,
+    )
     window.sums.by_document[place] = 0.0
     if window.scoring.bound == OVERLAP:
         return math.sqrt(total)
@@ -309,7 +312,9 @@ def _sweep(window: Window, mask: U8) -> int:
         totals = source = sums[start : min(start + BLOCK, window.end)]
         for first in range(0, swept, 2):
             totals = window.sums.block[: len(source)]
-            _add_columns(window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, source, totals)
+            _add_columns(
+                window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, source, totals
+            )
             source = totals
         count = _test_block(window, start, totals, pages.u8[masses:], mask, rest, count)
     return count
@@ -326,7 +331,9 @@ def _choose_columns(window: Window) -> tuple[int, _Rest]:
         more = left + terms.shares[i]
         if not swept and more <= most:
             left, unit = more, float(terms.units[i])
-            squares, besides = (squares, besides + unit) if terms.sections[i] else (squares + unit**2, besides)
+            squares, besides = (
+                (squares, besides + unit) if terms.sections[i] else (squares + unit**2, besides)
+            )
         else:
             terms.swept[swept] = i
             swept += 1
@@ -340,9 +347,15 @@ def _add_columns(window: Window, one: int, other: int, start: int, source: F32, 
     first, second = pages.u8[terms.places[one] + start :], pages.u8[terms.places[other] + start :]
     unit, other_unit = terms.units[one], terms.units[other] * np.float32(one != other)
     if scoring.bound == SATURATION:
-        lengths, other_lengths = pages.u16[terms.lengths[one] + start :], pages.u16[terms.lengths[other] + start :]
+        lengths, other_lengths = (
+            pages.u16[terms.lengths[one] + start :],
+            pages.u16[terms.lengths[other] + start :],
+        )
         per_token = np.float32(scoring.per_token[terms.sections[one]])
-        other_per_token, least = np.float32(scoring.per_token[terms.sections[other]]), np.float32(SATURATED_AT)
+        other_per_token, least = (
+            np.float32(scoring.per_token[terms.sections[other]]),
+            np.float32(SATURATED_AT),
+        )
         for j in range(len(totals)):
             a, b = np.float32(first[j]), np.float32(second[j])
             below_a = a + least + per_token * np.float32(lengths[j])
@@ -359,7 +372,9 @@ def _add_columns(window: Window, one: int, other: int, start: int, source: F32, 
 
 
 @inlined
-def _test_block(window: Window, start: int, totals: F32, all_masses: U8, mask: U8, rest: _Rest, count: int) -> int:
+def _test_block(
+    window: Window, start: int, totals: F32, all_masses: U8, mask: U8, rest: _Rest, count: int
+) -> int:
     """Append the block's candidates, and clear the sums of the other documents."""
     threshold, left = np.float32(window.threshold), np.float32(rest.per_divisor)
     per_mass, besides = np.float32(rest.per_mass), np.float32(rest.besides)

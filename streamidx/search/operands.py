@@ -42,7 +42,8 @@ def scalar(field: str, value: Any) -> Any:
         return scalar(field, float(str(value)) if isinstance(value, np.floating) else value.item())
     raise InputError(
         f"the filter on {field!a} takes Unicode strings, finite 64-bit numbers, dates, datetimes, booleans"
-        f" or None, not this {type(value).__name__}" + ("; use $in for a list" if isinstance(value, list) else "")
+        f" or None, not this {type(value).__name__}"
+        + ("; use $in for a list" if isinstance(value, list) else "")
     )
 
 

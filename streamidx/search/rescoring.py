@@ -51,12 +51,19 @@ def exact_score(
     at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
     if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
         return 0.0
-    key, slot = scoring.edition << 32 & INDEX | number, number + 0x9E37 * (number >> PLACE_BITS) & KEPT_NORMS - 1
+    key, slot = (
+        scoring.edition << 32 & INDEX | number,
+        number + 0x9E37 * (number >> PLACE_BITS) & KEPT_NORMS - 1,
+    )
     # What a score needs of the whole row: its norm, or for BM25 its length.
     whole = scratch.norms[slot] if size > _LONG_ROW and scratch.norm_keys[slot] == key else -1.0
     if scoring.bound == SATURATION and (length := _length(pages, record, 0, place)) < LONGEST:
         whole = float(length)
-    if whole < 0 or size < _PROBE_COST * count or not _probe(pages, record, place, terms, count, scratch.counts):
+    if (
+        whole < 0
+        or size < _PROBE_COST * count
+        or not _probe(pages, record, place, terms, count, scratch.counts)
+    ):
         distinct = scratch.distinct[: tally_row(pages.u8, at, at + size, scratch.tally, scratch.distinct, 0)]
         for i in range(count):
             scratch.counts[i] = scratch.tally[terms.ids[i] & INDEX]

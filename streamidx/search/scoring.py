@@ -98,11 +98,13 @@ def weights(reader: Reader, weighting: Weighting | None) -> Weights:
     if found is None:
         documents, _, supplied, _ = snapshot.statistics
         curve = BM25_IDF.at(documents) if weighting is None else weighting.curve(documents)
-        by_id = _NO_WEIGHTS if supplied is None else curve(np.abs(supplied) if weighting is None else supplied)
+        by_id = (
+            _NO_WEIGHTS if supplied is None else curve(np.abs(supplied) if weighting is None else supplied)
+        )
         if weighting is not None and weighting.idf in CLASS_AWARE:
             from streamidx.search.class_sums import class_sums
 
-            by_id = curve(reader.all_df()) * class_sums(reader).factors(weighting.idf)
+            by_id = curve(reader.all_df()) * class_sums(reader).factors(weighting.idf, snapshot.manifest.ids)
         found = snapshot.remember(("weights", weighting), Weights(curve, snapshot.frequencies, by_id))
     return found
 
@@ -137,4 +139,8 @@ def scoring(reader: Reader, weighting: Weighting | None, wants_norms: bool = Tru
 @cache
 def _tf_bounds(tf: Tf) -> tuple[F32, float, float]:
     most = (np.arange(256) > 0) * tf(np.maximum(MOST_COUNTS, 1))
-    return most.astype(np.float32), tf.constant + tf.per_log * (math.log(_TANGENT) - 1), tf.per_count + tf.per_log / _TANGENT
+    return (
+        most.astype(np.float32),
+        tf.constant + tf.per_log * (math.log(_TANGENT) - 1),
+        tf.per_count + tf.per_log / _TANGENT,
+    )

@@ -49,7 +49,9 @@ def unsaved_norms(reader: Reader, weighting: Weighting, weights: F64) -> tuple[U
     records[:, WEAR] = [segment.wear if segment else 0 for segment in known]
     is_stale = norms.is_stale(records, documents) | (len(falls.terms) > _MOST_FALLEN * ids)
     segments = [
-        _Segment(norms.remeasure(reader, record, anchors.take, tf), documents, 0) if stale or not segment else segment
+        _Segment(norms.remeasure(reader, record, anchors.take, tf), documents, 0)
+        if stale or not segment
+        else segment
         for record, segment, stale in zip(records, known, is_stale, strict=True)
     ]
     carried = np.flatnonzero([segment is before for segment, before in zip(segments, known, strict=True)])
@@ -60,7 +62,9 @@ def unsaved_norms(reader: Reader, weighting: Weighting, weights: F64) -> tuple[U
         segments[carried[place]] = _Segment(Norms(values, exponent), measured_at, wear + walked)
 
     others = [item for item in kept.items() if item[0] != key][1 - _WEIGHTINGS_KEPT :]
-    snapshot.lasting["norms"] = dict([*others, (key, _Bounds(anchors, dict(zip(addresses, segments, strict=True))))])
+    snapshot.lasting["norms"] = dict(
+        [*others, (key, _Bounds(anchors, dict(zip(addresses, segments, strict=True))))]
+    )
     arrays = [segment.norms.values for segment in segments]
     starts = offsets(np.array([len(array) for array in arrays], np.int64))[:-1]
     places = np.column_stack([starts, [segment.norms.exponent for segment in segments]]).astype(np.int64)

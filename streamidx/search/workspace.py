@@ -36,7 +36,9 @@ class SearchSpace:
 
     def fit_plain(self, items: int) -> Queries:
         if items > len(self.plain.ids):
-            self.plain = Queries(np.empty(2 * items, np.int64), np.ones(2 * items), np.zeros(2 * items, np.int64), 1)
+            self.plain = Queries(
+                np.empty(2 * items, np.int64), np.ones(2 * items), np.zeros(2 * items, np.int64), 1
+            )
         return self.plain
 
     def fit(self, ids: int, items: int, queries: int, k: int, depth: int) -> Work:
@@ -56,7 +58,12 @@ class SearchSpace:
             )
             self._room = (
                 *(min(len(work.scratch.tally), len(work.scratch.distinct)), len(work.terms.ids)),
-                *(len(work.found.sizes), len(work.pool.best_bounds), len(work.found.scores), len(work.masks) // MASK),
+                *(
+                    len(work.found.sizes),
+                    len(work.pool.best_bounds),
+                    len(work.found.scores),
+                    len(work.masks) // MASK,
+                ),
             )
         return self._work
 

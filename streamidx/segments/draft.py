@@ -20,7 +20,9 @@ class Draft:
     def __init__(self, reader: Reader) -> None:
         old = reader.snapshot
         self.reader, self.settings, self.manifest = reader, old.settings, replace(old.manifest)
-        self._snapshot = reader.snapshot = old.followed_by(self.manifest, old.segments.copy(), old.frequencies)
+        self._snapshot = reader.snapshot = old.followed_by(
+            self.manifest, old.segments.copy(), old.frequencies
+        )
 
     @property
     def segments(self) -> I64:

@@ -20,7 +20,9 @@ from streamidx.store.state import State
 _CACHE_BYTES = 128 << 20
 
 
-def rebuild(connection: sqlite3.Connection, settings: Settings, state: State, groups: Iterable[Arrivals]) -> Snapshot:
+def rebuild(
+    connection: sqlite3.Connection, settings: Settings, state: State, groups: Iterable[Arrivals]
+) -> Snapshot:
     """Replace all pages by an index of these documents, as the generation after `state`, and save the settings."""
     pages.delete_all(connection)
     generation = state.generation + 1
@@ -36,12 +38,16 @@ def rebuild(connection: sqlite3.Connection, settings: Settings, state: State, gr
     return snapshot
 
 
-def stored_texts(connection: sqlite3.Connection, settings: Settings, progress: bool = False) -> Iterator[Arrivals]:
+def stored_texts(
+    connection: sqlite3.Connection, settings: Settings, progress: bool = False
+) -> Iterator[Arrivals]:
     """All stored documents, tokenised."""
     from tqdm import tqdm
 
     backlog = Backlog(settings)
-    with tqdm(total=documents.count(connection), unit=" documents", disable=None if progress else True) as bar:
+    with tqdm(
+        total=documents.count(connection), unit=" documents", disable=None if progress else True
+    ) as bar:
         for rows in documents.in_chunks(connection, 1, documents.last_seq(connection), BULK_BYTES // 4):
             backlog.add(batch_of(rows), *np.array([(row.seq, row.added) for row in rows]).T)
             if backlog.is_full:

@@ -61,7 +61,9 @@ class SharedCache:
         finally:
             self._loading_ahead.release()
 
-    def _load_some(self, connection: sqlite3.Connection, snapshot: Snapshot, cache: PageCache, count: int) -> None:
+    def _load_some(
+        self, connection: sqlite3.Connection, snapshot: Snapshot, cache: PageCache, count: int
+    ) -> None:
         """Each array is loaded in one piece, over as many reads as that takes."""
         owner, absent = snapshot.memo.get("absent", (None, []))
         if owner is None or owner() is not cache:
@@ -70,7 +72,9 @@ class SharedCache:
             span = pages.spanned(*absent[-1])
             ahead = self._ahead
             if ahead is None or ahead[:2] != (cache, span):
-                is_wanted = cache.view(*absent[-1]) is None and len(span) * PAGE < cache.free - cache.capacity // 8
+                is_wanted = (
+                    cache.view(*absent[-1]) is None and len(span) * PAGE < cache.free - cache.capacity // 8
+                )
                 place = cache.reserve(len(span), len(span) * PAGE) if is_wanted else None
                 if place is None:
                     absent.pop()

@@ -133,7 +133,9 @@ class Transaction:
         new.append("", id, merged, old.label if label is UNCHANGED else label)
         if new.labels == [old.label] and _same_json(old.metadata, new.metadata[0]):
             return
-        before, fields = (arrivals.field_streams(self._settings, one) for one in ([old.metadata], new.metadata))
+        before, fields = (
+            arrivals.field_streams(self._settings, one) for one in ([old.metadata], new.metadata)
+        )
         is_searched = list(map(bytes, before)) != list(map(bytes, fields))
         with self.changing():
             self._check_tokeniser()
@@ -159,6 +161,12 @@ class Transaction:
         """A reader that sees what this transaction has written."""
         self._flush()
         reader = self._reader()
+        if self.snapshot.checksum is None:
+            # What is derived from pages that may be rolled back must not outlast them.
+            reader.snapshot = self.snapshot.followed_by(
+                self.snapshot.manifest, self.snapshot.segments, self.snapshot.frequencies
+            )
+            reader.snapshot.lasting = {}
         with self._readers.database.errors():
             yield reader
         self._readers.release(reader)

@@ -10,11 +10,11 @@ import numpy as np
 
 from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE
 from streamidx.arrays import Array, offsets, with_room
-from streamidx.segments.reader import Reader
 from streamidx.engine.topk import Found
-from streamidx.search.options import Options
 from streamidx.query.plan import Plan
 from streamidx.records import HIT_FIELDS, Hit
+from streamidx.search.options import Options
+from streamidx.segments.reader import Reader
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard
 from streamidx.store import shards

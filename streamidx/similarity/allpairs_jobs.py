@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from streamidx import jit
-from streamidx.arrays import Array
-from streamidx.engine import allpairs
+from streamidx.arrays import U8, Array
+from streamidx.similarity import allpairs
 from streamidx.similarity.allpairs import BUCKETS, Heads, Lists, Space, Vectors
 from streamidx.threads import map_on_threads
 
@@ -20,12 +19,11 @@ _SPARE_PAIRS = 1 << 16
 _MOST_SORTERS = 8
 
 
-def self_join(vectors: Vectors, live: Array, wanted: Array, floor: float, workers: int) -> list[Pairs]:
-    """The pairs of `live` rows that score at least `floor`, and of which one is set in `wanted`."""
-    heads = _heads(vectors, live, len(wanted), floor, workers)
+def self_join(vectors: Vectors, wanted: U8, floor: float, workers: int) -> list[Pairs]:
+    """The pairs of rows that score at least `floor`, and of which one is set in `wanted`."""
+    heads = _heads(vectors, floor, workers)
     lists, visits = _inverted(heads, len(vectors.df), workers)
-    size, terms, steps = len(lists.rows), len(vectors.df), 10 * (visits + len(lists.places))
-    jit.expect(steps)
+    size, terms = len(lists.rows), len(vectors.df)
     jobs = min(size, workers * _JOBS_PER_THREAD + visits // _VISITS_PER_JOB)
     spaces: dict[int, Space] = {}
 
@@ -35,19 +33,17 @@ def self_join(vectors: Vectors, live: Array, wanted: Array, floor: float, worker
         place, end = size * (jobs - number - 1) // jobs, size * (jobs - number) // jobs
         parts = []
         while place < end:
-            place, found = allpairs.join(
-                steps // jobs, vectors, heads, lists, space, wanted, floor, place, end
-            )
+            place, found = allpairs.join(vectors, heads, lists, space, wanted, floor, place, end)
             parts.append((space.pairs[:found].copy(), space.scores[:found].copy()))
         return parts
 
     return [part for parts in map_on_threads(join_part, jobs, workers) for part in parts]
 
 
-def _heads(vectors: Vectors, live: Array, size: int, floor: float, workers: int) -> Heads:
-    starts = vectors.rows.starts[: size + 1]
+def _heads(vectors: Vectors, floor: float, workers: int) -> Heads:
+    starts = vectors.rows.starts
+    size = len(starts) - 1
     entries, widest = int(starts[-1]), int(np.diff(starts).max(initial=0))
-    jit.expect(20 * entries)
     # A job packs its heads from where its rows' entries start. Room that is never written costs no memory.
     heads = Heads(
         starts=np.zeros(size, np.int64),
@@ -60,12 +56,12 @@ def _heads(vectors: Vectors, live: Array, size: int, floor: float, workers: int)
         values=np.empty(entries, np.float32),
         rests=np.empty(entries, np.float32),
     )
-    jobs = min(len(live), workers * _JOBS_PER_THREAD, 1 + entries // _ENTRIES_PER_JOB)
+    jobs = min(size, workers * _JOBS_PER_THREAD, 1 + entries // _ENTRIES_PER_JOB)
 
     def cut_part(_: int, number: int) -> None:
-        rows = live[len(live) * number // jobs : len(live) * (number + 1) // jobs]
+        rows = np.arange(size * number // jobs, size * (number + 1) // jobs)
         room = np.empty(widest, np.int64), np.empty(widest), np.zeros(BUCKETS)
-        allpairs.cut_heads(20 * entries // jobs, vectors, heads, rows, floor, *room)
+        allpairs.cut_heads(vectors, heads, rows, floor, *room)
 
     map_on_threads(cut_part, jobs, workers)
     return heads
@@ -82,15 +78,13 @@ def _inverted(heads: Heads, terms: int, workers: int) -> tuple[Lists, int]:
     lists = Lists(rows, cursors[0], places, values, tails)
 
     def count(_: int, part: int) -> None:
-        allpairs.count_postings(
-            postings // parts, heads, rows[bounds[part] : bounds[part + 1]], cursors[part]
-        )
+        allpairs.count_postings(heads, rows[bounds[part] : bounds[part + 1]], cursors[part])
 
     def fill(_: int, part: int) -> None:
-        allpairs.fill_postings(4 * postings // parts, heads, lists, *bounds[part : part + 2], cursors[part])
+        allpairs.fill_postings(heads, lists, *bounds[part : part + 2], cursors[part])
 
     map_on_threads(count, parts, workers)
-    visits = allpairs.lay_out(2 * cursors.size, cursors.ravel(), terms)
+    visits = allpairs.lay_out(cursors.ravel(), terms)
     map_on_threads(fill, parts, workers)
     return lists, int(visits)
 

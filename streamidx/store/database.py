@@ -26,9 +26,7 @@ _LOG_WAIT_SECONDS = 0.5
 class Database:
     """Opens the file, creating it if it is new, and migrating it if it is old."""
 
-    def __init__(
-        self, path: str | os.PathLike[str], fill: Fill, *, readonly: bool, timeout: float
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str], fill: Fill, *, readonly: bool, timeout: float) -> None:
         if not is_path(path):
             raise InputError(f"the path of an index must name a file, not {path!r}")
         check_timeout(timeout)

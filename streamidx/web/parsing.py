@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from streamidx.segments.batch import Batch
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
+from streamidx.segments.batch import Batch
 from streamidx.web.parameters import Parameters
 
 Model = TypeVar("Model", bound=Parameters)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TypeVar
 
-from streamidx.segments.writer import Transaction
 from streamidx.errors import StorageError
 from streamidx.index import Index
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.reading import where
+from streamidx.segments.writer import Transaction
 
 Result = TypeVar("Result")
 

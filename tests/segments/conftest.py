@@ -1,0 +1,21 @@
+import pytest
+
+from streamidx import kernels
+from streamidx.segments import backlog, merge_policy, segment, shared_cache, term_writer
+
+
+@pytest.fixture
+def tiny_sizes(monkeypatch):
+    """Limits small enough for a few hundred documents to cross every boundary."""
+    for module, name, value in [
+        (kernels, "mode", "compiled"),
+        (backlog, "PART_BYTES", 200),
+        (backlog, "OVERLAP_BYTES", 400),
+        (segment, "MOST_DOCUMENTS", 300),
+        (merge_policy, "FAN_IN", 3),
+        (term_writer, "LOG_LIMITS", (60, 60)),
+        (term_writer, "LARGEST_RUN", 20),
+        (shared_cache, "_SMALLEST", 1),
+        (shared_cache, "_ROOM_PER_BYTE", 8),
+    ]:
+        monkeypatch.setattr(module, name, value)
