@@ -10,12 +10,12 @@ import xxhash
 import streamidx
 from bench import CACHE, corpora
 from bench.trial import Trial
-from streamidx import Document, Hit, Index, jit
+from streamidx import Document, Hit, Index, kernels
 
 BUCKETS = 10_000
 
 # Left alone, a process interprets each kernel for a while first. The startup suite times that.
-jit.mode = "compiled"
+kernels.mode = "compiled"
 
 
 class Streamidx:

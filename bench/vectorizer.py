@@ -9,14 +9,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from bench.timing import best_of
 from bench.trial import Trial, check
-from streamidx import jit
+from streamidx import kernels
 from streamidx.sklearn import StreamingTfidfVectorizer
 
 CORPORA = ("gcide",)
 
 
 def run(trial: Trial) -> None:
-    jit.mode = "compiled"
+    kernels.mode = "compiled"
     ours, theirs = StreamingTfidfVectorizer(), TfidfVectorizer()
     for method in ("fit_transform", "transform"):
         rivals = {

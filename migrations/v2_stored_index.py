@@ -52,7 +52,8 @@ STATEMENTS = [
         WHERE value != ''
     ),
     log (address, finish) AS (
-        SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM state, json_each(manifest, '$.log')
+        SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]')
+        FROM state, json_each(manifest, '$.log')
         UNION ALL SELECT address + 12, finish FROM log WHERE address + 12 < finish
     ),
     changed (id, address) AS MATERIALIZED (

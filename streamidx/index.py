@@ -125,7 +125,7 @@ class Index:
     def update(
         self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED
     ) -> None:
-        """Merge metadata, in which None removes a key, or relabel. All else stays, and so does its place in line."""
+        """Merge metadata, in which None removes a key, or relabel. All else stays, its place in line too."""
         with self.writer.transaction() as transaction:
             transaction.update(checked_name("id", id), {} if metadata is None else metadata, label)
 
@@ -358,7 +358,7 @@ class Index:
         *,
         progress: bool = False,
     ) -> None:
-        """Count the stored texts anew, perhaps with another analyzer or other searched fields, in one commit."""
+        """Count the stored texts anew, under today's token rules or another analyzer, in one commit."""
         from streamidx.maintenance.reindex import reindex
 
         reindex(self.writer, analyzer, fields, progress)

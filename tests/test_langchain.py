@@ -6,7 +6,7 @@ from langchain_core.runnables import ConfigurableField
 from langsmith import tracing_context
 from pydantic import ValidationError
 
-from streamidx import Index, InputError, jit
+from streamidx import Index, InputError, kernels
 from streamidx.langchain import StreamidxRetriever
 from tests.oracle import Fit, ranked
 
@@ -17,7 +17,7 @@ YEARS = [{"year": 2020 + n} for n in range(len(TEXTS))]
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     """Whatever the developer's environment says, nothing is traced to LangSmith."""
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
         monkeypatch.delenv(name, raising=False)
     with tracing_context(enabled=False):

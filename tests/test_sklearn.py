@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
-from streamidx import Analyzer, Index, InputError, jit
+from streamidx import Analyzer, Index, InputError, kernels
 from streamidx.errors import LimitError
 from streamidx.sklearn import StreamingTfidfVectorizer as Vectorizer
 from streamidx.sklearn import tokens as sklearn_tokens
@@ -56,7 +56,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Your stop_words may be inconsist
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     monkeypatch.setattr(sklearn_tokens, "CHUNK_CHARACTERS", 2000)
 
 

@@ -106,7 +106,11 @@ class Analyzer:
 
     def stands_for(self, saved: "Analyzer") -> bool:
         """Whether it is `saved`, but for later token rules and the defaults that changed with them."""
-        return self == saved or self._settings.succeeds(saved._settings)
+        return self in (saved, saved.under_latest_rules())
+
+    def under_latest_rules(self) -> "Analyzer":
+        """What the options that made this one give today."""
+        return type(self)(**self._settings.under_latest_rules()._asdict() | {"synonyms": self.synonyms})
 
     def __call__(self, text: str) -> list[str]:
         return tokens_of(self.stream([checked_text("a text", text)]))

@@ -25,21 +25,18 @@ class Settings(NamedTuple):
     def recipe(self) -> Recipe:
         return RECIPES[self.name][self.rules]
 
-    def succeeds(self, older: "Settings") -> bool:
-        """Whether the options that now give these settings gave `older` under its rules."""
-        if self.name != older.name or self.rules <= older.rules:
-            return False
-        now, then = self.recipe, older.recipe
-        changed_lists = [
-            (_stop_words(now.stop_words, now), _stop_words(then.stop_words, then)),
-            (_stop_words("english", now), _stop_words("english", then)),
-        ]
-        same = self._replace(rules=older.rules)
-        if (self.stop_words, older.stop_words) in changed_lists:
-            same = same._replace(stop_words=older.stop_words)
-        if (self.min_length, older.min_length) == (now.min_length, then.min_length):
-            same = same._replace(min_length=older.min_length)
-        return same == older
+    def under_latest_rules(self) -> "Settings":
+        """Options that were at their defaults move to the new defaults."""
+        latest = self._replace(rules=max(RECIPES[self.name]))
+        then, now = self.recipe, latest.recipe
+        if then is now:
+            return self
+        lists = {
+            _stop_words("english", then): _stop_words("english", now),
+            _stop_words(then.stop_words, then): _stop_words(now.stop_words, now),
+        }
+        min_length = now.min_length if self.min_length == then.min_length else self.min_length
+        return latest._replace(stop_words=lists.get(self.stop_words, self.stop_words), min_length=min_length)
 
 
 def checked(

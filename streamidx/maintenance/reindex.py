@@ -20,7 +20,7 @@ def reindex(
         settings.need_text("reindex")
         settings = replace(
             settings,
-            analyzer=settings.analyzer if analyzer is None else Analyzer.of(analyzer),
+            analyzer=settings.analyzer.under_latest_rules() if analyzer is None else Analyzer.of(analyzer),
             fields=settings.fields if fields is None else checked_fields("fields", fields),
         )
         old = state.load(connection).state

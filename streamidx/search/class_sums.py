@@ -42,7 +42,7 @@ _NONE = _Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 class ClassSums:
-    """`labels` are those in use, sorted, and `codes` are their classes. `memo` is emptied when any sum changes."""
+    """`labels` are those in use, sorted, and `codes` are their classes. `memo` lasts until a sum changes."""
 
     def __init__(self) -> None:
         self._clear()

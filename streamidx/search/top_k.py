@@ -40,7 +40,7 @@ _FIRST_WINDOW = 256
 _SEGMENTS_AHEAD = 8
 _DOCUMENTS_AHEAD = 32
 
-# The places of `Work.state`. QUERY is being answered, and begins at ITEM of the queries, after RESULTS results.
+# The places of `Work.state`. QUERY is under way. It begins at ITEM of the queries, after RESULTS results.
 QUERY, ITEM, RESULTS, STEPS = range(4)
 # It has TERMS terms, or 0 until they are weighed. SEEN documents lie before START of SEGMENT.
 TERMS, SEGMENT, START, SEEN, LOCATED, MASKED = range(4, 10)
@@ -49,7 +49,7 @@ POOLED, BOUNDS, BEST, IS_RESCORING, CAREFUL, STATES = range(10, 16)
 
 
 class Queries(NamedTuple):
-    """Each query is some terms and then END_OF_TEXT. Unknown terms are negative, and a term may be repeated."""
+    """Each query is some terms and then END_OF_TEXT. Unknown terms are negative, and any may repeat."""
 
     ids: I64
     counts: F64  # for BM25, any boost
@@ -152,7 +152,7 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
         terms.ids[i], terms.sections[i] = queries.ids[items[i]], queries.sections[items[i]]
         unit = share = terms.weights[i] = terms.weights[i] / norm
         if scoring.bound != SATURATION:
-            # The square of the term's entry in the unit query. By Cauchy-Schwarz, their sum bounds a cosine's square.
+            # Its entry in the unit query, squared. By Cauchy-Schwarz these sum to a bound on cosine squared.
             share = (unit / weight_of(search.pages, scoring.weights, terms.ids[i], 0)) ** 2
         terms.shares[i] = share * stretch * stretch
         rest += terms.shares[i]

@@ -1,4 +1,4 @@
-"""The query tree, which says what documents match. Filters, required words and the search box all build it."""
+"""The query tree, which says what matches. Filters, required words and the search box all build it."""
 
 from dataclasses import dataclass
 

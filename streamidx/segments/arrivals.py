@@ -1,4 +1,4 @@
-"""From texts and metadata to numbered tokens: the part of indexing that needs no file, and runs on any core."""
+"""From texts and metadata to numbered tokens: the part of indexing that needs no file."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The next snapshot while a write transaction makes it: its manifest, and the pages that it adds and drops."""
+"""The next snapshot while a write transaction makes it: its manifest, and the pages it adds and drops."""
 
 from collections.abc import Sequence
 from dataclasses import replace

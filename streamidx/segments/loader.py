@@ -42,7 +42,7 @@ class Workspace:
 
 
 class Loader:
-    """For one thread. Pages from `uncommitted` on may yet be rolled back, and stay out of the shared cache."""
+    """For one thread. Pages from `uncommitted` on may be rolled back, and stay out of the shared cache."""
 
     __slots__ = (
         *("_cache", "_connection_lock", "_shared", "borrowed", "connection"),

@@ -5,7 +5,8 @@ Invariants:
 - a live document's stored norm is at most its norm under the anchors.
 
 They decide how much work a search does, never its result. A segment's norms are uint16, in units of 2 to the
-power of its EXPONENT. They were measured among MEASURED_AT documents, and WEAR postings have lowered them since.
+power of its EXPONENT. They were measured among MEASURED_AT documents, and have since been lowered by
+WEAR postings.
 """
 
 import math
@@ -73,7 +74,7 @@ def least_weights(fewest: IdfCurve, most: IdfCurve, df: I32) -> F64:
 
 
 def reanchor(weights: F64, df: I32, anchors: U16, may_raise: bool) -> Falls:
-    """Restore the first invariant in `anchors`, given the least size of each weight. Terms go by their places."""
+    """Restore the first invariant in `anchors`, given each least weight. Terms go by their places."""
     falls = Falls(np.empty(len(df), np.int64), np.empty(len(df)))
     size = _reanchor(weights, df, anchors, HEADROOM, _RAISED_BELOW if may_raise else 0.0, falls)
     return Falls(falls.terms[:size], falls.losses[:size])

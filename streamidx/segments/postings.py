@@ -65,7 +65,7 @@ def lower_bound(values: Array, low: int, high: int, wanted: int) -> int:
 
 @inlined
 def locate_term(pages: Pages, layout: I64, shift: int, term: int) -> tuple[int, int]:
-    """The address of a term's postings and their number: 0 for none, or DENSE. The address is -1 on a miss."""
+    """The address of a term's postings and their number, which may be 0 or DENSE. A miss gives -1, 0."""
     bucket = term >> shift
     if 4 * bucket + 8 > size_of(layout, BUCKETS):
         return 0, 0
@@ -163,7 +163,7 @@ def _code(count: int) -> int:
 
 @kernel
 def _fill(entries: Entries, signs: I32, places: U32, cursors: U32, postings: Postings, wide: U16) -> None:
-    """`cursors` has each list's next document and next code; a column's are 0 or 1 by its sign, and its start."""
+    """A list's `cursors` are its next document + 2 and next code; a column's, 1 if in the mass, and start."""
     directory, data = postings.directory, postings.data
     for i in range(len(signs)):
         places[directory[2 * i]] = 2 * i

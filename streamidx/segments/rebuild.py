@@ -23,7 +23,7 @@ _CACHE_BYTES = 128 << 20
 def rebuild(
     connection: sqlite3.Connection, settings: Settings, state: State, groups: Iterable[Arrivals]
 ) -> Snapshot:
-    """Replace all pages by an index of these documents, as the generation after `state`, and save the settings."""
+    """Replace all pages by an index of these documents, as the next generation, and save the settings."""
     pages.delete_all(connection)
     generation = state.generation + 1
     snapshot, cache, workspace = Snapshot.empty(settings), SharedCache(_CACHE_BYTES), Workspace()

@@ -152,9 +152,9 @@ def _frequencies(
     connection: sqlite3.Connection, manifest: Manifest, previous: Snapshot | None
 ) -> Frequencies:
     known, skipped = _folded(manifest), 0
-    if previous and previous.manifest.folded == manifest.folded:
-        if (applied := previous.manifest.log_bytes) <= manifest.log_bytes:
-            known, skipped = previous.frequencies, applied
+    is_same_fold = previous is not None and previous.manifest.folded == manifest.folded
+    if previous and is_same_fold and previous.manifest.log_bytes <= manifest.log_bytes:
+        known, skipped = previous.frequencies, previous.manifest.log_bytes
     pieces = []
     for start, end in manifest.log:
         if start + skipped < end:

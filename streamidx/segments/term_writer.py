@@ -14,7 +14,7 @@ from streamidx.segments.postings import padded
 from streamidx.segments.rows import MOST_TERMS
 from streamidx.segments.segment import DOCUMENTS, EXPONENT, MEASURED_AT, NORMS, WEAR
 
-# A run takes in those before it that are at most this many times its size, up to a size that stalls no commit.
+# A run takes in those before it of at most this many times its size, up to a size that stalls no commit.
 _ABSORB = 2
 LARGEST_RUN = 1 << 21
 _LARGEST_LOG_PART = 1 << 16  # bytes

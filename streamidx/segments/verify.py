@@ -53,7 +53,7 @@ def verify_checksums(reader: Reader) -> None:
 
 
 def first_miscounted(reader: Reader, place: int, after: int) -> str | None:
-    """The id of a segment's first document after a seq in which the analyzer finds other tokens than its row has."""
+    """The id of a segment's first document after a seq whose row differs from its tokens now."""
     record, settings = reader.snapshot.segments[place], reader.snapshot.settings
     for stored in documents.in_chunks(
         reader.connection, max(record[FIRST], after + 1), record[LAST], _CHUNK_BYTES

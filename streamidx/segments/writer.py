@@ -1,6 +1,6 @@
 """Write transactions: adding, replacing and deleting documents.
 
-Each starts from the commit that it finds in the file, so no failure or other process can leave it out of date.
+Each starts from the commit it finds in the file, so no failure or other process can leave it out of date.
 """
 
 import os

@@ -32,8 +32,8 @@ def checksum(connection: sqlite3.Connection) -> int | None:
 
 def load(connection: sqlite3.Connection) -> Stored:
     rows = connection.execute(
-        "SELECT checksum, generation, rebuilt, arrivals, documents, tokeniser, CAST(manifest AS BLOB), segments"
-        " FROM state"
+        "SELECT checksum, generation, rebuilt, arrivals, documents, tokeniser,"
+        " CAST(manifest AS BLOB), segments FROM state"
     ).fetchall()
     if len(rows) != 1:
         raise damaged("its state row is missing")

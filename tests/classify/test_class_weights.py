@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 from streamidx.engine import class_sums
 
-from streamidx import Document, Index, Weighting, jit
+from streamidx import Document, Index, Weighting, kernels
 from tests.class_oracle import Spread, churn, fit
 from tests.oracle import assert_top
 
@@ -19,7 +19,7 @@ def filled(classes, **settings):
 
 @pytest.mark.parametrize(("mode", "seed"), [("compiled", 0), ("compiled", 1), ("interpreted", 2)])
 def test_weights_and_searches_follow_every_commit(tiny_sizes, monkeypatch, mode, seed):
-    monkeypatch.setattr(jit, "mode", mode)
+    monkeypatch.setattr(kernels, "mode", mode)
     monkeypatch.setattr(class_sums, "_ENTRIES_AT_ONCE", 40)
     with Index(":memory:") as index:
         for live, queries in churn(index, seed, 12):
@@ -99,7 +99,7 @@ def test_a_term_in_many_classes():
 
 
 def test_thousands_of_labels_take_no_table_of_labels_by_terms(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
 
     texts = {f"c{n}": [f"the a{n} b{n} c{n} d{n}"] for n in range(5000)}
 

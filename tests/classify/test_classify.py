@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.preprocessing import normalize
 
-from streamidx import Document, Index, InputError, NotFoundError, Weighting, jit
+from streamidx import Document, Index, InputError, NotFoundError, Weighting, kernels
 from streamidx.classify import methods
 from streamidx.classify.quality import Comparison
 from streamidx.records import METHODS
@@ -92,7 +92,7 @@ def expected(method, live, weighting, queries):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("mode", "seed"), [("compiled", 3), ("interpreted", 4)])
 def test_scores_equal_a_refit_after_every_add_relabel_and_delete(index, monkeypatch, method, mode, seed):
-    monkeypatch.setattr(jit, "mode", mode)
+    monkeypatch.setattr(kernels, "mode", mode)
     monkeypatch.setattr(methods, "_MOST_TEXTS", 3)
     for live, queries in churn(index, seed, 4):
         sizes = dict(sorted(Counter(label for _, label in labelled(live).values()).items()))

@@ -13,7 +13,7 @@ import pytest
 
 from bench.crashes import FORK, frequent_merges
 from bench.processes import command
-from streamidx import Index, StorageError, StreamidxError, jit
+from streamidx import Index, StorageError, StreamidxError, kernels
 from streamidx.errors import BusyError
 from streamidx.store import database, lifetime
 from tests.faults.children import Child, die, in_child
@@ -150,7 +150,7 @@ def test_a_child_keeps_writing_through_an_inherited_handle_after_the_parent_clos
 
 def test_a_fork_amid_other_threads_writes_and_reads(index, monkeypatch):
     monkeypatch.setattr(lifetime, "FORK_WAIT_SECONDS", 100)
-    monkeypatch.setattr(jit, "mode", "interpreted")  # Or the fork would also wait for the compiler.
+    monkeypatch.setattr(kernels, "mode", "interpreted")  # Or the fork would also wait for the compiler.
 
     def child():
         index.add("child")

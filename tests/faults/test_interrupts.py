@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 from streamidx.engine import writer
 
-from streamidx import Index, StorageError, jit
+from streamidx import Index, StorageError, kernels
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
 
@@ -58,7 +58,7 @@ def each_interrupt(work):
 
 @pytest.fixture
 def other(index, path, monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     with Index(path, timeout=0) as opened:
         for handle in (index, opened):
             handle.add("warm up", id="a")

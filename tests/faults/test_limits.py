@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bench import window
-from streamidx import InputError, jit
+from streamidx import InputError, kernels
 from streamidx.errors import LimitError
 from streamidx.records import MAX_ID_BYTES, MAX_METADATA_BYTES, MAX_METADATA_DEPTH, MAX_TEXT_BYTES
 from tests.faults.children import in_child
@@ -18,7 +18,7 @@ from tests.faults.children import in_child
 @pytest.fixture
 def capped(index, monkeypatch):
     """Runs work in a child that may map so many more megabytes, and use a minute of processor time."""
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
     index.add("red föx", id="warm")
     index.search("red")
     index.delete("warm")
@@ -126,7 +126,7 @@ def test_any_filter_gives_hits_or_an_input_error(index):
 
 
 def test_a_window_levels_off_without_compaction(path, monkeypatch):
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
     periods = window.stream(path, 40_000, 4000, 500)
     for figure in ("file", "segments"):
         assert periods[-1][figure] <= 1.25 * periods[1][figure]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from streamidx import Index, InputError, jit
+from streamidx import Index, InputError, kernels
 from streamidx.errors import LimitError
 from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, ranked, zipf_texts
 
@@ -18,7 +18,7 @@ QUERIES = ["w0 w1 w40", "w7", *zipf_texts(RNG, 6, longest=40)]
 
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
 
 
 @pytest.fixture(scope="module")

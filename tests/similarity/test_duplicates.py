@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import triu
 from sklearn.preprocessing import normalize
 
-from streamidx import Document, Index, InputError, NotFoundError, Weighting, jit
+from streamidx import Document, Index, InputError, NotFoundError, Weighting, kernels
 from streamidx.similarity import duplicates
 from streamidx.similarity.duplicates import groups
 from tests.oracle import WEIGHTINGS, Fit, zipf_texts
@@ -14,7 +14,7 @@ from tests.oracle import WEIGHTINGS, Fit, zipf_texts
 
 @pytest.fixture(autouse=True)
 def interpreted(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_compiled_pairs_equal_brute_force_on_any_number_of_threads(index, monkey
     long = near_copies(rng, 60, words=5000, longest=4000)
     documents = fill(index, near_copies(rng, 1500, words=5000) + long + ["same old words"] * 400)
     index.df("w1")  # Loads the counts before every kernel has to be compiled.
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
     for threshold, threads in ((0.4, 3), (0.8, 1), (0.95, None)):
         assert_pairs(index.duplicates(threshold, threads=threads), brute_force(documents, threshold))
 

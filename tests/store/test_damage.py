@@ -12,7 +12,7 @@ from streamidx.engine import repair
 from streamidx.engine.replica import Replica
 
 from bench import damage
-from streamidx import CorruptionError, Index, InputError, jit
+from streamidx import CorruptionError, Index, InputError, kernels
 from streamidx.store import blobs, documents, segments, sources
 
 
@@ -130,7 +130,7 @@ def test_repair_keeps_what_is_not_derived_and_other_handles_read_anew(index, pat
 
 def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
     monkeypatch.setattr(repair, "SEGMENT_BYTES", 10_000)
-    monkeypatch.setattr(jit, "mode", "compiled")
+    monkeypatch.setattr(kernels, "mode", "compiled")
     index.add_many(f"w{n}" + " " * 10_000 for n in range(400))
     index.repair()
     tracemalloc.start()

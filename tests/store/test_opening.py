@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bench.crashes import FORK, next_release
-from streamidx import Index, InputError, StorageError, StreamidxError, jit, migrations
+from streamidx import Index, InputError, StorageError, StreamidxError, kernels, migrations
 from streamidx.errors import BusyError
 from streamidx.store import readonly, schema
 from tests.faults.children import Child, die, drop_privileges, in_child, read_only
@@ -59,7 +59,7 @@ def test_reading_leaves_the_folder_as_it_was(path):
 @pytest.fixture
 def public(monkeypatch):
     """An index that any user can reach, which pytest's own folders are not."""
-    monkeypatch.setattr(jit, "mode", "interpreted")  # Another user may not be allowed to import numba.
+    monkeypatch.setattr(kernels, "mode", "interpreted")  # Another user may not be allowed to import numba.
     with tempfile.TemporaryDirectory() as folder:
         with Index(path := Path(folder, "index.db")) as index:
             index.add("red fox", id="a")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from streamidx import Index, StorageError, jit
+from streamidx import Index, StorageError, kernels
 from streamidx.store import atomic_write
 from streamidx.store.lock import daemon_lock
 from tests.faults.children import Child, in_child
@@ -79,7 +79,7 @@ def test_an_access_list_is_not_taken_for_the_groups_right(index, path):
 @pytest.fixture
 def shared(monkeypatch, index, tmp_path):
     """A path that several users can reach. They may not be allowed to import anything more."""
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     index.add("red")
     index.backup(tmp_path / "warm.db")
     folder = Path(tempfile.mkdtemp())
