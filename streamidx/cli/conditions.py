@@ -1,14 +1,15 @@
 """From conditions as typed, such as year>=2020, to the filters that Index takes.
 
 A shell has no types, and the same 2020 is a number in one file and a string in another. So `=` finds
-either. `<` and `>` compare a number with numbers, also those stored as text, and anything else with text.
-Quotes make a value text.
+either. `<` and `>` compare a number with numbers, also those stored as text, a time or an age with times,
+and a word with text. Quotes keep a value from being a number or an age.
 """
 
 import math
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ import orjson
 from streamidx.cli.options import duration
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
+from streamidx.times import ago
 
 Filter = dict[str, Any]
 
@@ -23,6 +25,8 @@ _CONDITION = re.compile(r"""("[^"]+"|'[^']+'|[^=<>]+?)\s*(!=|==|=|>=|<=|>|<)\s*+
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # Digits that name something and count nothing: a postcode or a telephone number.
 _CODE = re.compile(r"0\d|\+")
+# An amount or a date in another spelling, whose order as text is not its order. Months and clock times are.
+_QUANTITY = re.compile(r"(?!(?:\d{4}-\d\d|\d\d:\d\d(?::\d\d)?)$)\W{0,3}\d")
 _ANOTHER_CONDITION = re.compile(r"(?:[\s,;|]|&&).*[=<>]", re.DOTALL)
 _SEVERAL_VALUES = re.compile(r"[,|]|\s(?:and|or)\s", re.IGNORECASE)
 _ORDERINGS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -62,7 +66,7 @@ def _parse(condition: str) -> Filter:
     field, sign, value = _unquoted(parts[1]), parts[2], parts[3]
     _check_single(sign, value)
     if field == "_added":
-        return {field: {_ORDERINGS.get(sign, "$ne" if sign == "!=" else "$eq"): moment(_unquoted(value))}}
+        return _added(sign, _unquoted(value))
     if sign in _ORDERINGS:
         return {field: _ordering(field, _ORDERINGS[sign], value)}
     join, test = ("$and", "$nin") if sign == "!=" else ("$or", "$in")
@@ -71,6 +75,22 @@ def _parse(condition: str) -> Filter:
     if not value or value.lower() == "null":
         join = "$or" if sign == "!=" else "$and"
     return _joined(join, [{name: {test: _readings(name, value)}} for name in fields])
+
+
+def _added(sign: str, value: str) -> Filter:
+    """Times of arrival are shown as local, so they are read as local, and a date is a local day."""
+    start = age_or_moment(value) if value[:1].isdigit() else moment(value)
+    if isinstance(start, timedelta):
+        if sign not in _ORDERINGS:
+            raise InputError(f"an age takes < or >, as in '_added<{value}'")
+        start = ago(start)
+    end = start + timedelta(microseconds=1)
+    with suppress(ValueError, OverflowError):
+        end = moment(str(date.fromisoformat(value) + timedelta(days=1)))
+    if sign == "!=":
+        return {"$or": [{"_added": {"$lt": start}}, {"_added": {"$gte": end}}]}
+    tests = {"<": {"$lt": start}, "<=": {"$lt": end}, ">": {"$gte": end}, ">=": {"$gte": start}}
+    return {"_added": tests.get(sign, {"$gte": start, "$lt": end})}
 
 
 def _check_single(sign: str, value: str) -> None:
@@ -94,7 +114,7 @@ def _readings(field: str, value: str) -> list[Any]:
     if value.lower() in _WORDS:
         meaning = _WORDS[value.lower()]
         return [value, value.lower()] if field in _NAMES and meaning is not None else [value, meaning]
-    number = None if field in _NAMES or _CODE.match(value) else spelt_number(value)
+    number = None if field in _NAMES or _CODE.match(value) else _spelt_number(value)
     # As a float, a long code would equal its neighbours.
     is_long_code = isinstance(number, float) and value.lstrip("-").isdecimal()
     return [value] if number is None or is_long_code else [value, number]
@@ -103,9 +123,9 @@ def _readings(field: str, value: str) -> list[Any]:
 def _ordering(field: str, operator: str, value: str) -> Filter:
     if not value:
         raise InputError(f"--where has nothing to compare {field!r} with")
-    number = spelt_number(value)
+    number = _spelt_number(value)
     if number is None:
-        return {operator: _unquoted(value)}
+        return {operator: _unquoted(value) if field in _NAMES else _bound(value)}
     if field in _NAMES:
         raise InputError(
             f'{field} is text, where 10 comes before 9; to compare it so, write "{value}" in quotes'
@@ -113,7 +133,26 @@ def _ordering(field: str, operator: str, value: str) -> Filter:
     return {"$number": {operator: number}}
 
 
-def spelt_number(text: str) -> float | None:
+def _bound(value: str) -> str | datetime:
+    if (text := _unquoted(value)) != value:
+        return text
+    with suppress(InputError):
+        return ago(duration(value))
+    if _QUANTITY.match(value) and not _is_time(value):
+        raise InputError(
+            f"--where cannot order by {value[:80]!r}: give a plain number, a time such as 2026-01-31T09:00Z or an"
+            " age such as 7d, or put it in quotes to compare it as text"
+        )
+    return value
+
+
+def _is_time(text: str) -> bool:
+    from streamidx.segments import values
+
+    return values.text_key(text.encode(errors="replace").decode())[0] != values.TEXT
+
+
+def _spelt_number(text: str) -> float | None:
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
         return None
     is_whole = len(text) <= 20 and text.lstrip("+-").isdecimal()

@@ -19,8 +19,8 @@ from streamidx.segments.segment import DOCUMENTS as SIZE
 from streamidx.segments.strings import compare
 
 # Every document that has a field has a value of one of these types in it.
-VALUE_TYPES = bytes((values.CONSTANT, values.DAY, values.INSTANT, values.NUMBER, values.TEXT))
-_TYPES = VALUE_TYPES + bytes((values.NUMERAL, values.SEVERAL))
+_VALUE_TYPES = bytes((values.CONSTANT, values.DAY, values.INSTANT, values.NUMBER, values.TEXT))
+_TYPES = _VALUE_TYPES + bytes((values.NUMERAL, values.SEVERAL))
 
 # A field's key, and the keys from which and up to which its values match.
 Span = tuple[bytes, bytes, bytes]
@@ -56,7 +56,7 @@ def names(reader: Reader) -> Iterator[str]:
     keys: set[bytes] = set()
     for record in reader.snapshot.segments:
         keys.update(columns.pieces(*reader.arrays(record[COLUMNS:], columns.TYPES[:2])))
-    stored = sorted({key[1:].decode() for key in keys if key[0] in VALUE_TYPES})
+    stored = sorted({key[1:].decode() for key in keys if key[0] in _VALUE_TYPES})
     return (name for name in stored if types_of(reader, name))
 
 
@@ -90,6 +90,12 @@ def live_keys(reader: Reader, field: bytes, without: bytes | None = None) -> Ite
                 ignored[other.documents] = 1
             counted = offsets(ignored[found.documents] == 0)[found.value_documents]
             yield from map(found.key, np.flatnonzero(np.diff(counted)))
+
+
+def example(reader: Reader, name: str, types: bytes) -> str:
+    """For a message: a value of the first of these types that is in use."""
+    type = next(type for type in types if type in types_of(reader, name))
+    return repr(values.value_of(type, next(live_keys(reader, values.field_key(type, name)))))[:60]
 
 
 def documents_in(reader: Reader, spans: Sequence[Span]) -> I64:

@@ -5,7 +5,7 @@ also match where the field is missing.
 """
 
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,13 @@ def parse(where: Any, reader: Reader) -> Query:
     return _Parser(reader).all_of(where, 1)
 
 
+def operators(tests: Any) -> Iterable[tuple[Any, Any]]:
+    """The operators and operands of what a filter says about one field."""
+    # The plain types come first, as the test for a Mapping is slow.
+    is_mapping = not isinstance(tests, (str, int)) and isinstance(tests, (dict, Mapping))
+    return tests.items() if is_mapping and tests else (("$eq", tests),)
+
+
 class _Parser:
     __slots__ = ("_conditions", "_reader")
 
@@ -53,7 +60,7 @@ class _Parser:
         return parts[0] if len(parts) == 1 else And(tuple(parts))
 
     def _gather(self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]) -> None:
-        if not isinstance(where, dict | Mapping) or not where:
+        if not isinstance(where, (dict, Mapping)) or not where:
             raise InputError(
                 f"a filter must be a mapping with at least one condition, not {reprlib.repr(where)}"
             )
@@ -72,8 +79,7 @@ class _Parser:
             if not isinstance(field, str) or field.startswith("$"):
                 raise InputError(f"unknown filter operator {field!a}: expected a field name, $and or $or")
             scalar(field, field)
-            has_operators = not isinstance(tests, str | int) and isinstance(tests, dict | Mapping) and tests
-            for name, operand in tests.items() if has_operators else (("$eq", tests),):
+            for name, operand in operators(tests):
                 self._conditions += 1
                 if self._conditions > MOST_CONDITIONS:
                     raise LimitError(f"the filter is over the limit of {MOST_CONDITIONS} conditions: use $in")
@@ -126,20 +132,17 @@ class _Parser:
         has_times = INSTANT in types or DAY in types
         if has_times and INSTANT not in limits:
             bound = next(iter(operand.values())) if name == "$number" else operand
+            held = fields.example(self._reader, field, bytes((INSTANT, DAY)))
             raise InputError(
-                f"{field!r} holds times such as {self._example(field, types, INSTANT, DAY)}, which cannot be"
-                f" compared with {reprlib.repr(bound)}: give a date or time in ISO 8601"
+                f"{field!r} holds times such as {held}, which cannot be compared with {reprlib.repr(bound)}:"
+                " give a date or time such as 2026-01-31 or 2026-01-31T09:00Z"
             )
         if INSTANT in limits and not has_times and (TEXT in types or NUMBER in types):
+            held = fields.example(self._reader, field, bytes((TEXT, NUMBER)))
             raise InputError(
-                f"{field!r} holds values such as {self._example(field, types, TEXT, NUMBER)} and no time in"
-                " ISO 8601, so it cannot be compared with a time"
+                f"{field!r} holds values such as {held} and no ISO 8601 time, so it cannot be compared with one"
             )
         return {type: keys for type, keys in limits.items() if type in types}, SEVERAL not in types
-
-    def _example(self, field: str, types: bytes, type: int, other: int) -> str:
-        type = type if type in types else other
-        return repr(values.value_of(type, next(fields.live_keys(self._reader, field_key(type, field)))))[:60]
 
     def _within(self, field: str, limits: _Range) -> Query:
         if ID in limits:

@@ -10,11 +10,15 @@ import orjson
 
 from streamidx.errors import InputError, LimitError
 from streamidx.records import MAX_ID_BYTES, MAX_METADATA_BYTES, MAX_METADATA_DEPTH, MAX_TEXT_BYTES, Document
+from streamidx.segments.entries import MOST_KEYS
+from streamidx.times import iso_text
 
 # Where a batch ends by default: big enough that the commit costs little, small enough to end in a second.
 BULK_DOCUMENTS = 50_000
 BULK_BYTES = 24 << 20
 
+_MOST_PATH_BYTES = 16 << 20
+_SHORT_METADATA = 16 << 10
 _KEYS = frozenset(("text", "id", "metadata", "label"))
 _JSON_ONLY = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 
@@ -166,7 +170,7 @@ def _metadata_json(metadata: Any) -> str:
             raise InputError(f"metadata must be a mapping, not {type(metadata).__name__}")
         metadata = dict(metadata)
     try:
-        encoded = orjson.dumps(metadata, option=_JSON_ONLY)
+        encoded = orjson.dumps(metadata, _time_text, _JSON_ONLY)
     except TypeError as error:
         _check_values(metadata, "metadata", 1)
         raise InputError(f"metadata is not JSON: {error}") from None
@@ -175,7 +179,24 @@ def _metadata_json(metadata: Any) -> str:
     # NaN is written as null, and deep nesting needs many brackets: most metadata has neither.
     if b"null" in encoded or encoded.count(b"{") + encoded.count(b"[") > MAX_METADATA_DEPTH:
         _check_values(metadata, "metadata", 1)
+    # Each name in the columns repeats the keys that lead to it, which only a long text can make costly.
+    if len(encoded) > _SHORT_METADATA and b'":{' in encoded and _path_bytes(metadata) > _MOST_PATH_BYTES:
+        raise _over("the sum of the metadata's nested paths, such as 'author.name',", _MOST_PATH_BYTES)
     return encoded.decode()
+
+
+def _time_text(value: Any) -> str:
+    if (text := iso_text(value)) is None:
+        raise TypeError
+    return text
+
+
+def _path_bytes(members: dict[str, Any], parent: int = 0, depth: int = 1) -> int:
+    total = parent * len(members)
+    for key, value in members.items() if depth < MOST_KEYS else ():
+        if isinstance(value, dict):
+            total += _path_bytes(value, parent + len(key) + 1, depth + 1)
+    return total
 
 
 def _check_values(value: Any, place: str, depth: int) -> None:

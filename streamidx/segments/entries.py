@@ -58,7 +58,8 @@ def read(metadata: list[str], labels: list[str | None], added: I64) -> Entries:
     """`metadata` is JSON as orjson writes it: no spaces, and no escapes but those that JSON requires."""
     documents = len(metadata)
     # Neither JSON nor a label can hold NUL.
-    texts = metadata if metadata.count("{}") < documents else []
+    is_bare = metadata[:1] == ["{}"] and metadata.count(metadata[0]) == documents
+    texts = [] if is_bare else metadata
     names = [label or "" for label in labels] if labels.count(None) < documents else []
     text = np.frombuffer(bytearray("\0".join([*texts, *names, ""]), "utf-8"), np.uint8)
     room = len(text) // 6 + 2 * documents + 16

@@ -41,6 +41,10 @@ def number_key(number: float) -> bytes:
     return key[: _number_key(text, key)].tobytes()
 
 
+def is_numeral(text: bytes) -> bool:
+    return _number_key(text, np.empty(len(text) + KEY_GROWTH, np.uint8)) >= 0
+
+
 def text_key(text: str) -> tuple[int, bytes]:
     """The type of a string, which is TEXT, DAY or INSTANT, and its key."""
     encoded = text.encode()

@@ -134,6 +134,12 @@ def seqs_of(connection: sqlite3.Connection, ids: Sequence[str]) -> list[int]:
     return _column(connection, f"SELECT seq FROM documents WHERE id {_IN_LIST}", json_list(ids))
 
 
+def seqs_of_ids_between(connection: sqlite3.Connection, low: bytes, high: bytes) -> list[int]:
+    """From the UTF-8 `low` up to, but not including, `high`."""
+    statement = "SELECT seq FROM documents WHERE id >= CAST(? AS TEXT) AND id < CAST(? AS TEXT)"
+    return [seq for (seq,) in connection.execute(statement, (low, high))]
+
+
 def seqs_oldest(connection: sqlite3.Connection, count: int) -> list[int]:
     return _column(connection, "SELECT seq FROM documents ORDER BY seq LIMIT ?", max(count, 0))
 
