@@ -1,5 +1,6 @@
 """A kernel takes the same arguments, gives the same results and raises the same errors in both modes."""
 
+import gc
 import math
 import pickle
 import sys
@@ -11,15 +12,18 @@ import pytest
 
 from streamidx import kernels
 from streamidx.arrays import F32, F64, I32, I64, U8, U16, U32, Array
-from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.kernels import INDEX, elf, inlined, kernel, subroutine
 
 SQUARES = np.arange(10) ** 2
 
 
-@pytest.fixture(autouse=True, params=["compiled", "interpreted"])
+@pytest.fixture(autouse=True, params=["compiled", "linked by LLVM", "interpreted"])
 def mode(request, monkeypatch):
-    monkeypatch.setattr(kernels, "mode", request.param)
-    return request.param
+    monkeypatch.setattr(kernels, "mode", "interpreted" if request.param == "interpreted" else "compiled")
+    if request.param == "linked by LLVM":
+        monkeypatch.setattr(elf, "link", lambda *arguments: None)
+        for function in (total, last_items, divide, mathematics, wait_for_flag):
+            monkeypatch.setattr(function.dispatcher, "native", None)
 
 
 class Column(NamedTuple):
@@ -179,9 +183,11 @@ def test_calls_leak_no_references():
     argument = table()
     total(argument, 0), divide(1, 1)
     watched = (argument, argument.text, VALUES, Table)
+    gc.collect()  # Which also empties CPython's lists of free tuples.
     counts, blocks = [*map(sys.getrefcount, watched)], sys.getallocatedblocks()
     for _ in range(2000):
         total(argument, 0), divide(10**12, 7)
+    gc.collect()
     assert [*map(sys.getrefcount, watched)] == counts
     assert sys.getallocatedblocks() < blocks + 1000
 
