@@ -56,12 +56,16 @@ A document must pass every `--where`. Quote conditions, since `<` and `>` mean s
 | `lang!=en` | Any other value, or none |
 | `author=`, `author!=` | The field is missing, null or empty; it has a value |
 | `year>=2020` | Numbers from 2020, also if stored as text such as "2021". Also `>`, `<` and `<=` |
-| `day>=2020-06-01`, `day>="2020"` | Text, in the order of its characters, which suits ISO dates |
+| `ts>=2026-01-31T09:00+01:00` | [Times](python.md#times) from that instant. One without a zone is UTC |
+| `ts=2026-01-31`, `ts<=2026-01-31` | Times on that day in UTC; times up to its end |
+| `ts<7d` | Times earlier than seven days ago. An age is in `s`, `m`, `h`, `d` or `w` |
+| `name>=M`, `code>="7d"` | Text, in the order of its characters. Quote it if it begins with a digit |
 | `_id=12`, `_label=spam` | The document's own id or label. `id=` and `label=` also look in the metadata |
-| `_added>=2026-01-31` | By time of arrival, local unless a zone is given |
+| `_added>=2026-01-31`, `_added>1h` | By time of arrival, which is local unless a zone is given, as `get` shows it |
 | `{"lang": {"$in": ["en", "de"]}}` | A filter as in Python, whose types are taken as written |
 
-A document that lacks a field passes `!=`. So `delete` refuses such a test on a field that no document has.
+A command says so if no document has a condition's field, or if the field holds another kind of value, such as `$12.50`
+for `price>10`. Every document would then pass `!=`, so `delete` refuses that.
 
 ## Weighting
 

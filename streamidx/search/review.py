@@ -1,0 +1,105 @@
+"""Noticing a filter that does not fit the documents, which is most likely a slip of the keyboard."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+from streamidx.errors import InputError
+from streamidx.search import fields, filters
+from streamidx.search.operands import BUILT_IN, equals
+from streamidx.segments import values
+from streamidx.segments.reader import Reader
+from streamidx.segments.values import CONSTANT, DAY, INSTANT, NUMBER, NUMERAL, TEXT, field_key
+
+_MOST_NAMES = 30
+_MOST_TEXTS = 10_000
+
+
+class Fit(IntEnum):
+    """How a condition fits its field. Over several shards, the highest holds."""
+
+    NO_DOCUMENTS = 0
+    NO_FIELD = 1
+    OTHER_TYPE = 2
+    WHOLLY = 3
+    PARTLY = 4
+
+
+class Finding(NamedTuple):
+    fit: Fit
+    passes_all: bool = False  # only because it does not fit
+    message: str = ""
+
+
+def findings(reader: Reader, where: Any) -> list[Finding]:
+    """One for each condition on metadata."""
+    filters.parse(where, reader)
+    conditions = list(_conditions(where))
+    # The command line looks for an id or a label in both places.
+    skipped = {*BUILT_IN, *(field[1:] for field, _, _ in conditions if field in ("_id", "_label"))}
+    return [_finding(reader, *condition) for condition in conditions if condition[0] not in skipped]
+
+
+def remarks(by_shard: Sequence[list[Finding]], deleting: bool) -> list[str]:
+    worst = [max(alike) for alike in zip(*by_shard, strict=True)]
+    for finding in worst:
+        if deleting and finding.passes_all:
+            raise InputError(f"every document would pass a test, so nothing was deleted. {finding.message}")
+    return list(dict.fromkeys(finding.message for finding in worst if finding.message))
+
+
+def _conditions(where: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    for field, tests in where.items():
+        if field in ("$and", "$or"):
+            for part in tests:
+                yield from _conditions(part)
+        else:
+            yield from ((field, *test) for test in filters.operators(tests))
+
+
+def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding:
+    if not reader.snapshot.manifest.documents:
+        return Finding(Fit.NO_DOCUMENTS)
+    operands = list(operand) if operator in ("$in", "$nin") else [operand]
+    has_none = any(value is None for value in operands)
+    passes_all = has_none != (operator in ("$ne", "$nin"))
+    types = fields.types_of(reader, field)
+    if not types:
+        return Finding(Fit.NO_FIELD, passes_all, f"No document has a field {field!r}. {_hint(reader, field)}")
+    wanted = {NUMBER, NUMERAL} if operator == "$number" else _types(field, operator, operands)
+    if wanted and not has_none and wanted.isdisjoint(types):
+        held = fields.example(reader, field, bytes((TEXT, NUMBER, INSTANT, DAY, CONSTANT)))
+        message = f"{field!r} holds values such as {held}, which never compare with {_described(wanted)}."
+        return Finding(Fit.OTHER_TYPE, passes_all, message)
+    if operator == "$number" and TEXT in types:
+        texts = fields.live_keys(reader, field_key(TEXT, field), without=field_key(NUMERAL, field))
+        for text in map(bytes.decode, islice(texts, _MOST_TEXTS)):
+            if any(map(str.isdigit, text)):
+                message = f"{field!r} also holds text such as {text[:40]!r}, which is no number and never passes."
+                return Finding(Fit.PARTLY, False, message)
+    return Finding(Fit.WHOLLY)
+
+
+def _types(field: str, operator: str, operands: list[Any]) -> set[int]:
+    """Text that spells a number can only equal text that does."""
+    return {
+        NUMERAL if type == TEXT and operator not in filters.ORDERINGS and values.is_numeral(key) else type
+        for value in operands
+        for type, key, _ in equals(field, value)
+    }
+
+
+def _described(types: set[int]) -> str:
+    if NUMBER in types:
+        return "a number"
+    return "a time" if INSTANT in types else "a boolean" if CONSTANT in types else "this text"
+
+
+def _hint(reader: Reader, field: str) -> str:
+    names = list(fields.names(reader))
+    by_folded = {name.casefold(): name for name in names}
+    if close := difflib.get_close_matches(field.casefold(), by_folded, 1, 0.75):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Their fields: {', '.join(name[:60] for name in names[:_MOST_NAMES]) or 'none'}."
