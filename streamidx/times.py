@@ -3,18 +3,13 @@
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-import numpy as np
-
 # A day inside datetime's range, so that any zone can be applied.
 _EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
 
 
 def iso_text(value: Any) -> str | None:
-    """None for what is no date or datetime. That includes the missing times of numpy and pandas."""
-    # Only a missing time differs from itself.
-    if not isinstance(value, date | np.datetime64) or value != value:
-        return None
-    return value.isoformat() if isinstance(value, date) else str(value)
+    """None for what is no date or datetime, and for pandas' missing time, which differs from itself."""
+    return value.isoformat() if isinstance(value, date) and value == value else None
 
 
 def ago(age: timedelta) -> datetime:

@@ -9,15 +9,19 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime, timedelta
-from typing import Any
+from datetime import date, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from streamidx.cli.options import duration
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
 from streamidx.times import ago
+
+if TYPE_CHECKING:
+    from streamidx.index import Index
 
 Filter = dict[str, Any]
 
@@ -39,16 +43,23 @@ def parse_conditions(conditions: Sequence[str]) -> Filter:
     return _joined("$and", [_parse(condition.strip()) for condition in conditions])
 
 
-def moment(text: str) -> datetime:
-    """An ISO date or time, which is local unless it names a zone."""
+def review_where(index: "Index", where: Filter | None, deleting: bool = False) -> None:
+    """Point out conditions that do not fit the documents. Every command with --where calls this."""
+    for remark in () if where is None else index.review_filter(where, deleting=deleting):
+        notice(remark)
+
+
+def moment(text: str, zone: tzinfo | None = None) -> datetime:
+    """An ISO date or time. Unless it names a zone it is in `zone`, which by default is the local one."""
     try:
-        return datetime.fromisoformat(text).astimezone()
+        read = datetime.fromisoformat(text)
+        return read.replace(tzinfo=read.tzinfo or zone).astimezone(zone)
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a time such as 2026-01-31 or 2026-01-31T09:00Z") from None
 
 
-def age_or_moment(text: str) -> timedelta | datetime:
-    return moment(text) if "-" in text[1:] else duration(text)
+def age_or_moment(text: str, zone: tzinfo | None = None) -> timedelta | datetime:
+    return moment(text, zone) if "-" in text[1:] else duration(text)
 
 
 def _parse(condition: str) -> Filter:

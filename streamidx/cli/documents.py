@@ -1,16 +1,16 @@
 """`get`, `delete` and `expire`."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 import click
 import orjson
 
-from streamidx.cli.conditions import age_or_moment
+from streamidx.cli.conditions import age_or_moment, review_where
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import COUNT, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.slips import check_before_deleting, explain_no_match
 from streamidx.cli.terminal import counted, notice, printable, table
 from streamidx.errors import unknown_id
 from streamidx.records import Document
@@ -67,13 +67,17 @@ def _listed(ids: tuple[str, ...]) -> list[str]:
     return [id for id in text_or_stdin("-").replace("\r\n", "\n").split("\n") if id]
 
 
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Count the documents, and delete nothing.")
+
+
 @click.command()
 @index_argument
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @where_option
+@_dry_run_option
 @output_options
 @scheduler_option
-def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
+def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Output) -> None:
     """Delete the documents with these ids, or those that pass --where, in one commit.
 
     - reads ids from standard input, one to a line. An unknown id is no error. Run `compact` afterwards
@@ -83,40 +87,55 @@ def delete(db: str, ids: tuple[str, ...], where: Any, output: Output) -> None:
     Example:
       streamidx delete news.db 3 4
       streamidx delete news.db --where 'year<2020' --where label=spam
+      streamidx delete news.db --where 'published<7d' --dry-run
     """
     if bool(ids) == (where is not None):
         raise click.UsageError("give either ids or --where", click.get_current_context())
     listed = set(_listed(ids))
-    with open_index(db, "write") as index:
-        check_before_deleting(index, where)
-        deleted = index.delete(*listed) if ids else index.delete_where(where)
-        _report(deleted, output)
-        if where and not deleted:
-            explain_no_match(index, where)
-        elif deleted < len(listed) and not output.format:
-            notice(f"{counted(len(listed) - deleted, 'id')} matched no document.")
+    with open_index(db, "read" if dry_run else "write") as index:
+        if where is not None:
+            review_where(index, where, deleting=True)
+            deleted = index.delete_where(where, dry_run=dry_run)
+        else:
+            deleted = sum(id in index for id in listed) if dry_run else index.delete(*listed)
+    _report(deleted, dry_run, output)
+    if deleted < len(listed) and not output.format:
+        notice(f"{counted(len(listed) - deleted, 'id')} matched no document.")
 
 
 @click.command()
 @index_argument
 @click.option("--older-than", metavar="AGE", help="An age such as 90m, 12h, 30d or 2w, or a date or time.")
-@click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N newest.")
+@click.option("--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay.")
+@click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N that were added last.")
+@_dry_run_option
 @output_options
 @scheduler_option
-def expire(db: str, older_than: str | None, keep_last: int | None, output: Output) -> None:
-    """Delete documents by when they were added or last replaced. Given both options, either one deletes.
+def expire(
+    db: str, older_than: str | None, time_field: str | None, keep_last: int | None, dry_run: bool, output: Output
+) -> None:
+    """Delete documents by age or by count. Given both, either one deletes.
+
+    Age goes by when a document was added or last replaced, and a date or time is then local. With
+    --time-field it is UTC, unless it names a zone.
 
     \b
     Example:
       streamidx expire news.db --older-than 30d
+      streamidx expire news.db --older-than 30d --time-field published --dry-run
       streamidx expire news.db --older-than 2026-01-31 --keep-last 100000
     """
-    if older_than is None and keep_last is None:
-        raise click.UsageError("give --older-than or --keep-last", click.get_current_context())
-    limit = None if older_than is None else age_or_moment(older_than)
-    with open_index(db, "write") as index:
-        _report(index.expire(limit, keep_last), output)
+    if older_than is None and (keep_last is None or time_field is not None):
+        needed = "--older-than or --keep-last" if time_field is None else "--older-than with --time-field"
+        raise click.UsageError(f"give {needed}", click.get_current_context())
+    is_local = time_field in (None, "_added")
+    limit = None if older_than is None else age_or_moment(older_than, None if is_local else UTC)
+    with open_index(db, "read" if dry_run else "write") as index:
+        if time_field is not None:
+            review_where(index, {time_field: {"$lt": datetime.now(UTC)}})
+        _report(index.expire(limit, keep_last, by=time_field, dry_run=dry_run), dry_run, output)
 
 
-def _report(deleted: int, output: Output) -> None:
-    output.record({"deleted": deleted}, [f"Deleted {counted(deleted, 'document')}."])
+def _report(deleted: int, dry_run: bool, output: Output) -> None:
+    line = f"{'Would delete' if dry_run else 'Deleted'} {counted(deleted, 'document')}."
+    output.record({"deleted": deleted} | ({"dry_run": True} if dry_run else {}), [line])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.conditions import review_where
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
@@ -97,6 +98,7 @@ def _retrieval(
     where: Any,
 ) -> None:
     scorings, k = dict.fromkeys(scoring or ["cosine"]), k or DEPTH
+    review_where(index, where)
     records = []
     for name in scorings:
         # Beside cosine, BM25 leaves the weighting to it; alone, it refuses one.

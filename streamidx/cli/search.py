@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.conditions import review_where
 from streamidx.cli.hits import HitPrinter
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import (
@@ -82,7 +83,7 @@ def search(
     with open_index(db, once=queries is None) as index:
         printer, options = _prepare(index, **flags)
         if queries is None:
-            _print(index, index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)
+            _print(index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)
         else:
             from streamidx.ingest.judgements import read_queries
 
@@ -105,22 +106,19 @@ def similar(db: str, id: str, **flags: Any) -> None:
     """
     with open_index(db) as index:
         printer, options = _prepare(index, **flags)
-        _print(index, index.similar(id, **options), printer, flags)
+        _print(index.similar(id, **options), printer, flags)
 
 
 def _prepare(
     index: "Index", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
 ) -> tuple[HitPrinter, dict[str, Any]]:
+    review_where(index, options["where"])
     fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]
     printer = HitPrinter(output, fields if include else None, index.store_text)
     return printer, options | {"weighting": weighting.over(index.weighting), "include": printer.include}
 
 
-def _print(index: "Index", hits: list[Hit], printer: HitPrinter, flags: dict[str, Any]) -> None:
+def _print(hits: list[Hit], printer: HitPrinter, flags: dict[str, Any]) -> None:
     printer.one(hits)
     if not hits and not flags["output"].format:
         notice("No hits.")
-    if not hits and flags["where"]:
-        from streamidx.cli.slips import explain_no_match
-
-        explain_no_match(index, flags["where"])

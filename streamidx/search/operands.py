@@ -37,7 +37,10 @@ def scalar(field: str, value: Any) -> Any:
         return None
     elif (time := iso_text(value)) is not None:
         return time
-    elif isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
+    elif isinstance(value, np.datetime64):
+        if not np.isnat(value):
+            return str(value)
+    elif isinstance(value, np.generic) and not isinstance(value, np.timedelta64):
         # A float32 is stored by its shortest decimal.
         return scalar(field, float(str(value)) if isinstance(value, np.floating) else value.item())
     raise InputError(

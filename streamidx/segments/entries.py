@@ -61,7 +61,7 @@ def read(metadata: list[str], labels: list[str | None], added: I64) -> Entries:
     is_bare = metadata[:1] == ["{}"] and metadata.count(metadata[0]) == documents
     texts = [] if is_bare else metadata
     names = [label or "" for label in labels] if labels.count(None) < documents else []
-    text = np.frombuffer(bytearray("\0".join([*texts, *names, ""]), "utf-8"), np.uint8)
+    text = np.frombuffer("\0".join([*texts, *names, ""]).encode(), np.uint8)
     room = len(text) // 6 + 2 * documents + 16
     path = np.empty(2 * len(text) + KEY_GROWTH, np.uint8)
     while True:
