@@ -8,7 +8,7 @@ from typing import Any, Self
 import xxhash
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.engine.batch import Batch, batches
+from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError, missing_extra
 from streamidx.index import Id, Index
 from streamidx.scoring.weighting import Weighting
@@ -94,7 +94,7 @@ class StreamidxRetriever(BaseRetriever):
             return transaction.put(batch).ids
 
     def _get_relevant_documents(self, query: str, *, run_manager: object, **options: Any) -> list[Document]:
-        self.index.reader.need_text("a retriever")
+        self.index.readers.settings.need_text("a retriever")
         options.pop("verbose", None)  # LangChain's own, which it passes on.
         chosen: dict[str, Any] = (
             {"k": self.k} | _search_options(self.search_kwargs) | _search_options(options)

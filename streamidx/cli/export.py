@@ -8,7 +8,7 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import WeightingFlags, weighting_options
 from streamidx.cli.output import write_data
 from streamidx.cli.terminal import counted, notice
-from streamidx.query.export import FORMATS, export_lines
+from streamidx.export.formats import FORMATS, export_lines
 
 
 @click.command()
@@ -40,7 +40,7 @@ def export(db: str, file: str, format: str | None, weighting: WeightingFlags) ->
     with open_index(db) as index:
         chosen = weighting.over(index.weighting)
         if file in ("-", "/dev/stdout"):
-            with closing(export_lines(index.reader, format or "jsonl", chosen)) as lines:
+            with closing(export_lines(index.readers, format or "jsonl", chosen)) as lines:
                 write_data(lines)
         else:
             count = index.export(file, format=format, weighting=chosen)
