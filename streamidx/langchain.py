@@ -8,10 +8,10 @@ from typing import Any, Self
 import xxhash
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError, missing_extra
 from streamidx.index import Id, Index
 from streamidx.scoring.weighting import Weighting
+from streamidx.segments.batch import Batch, batches
 
 try:
     from langchain_core.documents import Document

@@ -4,12 +4,12 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from streamidx.records import Document
 from streamidx.segments.batch import checked_name, is_name
 from streamidx.segments.reader import Reader
-from streamidx.store.database import Database
 from streamidx.segments.writer import Writer
-from streamidx.records import Document
 from streamidx.store import documents, schema, state
+from streamidx.store.database import Database
 
 Result = TypeVar("Result")
 

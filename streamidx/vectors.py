@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamidx.search import scoring
-from streamidx.segments.reader import Reader
-from streamidx.segments.rows import Entries, concatenated
 from streamidx.analysis.counts import Counts, Terms
 from streamidx.arrays import I64, Array
 from streamidx.checks import checked_text, checked_texts, whole_number
 from streamidx.errors import InputError
-from streamidx.search.options import Options
 from streamidx.records import Explanation, TermShare
-from streamidx.scoring.weighting import CLASS_AWARE, Weighting, weigh
+from streamidx.scoring.weighting import Weighting, weigh
+from streamidx.search import scoring
+from streamidx.search.options import Options
+from streamidx.segments.reader import Reader
+from streamidx.segments.rows import Entries, concatenated
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -51,7 +51,7 @@ def keywords(
 ) -> list[tuple[str, float]]:
     if (id is None) == (text is None):
         raise InputError("keywords takes either an id or text=")
-    k, weighting = whole_number("k", k), keyword_weighting(reader, weighting)
+    k, weighting = whole_number("k", k), reader.damped(weighting)
     if id is None:
         counted = reader.analyzer.count([checked_text("text", text)])
         weights = values(reader, _known_entries(reader, counted), weighting)
@@ -63,14 +63,6 @@ def keywords(
         best = _heaviest(weights, k)
         names = reader.terms(row.terms[best])
     return sorted(_named(names, weights[best]).items(), key=lambda pair: -pair[1])[:k]
-
-
-def keyword_weighting(reader: Reader, weighting: Weighting | None) -> Weighting:
-    """By default a count is damped, and a word that all documents have weighs nothing."""
-    if weighting is not None:
-        return reader.chosen(weighting)
-    default = reader.weighting
-    return replace(default, tf="log", idf=default.idf if default.idf in CLASS_AWARE else "damped")
 
 
 def explain(reader: Reader, query: str, id: str | int, options: Options) -> Explanation:
@@ -85,7 +77,12 @@ def explain(reader: Reader, query: str, id: str | int, options: Options) -> Expl
         unit = replace(weighting, norm="l2")
         in_query, in_row = values(reader, asked, unit), values(reader, row, unit)
     shared, in_asked, in_document = np.intersect1d(asked.terms, row.terms, return_indices=True)
-    columns = row.counts[in_document], reader.df(shared), idf[in_asked], in_query[in_asked] * in_row[in_document]
+    columns = (
+        row.counts[in_document],
+        reader.df(shared),
+        idf[in_asked],
+        in_query[in_asked] * in_row[in_document],
+    )
     shares = list(map(TermShare, reader.terms(shared), *(column.tolist() for column in columns)))
     shares.sort(key=lambda share: (-share.contribution, share.term))
     return Explanation(sum((share.contribution for share in shares), 0.0), shares)
@@ -95,7 +92,9 @@ def matrix(reader: Reader, weighting: Weighting | None) -> Matrix:
     weighting, parts = reader.chosen(weighting), list(term_counts(reader))
     columns, terms = sorted_vocabulary(reader, weighting)
     ids = [id for numbers, _ in parts for id in reader.ids(numbers)]
-    return Matrix(_csr(reader, concatenated([entries for _, entries in parts]), columns, weighting), ids, terms)
+    return Matrix(
+        _csr(reader, concatenated([entries for _, entries in parts]), columns, weighting), ids, terms
+    )
 
 
 def transform(
@@ -139,7 +138,12 @@ def _known_entries(reader: Reader, counted: Counts) -> Entries:
 
 def values(reader: Reader, entries: Entries, weighting: Weighting) -> Array:
     """The vector entry for each count."""
-    return weigh(weighting, entries.starts, entries.counts, scoring.weights(reader, weighting).of(reader, entries.terms))
+    return weigh(
+        weighting,
+        entries.starts,
+        entries.counts,
+        scoring.weights(reader, weighting).of(reader, entries.terms),
+    )
 
 
 def _row_entries(reader: Reader, id: str | int) -> Entries:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.analysis.counts import Counts
-from streamidx.arrays import Array, ranges
-from streamidx.jit import Kernel
+from streamidx.arrays import F64, I64, U8, U32, Array, ranges
 from streamidx.classify.features import Features, Table, WeightedFeatures
 from streamidx.classify.results import Opinion, sides
+from streamidx.kernels import kernel
 from streamidx.scoring.weighting import over_row_norms
 
 
@@ -28,9 +28,8 @@ class Model(NamedTuple):
         """The sums by text and label, and which texts have a feature."""
         texts, gains = self.texts, self.gains
         out, informed = np.zeros((texts.rows, len(self.slopes))), np.zeros(texts.rows, np.uint8)
-        steps = out.size + len(self.features) * (3 + len(gains.values) // max(texts.terms.size, 1))
         numbers = texts.numbers.astype(np.uint32, copy=False)
-        _add_up(steps, texts.starts, numbers, self.features, gains, self.slopes, out.ravel(), informed)
+        _add_up(texts.starts, numbers, self.features, gains, self.slopes, out.ravel(), informed)
         return out, informed != 0
 
     def shares(self, text: int, winner: int, rival: int) -> Array:
@@ -105,9 +104,9 @@ def _probabilities(model: Model, log_priors: Array | float) -> Opinion:
     return Opinion(scores, informed, shares)
 
 
-@Kernel
+@kernel
 def _add_up(
-    starts: Array, numbers: Array, features: Array, gains: Table, slopes: Array, out: Array, informed: Array
+    starts: I64, numbers: U32, features: F64, gains: Table, slopes: F64, out: F64, informed: U8
 ) -> None:
     for text in range(len(informed)):
         sums = out[text * len(slopes) : (text + 1) * len(slopes)]

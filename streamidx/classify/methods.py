@@ -8,12 +8,14 @@ import numpy as np
 from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, offsets
 from streamidx.checks import check_choice, checked_text, checked_texts
-from streamidx.segments.reader import Reader
-from streamidx.errors import InputError
 from streamidx.classify import features, linear, neighbours
 from streamidx.classify.results import Classification, Opinion, Verdicts
+from streamidx.errors import InputError
 from streamidx.records import METHODS
 from streamidx.scoring.weighting import Weighting
+from streamidx.search import scoring
+from streamidx.search.class_sums import class_sums
+from streamidx.segments.reader import Reader
 
 # Chosen by cross-validation, in bench/classify_selection.py.
 BLEND_WEIGHTING = Weighting(tf="log", idf="di")
@@ -37,19 +39,18 @@ def classify_many(
     check_choice("method", method, METHODS)
     reader.chosen(weighting)  # Refuses a bad one, also where no document has a label.
     strings = checked_texts("texts", texts)
-    with reader.snapshot(sql=False):
-        labels = reader.class_sums().labels
-        if not labels:
-            return [Classification(None, True) for _ in strings]
-        results: list[Classification] = []
-        size = group_size(len(labels))
-        for start in range(0, len(strings), size):
-            group = _Group(reader, strings[start : start + size], weighting)
-            opinion: Opinion = getattr(group, method)()
-            winners = map(labels.__getitem__, opinion.scores.argmax(axis=1).tolist())
-            guessed, verdicts = (~opinion.informed).tolist(), Verdicts(opinion, labels, group.texts)
-            results += map(Classification, winners, guessed, repeat(verdicts), range(len(guessed)))
-        return results
+    labels = class_sums(reader).labels
+    if not labels:
+        return [Classification(None, True) for _ in strings]
+    results: list[Classification] = []
+    size = group_size(len(labels))
+    for start in range(0, len(strings), size):
+        group = _Group(reader, strings[start : start + size], weighting)
+        opinion: Opinion = getattr(group, method)()
+        winners = map(labels.__getitem__, opinion.scores.argmax(axis=1).tolist())
+        guessed, verdicts = (~opinion.informed).tolist(), Verdicts(opinion, labels, group.texts)
+        results += map(Classification, winners, guessed, repeat(verdicts), range(len(guessed)))
+    return results
 
 
 def group_size(labels: int) -> int:
@@ -62,9 +63,9 @@ class _Group:
 
     def __init__(self, reader: Reader, strings: Sequence[str], weighting: Weighting | None) -> None:
         self._reader, self._strings, self._weighting = reader, strings, weighting
-        self._sums = reader.class_sums()
+        self._sums = class_sums(reader)
         self.texts = reader.analyzer.count(strings)
-        self._terms = reader.replica.vocabulary.find(self.texts.terms)
+        self._terms = reader.term_ids(self.texts.terms)
 
     def naive_bayes(self) -> Opinion:
         return self._bayes(linear.naive_bayes)
@@ -99,7 +100,7 @@ class _Group:
     def _share_seen(self, weighting: Weighting) -> Array:
         """Of each text's terms that some labelled document has, the share with a weight."""
         known = self._sums.has(self._terms)
-        seen = known & (self._reader.weights(weighting).of(self._terms) != 0)
+        seen = known & (scoring.weights(self._reader, weighting).of(self._reader, self._terms) != 0)
         return self._count_by_text(seen) / np.maximum(self._count_by_text(known), 1)
 
     def _count_by_text(self, marked: Array) -> Array:

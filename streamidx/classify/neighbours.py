@@ -6,11 +6,12 @@ import numpy as np
 
 from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array, offsets
-from streamidx.segments.reader import Reader
 from streamidx.classify.results import Opinion, sides
-from streamidx.search.options import Options
-from streamidx.query.plan import Plan
 from streamidx.scoring.weighting import TF, Weighting
+from streamidx.search.class_sums import class_sums
+from streamidx.search.options import Options
+from streamidx.search.searcher import Searcher
+from streamidx.segments.reader import Reader
 
 # Chosen by cross-validation, in bench/classify_selection.py. A vote is a cosine to this power.
 NEIGHBOURS = 15
@@ -21,20 +22,19 @@ def vote(
     reader: Reader, weighting: Weighting, strings: Sequence[str], texts: Counts, terms: Array
 ) -> Opinion:
     """Each label's share of the votes."""
-    sums, replica = reader.class_sums(), reader.replica
-    plan = Plan(reader, Options(NEIGHBOURS, weighting=weighting, include=()), len(strings), 0)
-    if sums.documents < replica.documents:
-        plan.scope = plan.scorer.scope(sums.is_labelled)
-    parts = [found for _, found in plan.many(strings, None)]
-    sizes, cosines, rows = map(np.concatenate, zip(*parts, strict=True))
-
+    sums = class_sums(reader)
+    where = {"_label": {"$ne": None}} if sums.documents < reader.snapshot.manifest.documents else None
+    searcher = Searcher(reader, Options(NEIGHBOURS, where=where, weighting=weighting, include=()))
+    parts = [found for _, found in searcher.many(strings, None)]
+    sizes, cosines, numbers = map(np.concatenate, zip(*parts, strict=True))
+    rows, all_rows = sums.rows(reader.seqs(numbers)), sums.entries
     voters, starts = np.repeat(np.arange(texts.rows), sizes), offsets(sizes)
-    columns = sums.classes.ranks[replica.label_codes[rows]]
+    columns = sums.classes.ranks[sums.row_codes[rows]]
     votes = cosines**VOTE_POWER
     votes /= np.bincount(voters, votes)[voters]
     scores = np.zeros((texts.rows, len(sums.labels)))
     np.add.at(scores, (voters, columns), votes)
-    idf, tf = plan.scorer.weights.of(terms), TF[weighting.tf]
+    idf, tf = searcher.scoring.weights.of(reader, terms), TF[weighting.tf]
 
     def shares(text: int, winner: int, rival: int) -> Array:
         # A neighbour's vote is split as its cosine is. Norms cancel out, and old rows never change.
@@ -44,7 +44,7 @@ def vote(
         out = np.zeros(len(numbers))
         for row, signed in zip(rows[mine], votes[mine] * sides(columns[mine], winner, rival), strict=True):
             if signed:
-                theirs = replica.read(np.array([row]))
+                theirs = all_rows.take(np.array([row]))
                 _, here, there = np.intersect1d(terms[numbers], theirs.terms, return_indices=True)
                 products = pulls[here] * tf(theirs.counts[there].astype(np.float64))
                 out[here] += signed * products / products.sum()

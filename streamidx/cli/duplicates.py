@@ -59,7 +59,7 @@ def duplicates(
         raise click.UsageError("--id goes with neither --since nor --follow")
     if follow and (grouped or output.format == "json"):
         raise click.UsageError("--follow never ends, so it cannot give --groups or --json; use --nl or --csv")
-    with open_index(db, once=len(ids) == 1) as index:
+    with open_index(db) as index:
         chosen = weighting.over(index.weighting)
         feed = index.follow_duplicates(threshold, since=_start(since), weighting=chosen, threads=threads)
         if since or follow:

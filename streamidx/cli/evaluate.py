@@ -21,8 +21,8 @@ from streamidx.errors import InputError
 from streamidx.ingest.judgements import read_judgements, read_queries
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
-from streamidx.search.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 from streamidx.records import METHODS
+from streamidx.search.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 
 if TYPE_CHECKING:
     from streamidx.index import Index
@@ -72,7 +72,7 @@ def evaluate(
     if queries is None and qrels is None and not any(ranking.values()):
         from streamidx.cli.evaluate_labels import evaluate_labelled
 
-        with open_index(db, once=False) as index:
+        with open_index(db) as index:
             documents = read_documents(files, options, db) if files else None
             evaluate_labelled(index, documents, method, weighting.over(index.weighting), output)
     elif queries is None or qrels is None:
@@ -80,7 +80,7 @@ def evaluate(
     elif files or method or options != ReadOptions(encoding=options.encoding):
         context.fail("labelled files, their options and --method are for classification, not for --queries")
     else:
-        with open_index(db, once=False) as index:
+        with open_index(db) as index:
             texts = read_queries(queries, options.encoding, db)
             _retrieval(
                 index, texts, read_judgements(qrels, options.encoding, db), output, weighting, **ranking

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from streamidx.classify.quality import FOLDS, Comparison, Confusion
 from streamidx.cli.classify import check_labels
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import counted, notice, table
 from streamidx.errors import InputError
 from streamidx.index import Index
-from streamidx.classify.quality import FOLDS, Comparison, Confusion
 from streamidx.records import METHODS, Document
 from streamidx.scoring.weighting import Weighting
 

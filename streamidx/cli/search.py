@@ -80,7 +80,7 @@ def search(
     """
     if bool(words) == (queries is not None):
         raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
-    with open_index(db, once=queries is None) as index:
+    with open_index(db) as index:
         printer, options = _prepare(index, **flags)
         if queries is None:
             _print(index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from streamidx.segments.readers import Readers
-from streamidx.search import scoring
-from streamidx.segments.reader import Reader
-from streamidx.errors import InputError
 from streamidx import vectors
+from streamidx.errors import InputError
 from streamidx.export.spreadsheet import csv_lines, header_with_fields
 from streamidx.scoring.weighting import Weighting
+from streamidx.search import scoring
+from streamidx.segments.reader import Reader
+from streamidx.segments.readers import Readers
 from streamidx.store import documents
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import application_id
@@ -170,7 +170,10 @@ def _document_rows(reader: Reader) -> Iterator[tuple[str | None, ...]]:
 def _term_rows(reader: Reader, weighting: Weighting) -> Iterator[tuple[str, int, float]]:
     ids, terms = vectors.sorted_vocabulary(reader, Weighting())
     return zip(
-        terms, reader.df(ids).tolist(), scoring.weights(reader, weighting).of(reader, ids).tolist(), strict=True
+        terms,
+        reader.df(ids).tolist(),
+        scoring.weights(reader, weighting).of(reader, ids).tolist(),
+        strict=True,
     )
 
 

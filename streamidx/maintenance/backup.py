@@ -2,17 +2,17 @@
 
 import os
 
+from streamidx.errors import CorruptionError
 from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
-from streamidx.store.database import Database
 from streamidx.segments.verify import verify_checksums
-from streamidx.errors import CorruptionError
 from streamidx.store import copies, sources
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import SQL_ERRORS, Connection
+from streamidx.store.database import Database
 
 _CACHE_BYTES = 64 << 20
 

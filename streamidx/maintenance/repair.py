@@ -4,10 +4,10 @@ import logging
 import sqlite3
 import time
 
-from streamidx.segments.settings import Settings
 from streamidx.errors import CorruptionError
 from streamidx.maintenance import upgrade
 from streamidx.segments.rebuild import rebuild, stored_texts
+from streamidx.segments.settings import Settings
 from streamidx.segments.writer import Writer
 from streamidx.store import copies, documents, salvage, state
 from streamidx.store.connection import SQL_ERRORS
@@ -46,5 +46,3 @@ def _old_state(connection: sqlite3.Connection) -> State:
     except (CorruptionError, *SQL_ERRORS):
         # Other handles must meet a generation that they have not seen, and the clock is past them all.
         return State(time.time_ns() // 1000)
-
-

@@ -1,9 +1,10 @@
 """Filling the tables of format 2, in a new file or from those of format 1."""
 
 import sqlite3
+from dataclasses import replace
 
 from streamidx.segments.rebuild import rebuild, stored_texts
-from streamidx.segments.settings import OpenOptions, Settings
+from streamidx.segments.settings import DEFAULT_FIELDS, OpenOptions, Settings
 from streamidx.segments.snapshot import Snapshot
 from streamidx.store.state import State
 
@@ -24,7 +25,7 @@ def start(connection: sqlite3.Connection, settings: Settings) -> None:
 
 
 def _from_format_1(connection: sqlite3.Connection, name: str) -> None:
-    settings = Settings.load(connection, name)
+    settings = replace(Settings.load(connection, name), fields=DEFAULT_FIELDS)
     old = State(*connection.execute("SELECT * FROM format_1_state").fetchall()[0][:5])
     drop_format_1(connection)
     rebuild(connection, settings, old, stored_texts(connection, settings, progress=True))

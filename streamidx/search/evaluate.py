@@ -7,9 +7,9 @@ from numbers import Real
 from typing import Any, Protocol
 
 from streamidx.checks import whole_number
-from streamidx.segments.batch import checked_name
 from streamidx.errors import InputError
 from streamidx.records import Hit
+from streamidx.segments.batch import checked_name
 
 NDCG_RANKS = 10
 DEPTH = 100

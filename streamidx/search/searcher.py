@@ -11,7 +11,7 @@ from streamidx.checks import checked_text, checked_texts
 from streamidx.errors import InputError
 from streamidx.records import Hit
 from streamidx.search import matching, scoring
-from streamidx.search.hits import bare_hits, filled_hits
+from streamidx.search.hits import bare_hits, filled_hits, highlighter
 from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.top_k import RESULTS, Found, Queries, top_k
 from streamidx.search.tree import And, Not, Phrase, Query
@@ -35,12 +35,18 @@ def search(reader: Reader, query: str, options: Options) -> list[Hit]:
     return searcher.hits(found, (query,))
 
 
-def search_many(reader: Reader, queries: Iterable[str], options: Options, threads: int | None) -> list[list[Hit]]:
+def search_many(
+    reader: Reader, queries: Iterable[str], options: Options, threads: int | None
+) -> list[list[Hit]]:
     texts, searcher = checked_texts("queries", queries), Searcher(reader, options)
     if options.include:
-        groups = [_by_query(searcher.hits(found, group), found) for group, found in searcher.many(texts, threads)]
+        groups = [
+            _by_query(searcher.hits(found, group), found) for group, found in searcher.many(texts, threads)
+        ]
     else:
-        groups = searcher.map_groups(texts, threads, lambda own, _, found: _by_query(bare_hits(own, found), found))
+        groups = searcher.map_groups(
+            texts, threads, lambda own, _, found: _by_query(bare_hits(own, found), found)
+        )
     return list(chain.from_iterable(groups))
 
 
@@ -147,8 +153,6 @@ class Searcher:
             return bare_hits(reader, found)
         hits, texts = filled_hits(reader, found, include)
         if "snippet" in include:
-            from streamidx.search.snippets import highlighter
-
             pairs = zip(hits, texts, strict=True)
             for query, size in zip(queries, found.sizes.tolist(), strict=True):
                 marker = highlighter(reader, self.scoring.weights, query)
@@ -160,8 +164,12 @@ class Searcher:
         if not self.options.offset:
             return found
         offset = min(self.options.offset, len(found.numbers))
-        ranks: I64 = np.arange(len(found.numbers)) - np.repeat(found.sizes.cumsum() - found.sizes, found.sizes)
-        return Found(np.maximum(found.sizes - offset, 0), found.scores[ranks >= offset], found.numbers[ranks >= offset])
+        ranks: I64 = np.arange(len(found.numbers)) - np.repeat(
+            found.sizes.cumsum() - found.sizes, found.sizes
+        )
+        return Found(
+            np.maximum(found.sizes - offset, 0), found.scores[ranks >= offset], found.numbers[ranks >= offset]
+        )
 
 
 class _SpareWorkspaces(list[Workspace]):

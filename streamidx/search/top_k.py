@@ -7,7 +7,6 @@ threshold follows a share of the k-th bound. If the k-th score ends below it, th
 import math
 from typing import NamedTuple
 
-
 from streamidx.arrays import F64, I64, U8
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import ZERO, plus
@@ -115,7 +114,9 @@ def top_k(
             _begin(search, search.floor, len(program.checks) > 0 or not scoring.optimism)
         if state[TERMS] and not _answer(search):
             break
-        sort_best_first(work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :], state[BEST])
+        sort_best_first(
+            work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :], state[BEST]
+        )
         work.found.sizes[state[QUERY]] = state[BEST]
         state[QUERY], state[ITEM], state[TERMS] = state[QUERY] + 1, end + 1, 0
         state[RESULTS], state[STEPS] = state[RESULTS] + state[BEST], state[STEPS] + 1
@@ -266,7 +267,9 @@ def _rescore(search: _Search) -> bool:
     scores, best = work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :]
     ahead = 0
     while ahead < state[POOLED] and -bounds[0] >= _least_score(search):
-        score = exact_score(pages, table, scoring, program, work.terms, state[TERMS], work.scratch, numbers[ahead])
+        score = exact_score(
+            pages, table, scoring, program, work.terms, state[TERMS], work.scratch, numbers[ahead]
+        )
         if pages.misses[MISSED]:
             ahead += 1
             if ahead >= max(_DOCUMENTS_AHEAD, k - state[BEST]) or not can_look_ahead(pages):

@@ -81,7 +81,9 @@ class Backlog:
 
         def tokenise(rows: slice) -> _Part:
             tokens = arrivals.tokenise(self._settings, batch.texts[rows], batch.metadata[rows])
-            return _Part(seqs[rows], added[rows], batch.ids[rows], batch.metadata[rows], batch.labels[rows], tokens)
+            return _Part(
+                seqs[rows], added[rows], batch.ids[rows], batch.metadata[rows], batch.labels[rows], tokens
+            )
 
         return [partial(tokenise, rows) for rows in _even_parts(batch.sizes)]
 

@@ -25,8 +25,8 @@ from streamidx.segments.segment import (
     DOCUMENTS,
     END,
     EXPONENT,
-    NORMS,
     MEASURED_AT,
+    NORMS,
     POSTINGS,
     WEAR,
     WIDTH,
@@ -194,7 +194,9 @@ def _find_affected(pages: Pages, table: I64, terms: I64, affected: I64) -> int:
 
 
 @kernel
-def _lower(pages: Pages, record: I64, falls: Falls, by_code: F64, lost: F64, values: U16, exponent: int) -> int:
+def _lower(
+    pages: Pages, record: I64, falls: Falls, by_code: F64, lost: F64, values: U16, exponent: int
+) -> int:
     for term in falls.terms:
         address, size = locate(pages, record, term)
         if size:

@@ -1,15 +1,16 @@
 """One read of one snapshot: its terms, its documents, and their counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.analysis.counts import TOKEN_END, Terms
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
 from streamidx.kernels import INDEX, kernel
+from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.segments import columns, dictionary, frequencies, postings, rows, segment, strings
 from streamidx.segments.batch import checked_name
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch, fetch_piece, fetch_u32
@@ -37,6 +38,10 @@ class Reader(Loader):
 
     def chosen(self, weighting: Weighting | None) -> Weighting:
         return self.weighting if weighting is None else checked_weighting(weighting)
+
+    def damped(self, weighting: Weighting | None) -> Weighting:
+        """By default with log tf, under which "the" and "of" do not outweigh all else in a long text."""
+        return replace(self.weighting, tf="log") if weighting is None else checked_weighting(weighting)
 
     def need_text(self, purpose: str) -> None:
         self.snapshot.settings.need_text(purpose)
@@ -90,7 +95,9 @@ class Reader(Loader):
         """The signed df of some terms in this file, and perhaps their anchors."""
         df = np.empty(len(ids), np.int32)
         anchors = np.empty(len(ids), np.uint16) if with_anchors else _NO_ANCHORS
-        self.run(frequencies.look_up, self.snapshot.frequencies, ids.astype(np.int64, copy=False), df, anchors)
+        self.run(
+            frequencies.look_up, self.snapshot.frequencies, ids.astype(np.int64, copy=False), df, anchors
+        )
         return df, anchors
 
     def all_own_frequencies(self) -> tuple[I32, U16]:
@@ -191,7 +198,9 @@ class Reader(Loader):
         size, start = int(record[DOCUMENTS]), int(record[segment.TOMBSTONES])
         if not record[segment.DELETED]:
             return np.zeros(size, np.uint8)
-        return np.unpackbits(self.bytes_between(start, start + (size + 7) // 8), count=size, bitorder="little")
+        return np.unpackbits(
+            self.bytes_between(start, start + (size + 7) // 8), count=size, bitorder="little"
+        )
 
     def live(self, record: I64) -> I64:
         """The places of a segment's live documents."""
@@ -249,7 +258,9 @@ def _gather(pages: Pages, table: I64, array: int, numbers: I64, data: U8, bounds
     size = int(bounds[done])
     for i in range(done, len(numbers)):
         record = record_of(table, numbers[i] >> PLACE_BITS)
-        at, length = fetch_piece(pages, start_of(record, array), start_of(record, array + 1), numbers[i] & PLACE)
+        at, length = fetch_piece(
+            pages, start_of(record, array), start_of(record, array + 1), numbers[i] & PLACE
+        )
         if pages.misses[MISSED]:
             if not can_look_ahead(pages):
                 break

@@ -93,7 +93,9 @@ def encode(tokens: U32, documents: int, ids: I64, sections: I32, width: int) -> 
 def decode(rows: Rows, tally: U32) -> Entries:
     """`tally` is all zero, with a place for every id."""
     room = len(rows.data) + 1
-    entries = Entries(np.empty(len(rows.bounds), np.int64), np.empty(room, np.uint32), np.empty(room, np.uint32))
+    entries = Entries(
+        np.empty(len(rows.bounds), np.int64), np.empty(room, np.uint32), np.empty(room, np.uint32)
+    )
     size = _decode(rows, tally, entries)
     return Entries(entries.starts, entries.terms[:size], entries.counts[:size])
 

@@ -47,7 +47,13 @@ class SegmentWriter:
             terms, df = postings.count_terms(entries, self._tally())
             signed = np.where(sections[ids.argsort()] == 0, df, -df)
             contents = Contents(new.seqs, *_joined_ids(new.ids), encoded, lengths, new.columns)
-            return contents, tokens, terms, signed, *postings.invert(entries, terms, df, signed, self._tally())
+            return (
+                contents,
+                tokens,
+                terms,
+                signed,
+                *postings.invert(entries, terms, df, signed, self._tally()),
+            )
 
         contents, tokens, terms, signed, inverted, shift = self._with_new_terms(new.tokens, ids, invert)
         self._count(documents, tokens, contents.lengths, 1)
@@ -81,7 +87,9 @@ class SegmentWriter:
         record = self._draft.segments[place]
         kept = np.arange(record[DOCUMENTS], dtype=np.int32)
         kept[document] = -1
-        changed = columns.merge([self._reader.columns(record), metadata], [kept, np.array([document], np.int32)])
+        changed = columns.merge(
+            [self._reader.columns(record), metadata], [kept, np.array([document], np.int32)]
+        )
         self._draft.drop(record[COLUMNS], record[-1])
         record[COLUMNS:] = self._draft.write(changed)
         if fields is not None:
@@ -140,7 +148,9 @@ class SegmentWriter:
         self._uncount(self._draft.segments[place], numbers)
         self._rewrite(range(place, place + 1), lambda old: segment.with_row(old, document, row, lengths[0]))
 
-    def _rewrite(self, places: range, edit: Callable[[Contents], Contents] = lambda contents: contents) -> None:
+    def _rewrite(
+        self, places: range, edit: Callable[[Contents], Contents] = lambda contents: contents
+    ) -> None:
         """Replace neighbouring segments by one that has their live documents, if they have any."""
         draft, reader, new = self._draft, self._reader, []
         records = draft.segments[places.start : places.stop]
@@ -150,7 +160,9 @@ class SegmentWriter:
             entries = reader.decode(contents.rows)
             terms, df = postings.count_terms(entries, self._tally())
             signed, anchors = reader.own_frequencies(terms, with_anchors=True)
-            new.append(self._write(contents, *postings.invert(entries, terms, df, signed, self._tally()), anchors))
+            new.append(
+                self._write(contents, *postings.invert(entries, terms, df, signed, self._tally()), anchors)
+            )
         for record in records.tolist():
             for extent in segment.extents(record):
                 draft.drop(*extent)
@@ -162,7 +174,12 @@ class SegmentWriter:
         values, exponent = norms.measure(inverted, len(seqs), anchors, self._terms.tf)
         counts = int(seqs[0]), int(seqs[-1]), len(seqs), 0, shift
         replaceable = 0, write([values])[0], exponent, self._manifest.documents, 0
-        return [*counts, *replaceable, *write(segment.arrays_of(contents, inverted)), *write(contents.columns)]
+        return [
+            *counts,
+            *replaceable,
+            *write(segment.arrays_of(contents, inverted)),
+            *write(contents.columns),
+        ]
 
 
 def _joined_ids(ids: list[str]) -> tuple[U32, U8]:

@@ -33,7 +33,10 @@ class Settings:
     @classmethod
     def from_dict(cls, saved: dict[str, Any], name: str) -> "Settings":
         try:
-            parts = {"analyzer": Analyzer.from_dict(saved["analyzer"]), "weighting": Weighting(**saved["weighting"])}
+            parts = {
+                "analyzer": Analyzer.from_dict(saved["analyzer"]),
+                "weighting": Weighting(**saved["weighting"]),
+            }
             return cls(**saved | parts)
         except (KeyError, TypeError, InputError) as error:
             raise CorruptionError(f"{name} is damaged: its settings cannot be read ({error})") from None
@@ -57,7 +60,9 @@ class Settings:
 
 def checked_fields(name: str, fields: Any) -> dict[str, float]:
     if not isinstance(fields, Mapping) or len(fields) > MOST_FIELDS:
-        raise InputError(f"{name} must map up to {MOST_FIELDS} metadata fields to their weights, as {{'title': 3}}")
+        raise InputError(
+            f"{name} must map up to {MOST_FIELDS} metadata fields to their weights, as {{'title': 3}}"
+        )
     for key, weight in fields.items():
         if not isinstance(key, str) or not key or not key.isprintable():
             raise InputError(f"{name}: {key!r} is not the name of a field")

@@ -55,7 +55,9 @@ class Statistics(NamedTuple):
     documents: int
     tokens: list[int]
     df: I32 | None = None  # by id; None for the file's own
-    foreign: Vocabulary | None = None  # terms of all shards: one that the file lacks has the id `ids` + its own
+    foreign: Vocabulary | None = (
+        None  # terms of all shards: one that the file lacks has the id `ids` + its own
+    )
 
 
 class Snapshot:
@@ -69,7 +71,9 @@ class Snapshot:
         *("segments", "settings", "state", "statistics", "table"),
     )
 
-    def __init__(self, settings: Settings, manifest: Manifest, segments: I64, frequencies: Frequencies) -> None:
+    def __init__(
+        self, settings: Settings, manifest: Manifest, segments: I64, frequencies: Frequencies
+    ) -> None:
         self.settings, self.manifest, self.frequencies = settings, manifest, frequencies
         self.segments, self.table = segments, segments.ravel()
         self.dictionary = Dictionary(np.array(manifest.dictionary, np.int64).ravel(), manifest.seed)
@@ -144,7 +148,9 @@ def _folded(manifest: Manifest) -> Frequencies:
     return Frequencies(np.array(manifest.folded, np.int64))
 
 
-def _frequencies(connection: sqlite3.Connection, manifest: Manifest, previous: Snapshot | None) -> Frequencies:
+def _frequencies(
+    connection: sqlite3.Connection, manifest: Manifest, previous: Snapshot | None
+) -> Frequencies:
     known, skipped = _folded(manifest), 0
     if previous and previous.manifest.folded == manifest.folded:
         if (applied := previous.manifest.log_bytes) <= manifest.log_bytes:

@@ -73,7 +73,9 @@ class TermWriter:
         df = old + by
         manifest.terms += int(np.count_nonzero(df > 0) - np.count_nonzero(old > 0))
         manifest.used_ids += int(np.count_nonzero(df) - np.count_nonzero(old))
-        logged = (manifest.log_bytes + sum(part.nbytes for part in self._unlogged)) // (4 * CHANGE) + len(terms)
+        logged = (manifest.log_bytes + sum(part.nbytes for part in self._unlogged)) // (4 * CHANGE) + len(
+            terms
+        )
         longest = min(max(_LOG_SHARE * manifest.ids, LOG_LIMITS[0]), LOG_LIMITS[1])
         if logged > longest or not manifest.margin[0] <= manifest.documents <= manifest.margin[1]:
             return self.fold(terms, df)[terms]
@@ -110,7 +112,9 @@ class TermWriter:
         falls = norms.reanchor(self._least_weights(df), df, anchors, may_raise=True)
         self._lower_norms(falls)
         stale = np.flatnonzero(norms.is_stale(draft.segments, documents) | thorough)
-        for place in stale[np.argsort(draft.segments[stale, MEASURED_AT])][: None if thorough else _REMEASURED]:
+        for place in stale[np.argsort(draft.segments[stale, MEASURED_AT])][
+            : None if thorough else _REMEASURED
+        ]:
             record = draft.segments[place]
             self._replace_norms(record, norms.remeasure(self._reader, record, anchors.take, self.tf))
             record[MEASURED_AT], record[WEAR] = documents, 0

@@ -21,7 +21,9 @@ class TokeniserCheck:
         state, settings = reader.snapshot.state, reader.snapshot.settings
         if not state.documents or state.tokeniser == settings.tokeniser:
             return
-        both = f"{self._name} was indexed with {state.tokeniser}, and this installation has {settings.tokeniser}"
+        both = (
+            f"{self._name} was indexed with {state.tokeniser}, and this installation has {settings.tokeniser}"
+        )
         if settings.store_text:
             self._warn(f"{both}: checking its texts. The next add, or `verify --repair`, ends the need.")
             self._recount(reader, both)

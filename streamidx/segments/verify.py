@@ -55,14 +55,20 @@ def verify_checksums(reader: Reader) -> None:
 def first_miscounted(reader: Reader, place: int, after: int) -> str | None:
     """The id of a segment's first document after a seq in which the analyzer finds other tokens than its row has."""
     record, settings = reader.snapshot.segments[place], reader.snapshot.settings
-    for stored in documents.in_chunks(reader.connection, max(record[FIRST], after + 1), record[LAST], _CHUNK_BYTES):
-        terms, numbers = arrivals.tokenise(settings, [row.content for row in stored], [row.metadata for row in stored])
+    for stored in documents.in_chunks(
+        reader.connection, max(record[FIRST], after + 1), record[LAST], _CHUNK_BYTES
+    ):
+        terms, numbers = arrivals.tokenise(
+            settings, [row.content for row in stored], [row.metadata for row in stored]
+        )
         # No row has the id that stands for an unknown term here.
         ids = np.where((found := reader.term_ids(terms)) < 0, rows.MOST_TERMS - 1, found)
         expected, _, _ = rows.encode(numbers, len(stored), ids, np.zeros(terms.size, np.int32), 1)
         actual = reader.rows(reader.numbers_at(np.array([row.seq for row in stored])))
         if not _are_equal(expected, actual):
-            for row, one, other in zip(stored, columns.pieces(*expected), columns.pieces(*actual), strict=True):
+            for row, one, other in zip(
+                stored, columns.pieces(*expected), columns.pieces(*actual), strict=True
+            ):
                 if one != other:
                     return row.id
     return None
@@ -73,7 +79,9 @@ def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:
     contents, live, inverted = reader.contents(record), reader.live(record), reader.postings(record)
     seqs, ids, labels, added, metadata = [], [], [], [], []
     for stored in documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES):
-        for column, values in zip((seqs, ids, labels, added, metadata), zip(*stored, strict=True), strict=False):
+        for column, values in zip(
+            (seqs, ids, labels, added, metadata), zip(*stored, strict=True), strict=False
+        ):
             column += values
     if seqs != contents.seqs[live].tolist() or ids != reader.ids(place << PLACE_BITS | live):
         raise damaged(f"segment {record[FIRST]} does not list the documents that are stored")

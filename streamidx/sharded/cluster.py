@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from streamidx.segments.settings import Asked
 from streamidx.errors import BusyError
+from streamidx.segments.settings import Asked
 from streamidx.sharded.exchange import Agreement, View, agree
 from streamidx.sharded.host import Host, ShardError
 from streamidx.sharded.placement import Placement, locate

@@ -11,19 +11,19 @@ from distributed import Client
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
-from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
-from streamidx.segments.settings import Asked
 from streamidx.errors import InputError
 from streamidx.index import Id, Where
-from streamidx.search.options import Options
-from streamidx.query.stored import Stats
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
+from streamidx.search.options import Options
+from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
+from streamidx.segments.settings import Asked
 from streamidx.sharded import ranking, stored, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from streamidx.sharded.transport import Transport
+from streamidx.stored import Stats
 
 MOST_SHARDS = 10_000
 # From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from streamidx.query.stored import Stats
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.shard import Shard
 from streamidx.store.shards import page
+from streamidx.stored import Stats
 
 _PAGE = 500
 # A shard reports the other figures for the whole index already.

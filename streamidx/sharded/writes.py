@@ -12,8 +12,8 @@ import dask
 from tqdm import tqdm
 
 from streamidx.checks import whole_number
-from streamidx.segments.batch import Batch, batches
 from streamidx.errors import InputError, StreamidxError
+from streamidx.segments.batch import Batch, batches
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.partitions import add_partitions
 from streamidx.sharded.routing import fresh_name, route, shard_of

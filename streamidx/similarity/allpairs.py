@@ -9,10 +9,11 @@ Two bounds on the tail's share, both Cauchy-Schwarz, spare most candidates their
 import math
 from typing import NamedTuple
 
-from streamidx.arrays import Array
-from streamidx.engine.exact import rounded
-from streamidx.engine.rows import Rows, count_at, lower_bound
-from streamidx.jit import INDEX, Kernel, inlined, subroutine
+from streamidx.arrays import F32, F64, I32, I64, U8, U32, Array
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.scoring.sums import rounded
+from streamidx.segments.postings import lower_bound
+from streamidx.segments.rows import Entries
 
 # A sketch deals a vector's terms into this many buckets and keeps each bucket's norm, rounded up to a byte.
 BUCKETS = 32
@@ -25,50 +26,50 @@ _TERM_MASK = (1 << 32) - 1
 class Vectors(NamedTuple):
     """A row's entry is `tf[count] * weights[term]`. Signs cancel in a cosine, so weights are sizes."""
 
-    rows: Rows
-    tf: Array  # float64, by count
-    weights: Array  # float64, by term
-    df: Array  # int64, by term
+    rows: Entries
+    tf: F64  # by count
+    weights: F64  # by term
+    df: I32  # by term
 
 
 class Heads(NamedTuple):
     """Row r's head is entries `starts[r]:ends[r]`, rarest first. A term that it alone has is left out."""
 
-    starts: Array  # int64, by row
-    ends: Array  # int64, by row
-    norms: Array  # float64, by row
-    cuts: Array  # int64, by row: the rank of the head's last term, or 0 if it has none
-    sketches: Array  # uint8, BUCKETS by row: of head and tail
-    tail_sketches: Array  # uint8, BUCKETS by row
-    ranks: Array  # int64, by entry: df << 32 | term
-    values: Array  # float32, by entry: in the unit vector
-    rests: Array  # float32, by entry: the norm of all that follows
+    starts: I64  # by row
+    ends: I64  # by row
+    norms: F64  # by row
+    cuts: I64  # by row: the rank of the head's last term, or 0 if it has none
+    sketches: U8  # BUCKETS by row: of head and tail
+    tail_sketches: U8  # BUCKETS by row
+    ranks: I64  # by entry: df << 32 | term
+    values: F32  # by entry: in the unit vector
+    rests: F32  # by entry: the norm of all that follows
 
 
 class Lists(NamedTuple):
     """The heads, inverted. A row's place is its position in `rows`, which is sorted by cut."""
 
-    rows: Array  # int64, by place
-    starts: Array  # int64, by term
-    places: Array  # uint32, by posting, rising within a term
-    values: Array  # float32, by posting
-    tails: Array  # float32, by posting: the norm of the row's tail
+    rows: I64  # by place
+    starts: I64  # by term
+    places: U32  # by posting, rising within a term
+    values: F32  # by posting
+    tails: F32  # by posting: the norm of the row's tail
 
 
 class Space(NamedTuple):
     """The memory that one thread joins in. `sums` and `pull` are all zero between rows."""
 
-    sums: Array  # float64, by place
-    candidates: Array  # uint32, one more than there are places
-    hopes: Array  # float64, by candidate: the most that its tail can add
-    pull: Array  # float64, by term
-    pairs: Array  # int64: earlier row << 32 | later row
-    scores: Array  # float64, by pair
+    sums: F64  # by place
+    candidates: U32  # one more than there are places
+    hopes: F64  # by candidate: the most that its tail can add
+    pull: F64  # by term
+    pairs: I64  # earlier row << 32 | later row
+    scores: F64  # by pair
 
 
 @inlined
 def _value(vectors: Vectors, entry: int) -> float:
-    return vectors.tf[count_at(vectors.rows, entry)] * vectors.weights[vectors.rows.terms[entry]]
+    return vectors.tf[vectors.rows.counts[entry]] * vectors.weights[vectors.rows.terms[entry]]
 
 
 @inlined
@@ -91,9 +92,9 @@ def _write_sketch(squares: Array, total: float, sketches: Array, row: int) -> No
         sketch[bucket] = int(math.sqrt(squares[bucket] * scale)) + 1
 
 
-@Kernel
+@kernel
 def cut_heads(
-    vectors: Vectors, heads: Heads, rows: Array, floor: float, ranks: Array, values: Array, squares: Array
+    vectors: Vectors, heads: Heads, rows: I64, floor: float, ranks: I64, values: F64, squares: F64
 ) -> None:
     """Fill in the heads of some rising rows. `ranks` and `values` are room for a heap of one row."""
     source = vectors.rows
@@ -104,7 +105,7 @@ def cut_heads(
         for entry in range(source.starts[row], source.starts[row + 1]):
             term, value = source.terms[entry], _value(vectors, entry)
             is_shared = (vectors.df[term] > 1) & (value > 0)
-            ranks[size], values[size] = vectors.df[term] << 32 | term, value
+            ranks[size], values[size] = int(vectors.df[term]) << 32 | term, value
             size += is_shared
             total += value * value
             shared += is_shared * value * value
@@ -135,15 +136,15 @@ def cut_heads(
         _write_sketch(squares, total, heads.sketches, row)
 
 
-@Kernel
-def count_postings(heads: Heads, rows: Array, sizes: Array) -> None:
+@kernel
+def count_postings(heads: Heads, rows: I64, sizes: I64) -> None:
     for row in rows:
         for rank in heads.ranks[heads.starts[row] : heads.ends[row]]:
             sizes[rank & _TERM_MASK] += 1
 
 
-@Kernel
-def lay_out(sizes: Array, terms: int) -> float:
+@kernel
+def lay_out(sizes: I64, terms: int) -> float:
     """Turn each part's sizes by term into where its postings end. Returns how many a join will visit."""
     end, visits = 0, 0.0
     for term in range(terms):
@@ -154,8 +155,8 @@ def lay_out(sizes: Array, terms: int) -> float:
     return visits
 
 
-@Kernel
-def fill_postings(heads: Heads, lists: Lists, first: int, end: int, cursors: Array) -> None:
+@kernel
+def fill_postings(heads: Heads, lists: Lists, first: int, end: int, cursors: I64) -> None:
     """Write the postings of some places backwards, which moves `cursors` from their ends to their starts."""
     for place in range(end - 1, first - 1, -1):
         row = lists.rows[place]
@@ -229,13 +230,13 @@ def _sketch_bound(heads: Heads, row: int, mate: int) -> float:
 def _dot(vectors: Vectors, pull: Array, row: int) -> float:
     rows, total = vectors.rows, 0.0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
-        total += pull[rows.terms[entry]] * vectors.tf[count_at(rows, entry)]
+        total += pull[rows.terms[entry]] * vectors.tf[rows.counts[entry]]
     return total
 
 
-@Kernel
+@kernel
 def join(
-    vectors: Vectors, heads: Heads, lists: Lists, space: Space, wanted: Array, floor: float,
+    vectors: Vectors, heads: Heads, lists: Lists, space: Space, wanted: U8, floor: float,
     place: int, end: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Pair each row from `place` with those at earlier places, until `end` or until `space` may overflow.

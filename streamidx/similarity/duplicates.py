@@ -5,16 +5,18 @@ from numbers import Real
 
 import numpy as np
 
-from streamidx.arrays import Array
+from streamidx.arrays import I64
 from streamidx.checks import checked_list
+from streamidx.errors import InputError, unknown_id
+from streamidx.scoring.weighting import TF, Weighting
+from streamidx.search import scoring
+from streamidx.search.options import TOLERANCE, Options
+from streamidx.search.searcher import Searcher
+from streamidx.segments.batch import checked_name
+from streamidx.segments.reader import Reader
+from streamidx.segments.rows import concatenated
 from streamidx.similarity.allpairs import Vectors
 from streamidx.similarity.allpairs_jobs import Pairs, self_join
-from streamidx.segments.reader import Reader
-from streamidx.engine.replica import Replica
-from streamidx.errors import InputError
-from streamidx.search.options import TOLERANCE, Options
-from streamidx.query.plan import Plan
-from streamidx.scoring.weighting import Weighting
 from streamidx.threads import thread_count
 
 Pair = tuple[str, str, float]
@@ -37,18 +39,19 @@ def duplicates(
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
         raise InputError(f"threshold must be a number above 0 and at most 1, not {threshold!r}")
     workers, names = thread_count(threads), None if ids is None else checked_list("ids", ids, "ids")
-    with reader.snapshot(sql=names is not None):
-        replica, weighting = reader.replica, reader.chosen(weighting)
-        rows = None if names is None else {reader.row_of(id) for id in names}
-        if rows is not None and len(rows) <= FEW + FEW_SHARE * replica.documents:
-            return _named(replica, _search_each(reader, rows, threshold, weighting))
-        # Rows never change once written, so copies of what does change will outlast the snapshot.
-        scorer, terms = reader.scorer(weighting), len(replica.vocabulary)
-        weights = scorer.weights.of(np.arange(terms))
-        vectors = Vectors(replica.rows, scorer.formula.tf, np.abs(weights), replica.df[:terms].copy())
-        live, wanted = replica.live_rows(), np.zeros(replica.size, np.uint8)
-    wanted[live if rows is None else list(rows)] = 1
-    return _named(replica, self_join(vectors, live, wanted, float(threshold) - TOLERANCE, workers))
+    weighting, asked = reader.damped(weighting), None if names is None else _numbers_of(reader, names)
+    if asked is not None and len(asked) <= FEW + FEW_SHARE * reader.snapshot.manifest.documents:
+        return _named(reader, _search_each(reader, set(asked.tolist()), threshold, weighting), None)
+    parts = list(reader.scan())
+    numbers, entries = (
+        np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)]),
+        concatenated([e for _, e in parts]),
+    )
+    parts.clear()
+    tf = TF[weighting.tf](np.maximum(np.arange(entries.counts.max(initial=0) + 1.0), 1))
+    vectors = Vectors(entries, tf, np.abs(scoring.weights(reader, weighting).of_all(reader)), reader.all_df())
+    wanted = np.ones(len(numbers), np.uint8) if asked is None else np.isin(numbers, asked).view(np.uint8)
+    return _named(reader, self_join(vectors, wanted, float(threshold) - TOLERANCE, workers), numbers)
 
 
 def groups(pairs: Iterable[Pair]) -> list[list[str]]:
@@ -67,36 +70,53 @@ def groups(pairs: Iterable[Pair]) -> list[list[str]]:
     return sorted(members.values(), key=len, reverse=True)
 
 
-def _search_each(reader: Reader, rows: set[int], threshold: float, weighting: Weighting) -> list[Pairs]:
-    def plan(depth: int, queries: int) -> Plan:
-        return Plan(reader, Options(depth, min_score=threshold, weighting=weighting, include=()), queries, 0)
+def _numbers_of(reader: Reader, ids: list[str | int]) -> I64:
+    names = [checked_name("id", id) for id in ids]
+    numbers = reader.numbers_of(names)
+    if len(numbers) < len(set(names)):
+        found = set(reader.ids(numbers))
+        raise unknown_id(next(id for id, name in zip(ids, names, strict=True) if name not in found))
+    return numbers
 
-    parts, shallow, no_text = [], plan(_FIRST_DEPTH, len(rows)), reader.analyzer.stream([""])
-    for row in rows:
-        depth, found = _FIRST_DEPTH, shallow.one(no_text, row)
-        while len(found.rows) == depth:
+
+def _search_each(reader: Reader, numbers: set[int], threshold: float, weighting: Weighting) -> list[Pairs]:
+    def searcher(depth: int) -> Searcher:
+        return Searcher(reader, Options(depth, min_score=threshold, weighting=weighting, include=()))
+
+    parts, shallow = [], searcher(_FIRST_DEPTH)
+    for number in numbers:
+        depth, found = _FIRST_DEPTH, shallow.like(number)
+        while len(found.numbers) == depth:
             depth *= 16
-            found = plan(depth, 1).one(no_text, row)
+            found = searcher(depth).like(number)
         # Two documents that were both asked about find each other; the later one reports the pair.
-        kept = np.array([other < row or other not in rows for other in found.rows.tolist()], bool)
-        others = found.rows[kept]
-        parts.append((np.minimum(others, row) << 32 | np.maximum(others, row), found.scores[kept]))
+        kept = np.array([other < number or other not in numbers for other in found.numbers.tolist()], bool)
+        others = found.numbers[kept]
+        parts.append((np.minimum(others, number) << 32 | np.maximum(others, number), found.scores[kept]))
     return parts
 
 
-def _named(replica: Replica, parts: list[Pairs]) -> list[Pair]:
+def _named(reader: Reader, parts: list[Pairs], numbers: I64 | None) -> list[Pair]:
+    """The pairs are of places in `numbers`, or else of numbers."""
     if not parts:
         return []
     pairs, scores = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
     order = np.argsort(pairs)
     order = order[np.argsort(-scores[order], kind="stable")]
-    size = int((pairs & _LATER).max(initial=-1)) + 1
-    # Many pairs share one string for each id; a few must not cost a pass over all rows.
-    shared = np.array(replica.ids(np.arange(size)), object) if 2 * len(pairs) > size else None
+    # Many pairs share one string for each id; a few must not cost a pass over all documents.
+    shared = (
+        np.array(reader.ids(numbers), object)
+        if numbers is not None and 2 * len(pairs) > len(numbers)
+        else None
+    )
 
-    def ids(rows: Array) -> list[str]:
-        return replica.ids(rows) if shared is None else shared[rows].tolist()
+    def ids(rows: I64) -> list[str]:
+        return (
+            reader.ids(rows if numbers is None else numbers[rows])
+            if shared is None
+            else shared[rows].tolist()
+        )
 
     result: list[Pair] = []
     for some in np.array_split(order, 1 + len(order) // _NAMED_AT_ONCE):

@@ -4,15 +4,14 @@ import sqlite3
 
 import numpy as np
 
-from streamidx.store.state import State
-from streamidx.vectors import term_counts
 from streamidx.analysis.counts import Terms
+from streamidx.errors import InputError
 from streamidx.segments.readers import Readers
 from streamidx.segments.writer import Transaction
-from streamidx.errors import InputError
 from streamidx.sklearn.features import Features
 from streamidx.store import columns
-
+from streamidx.store.state import State
+from streamidx.vectors import term_counts
 
 
 def catch_up(features: Features, readers: Readers) -> None:
@@ -24,13 +23,18 @@ def catch_up(features: Features, readers: Readers) -> None:
         if features.width:
             placed = features.intern(Terms.of(columns.load(reader.connection)))
             if not np.array_equal(placed[: len(features.placed)], features.placed):
-                raise InputError(f"{readers.database.name} is not the file that gave this vectorizer its columns")
+                raise InputError(
+                    f"{readers.database.name} is not the file that gave this vectorizer its columns"
+                )
             features.placed = placed
         df, (ids, terms) = reader.all_df(), reader.sorted_terms()
         live, feature_of = np.flatnonzero(df[ids] > 0), np.zeros(len(df), np.int64)
         feature_of[ids[live]] = features.intern(terms.take(live))
         features.df[:] = features.totals[:] = 0
-        features.df[feature_of[ids[live]]], features.documents = df[ids[live]], reader.snapshot.state.documents
+        features.df[feature_of[ids[live]]], features.documents = (
+            df[ids[live]],
+            reader.snapshot.state.documents,
+        )
         if features.max_features:
             for _, entries in term_counts(reader):
                 np.add.at(features.totals, feature_of[entries.terms], entries.counts)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from streamidx.segments.strings import sorted_order
 from streamidx.analysis.counts import Counts, Terms
 from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import Array
 from streamidx.errors import LimitError
-from streamidx.vectors import sparse_rows
 from streamidx.scoring.weighting import IDF, Weighting, weigh
+from streamidx.segments.strings import sorted_order
+from streamidx.vectors import sparse_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -12,10 +12,10 @@ from scipy.sparse import csr_matrix, vstack
 
 from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
-from streamidx.segments.batch import batches
 from streamidx.errors import InputError, StreamidxError, missing_extra
 from streamidx.index import Index
 from streamidx.scoring.weighting import Weighting
+from streamidx.segments.batch import batches
 from streamidx.sklearn import feature_file
 from streamidx.sklearn.features import Features
 from streamidx.sklearn.tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from itertools import count
 
 import pytest
+from streamidx.engine import writer
 
 from streamidx import Index, StorageError, jit
-from streamidx.engine import writer
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
 

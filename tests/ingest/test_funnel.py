@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamidx import InputError, StorageError
-from streamidx.segments.batch import Batch
 from streamidx.errors import BusyError
 from streamidx.ingest import funnel as funnel_module
 from streamidx.ingest.funnel import Funnel
+from streamidx.segments.batch import Batch
 
 
 def batch(text, id=None):

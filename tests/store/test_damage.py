@@ -8,11 +8,11 @@ from datetime import timedelta
 
 import pytest
 import zstandard
+from streamidx.engine import repair
+from streamidx.engine.replica import Replica
 
 from bench import damage
 from streamidx import CorruptionError, Index, InputError, jit
-from streamidx.engine import repair
-from streamidx.engine.replica import Replica
 from streamidx.store import blobs, documents, segments, sources
 
 

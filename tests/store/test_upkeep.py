@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 import zstandard
+from streamidx.engine import settings
 
 from bench.crashes import History, write
 from streamidx import Analyzer, CorruptionError, Index, InputError, StreamidxError
-from streamidx.engine import settings
 from streamidx.errors import BusyError
 from streamidx.store import segments, sources
 from tests.faults.children import Child

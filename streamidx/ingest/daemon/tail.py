@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from streamidx.segments.writer import Transaction
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.daemon import file_cursor, streams
 from streamidx.ingest.daemon.file_cursor import FileCursor
@@ -17,6 +16,7 @@ from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import consult
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
+from streamidx.segments.writer import Transaction
 from streamidx.store import sources
 
 POLL_SECONDS = 0.04

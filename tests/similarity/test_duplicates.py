@@ -7,7 +7,7 @@ from scipy.sparse import triu
 from sklearn.preprocessing import normalize
 
 from streamidx import Document, Index, InputError, NotFoundError, Weighting, jit
-from streamidx.query import duplicates
+from streamidx.similarity import duplicates
 from streamidx.similarity.duplicates import groups
 from tests.oracle import WEIGHTINGS, Fit, zipf_texts
 

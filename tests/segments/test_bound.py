@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from streamidx import Index, Weighting, jit
-from streamidx.engine import anchors, reader, scorer, weights
+from streamidx import Index, Weighting, kernels
+from streamidx.segments import merge_policy, norms, term_writer
 from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, zipf_texts
 
 
@@ -48,14 +48,11 @@ STREAMS = [
 
 
 @pytest.fixture(autouse=True)
-def blocks_are_built_once(monkeypatch):
-    """With no rebuild to fall back on, the anchors alone must keep the results right."""
-    monkeypatch.setattr(jit, "mode", "compiled")
-    monkeypatch.setattr(scorer, "LONGEST_TAIL", 10)
-    monkeypatch.setattr(scorer, "REVIEW_EVERY", 10**9)
-    monkeypatch.setattr(reader, "FEWEST_DEAD", 10**9)
-    monkeypatch.setattr("streamidx.engine.blocks.ABSORB", 0)
-    monkeypatch.setattr("streamidx.engine.merges.MOST_DEAD", 0.9)
+def norms_are_measured_once(monkeypatch):
+    """With no new measurement to fall back on, the anchors alone must keep the results right."""
+    monkeypatch.setattr(kernels, "mode", "compiled")
+    monkeypatch.setattr(term_writer, "_REMEASURED", 0)
+    monkeypatch.setattr(merge_policy, "MOST_DELETED", 0.95)
 
 
 def follow(stream, weighting, queries=25):
@@ -83,27 +80,20 @@ def test_results_stay_exact(stream, weighting):
 
 
 def test_interpreted_kernels_give_the_same(monkeypatch):
-    monkeypatch.setattr(jit, "mode", "interpreted")
+    monkeypatch.setattr(kernels, "mode", "interpreted")
     follow(rare_term_turns_up_everywhere, Weighting(), queries=3)
     follow(counts_pass_65535, Weighting(tf="log"), queries=3)
 
 
 @pytest.mark.parametrize("stream", [rare_term_turns_up_everywhere, topic_changes])
 def test_it_fails_when_anchors_are_not_lowered(monkeypatch, stream):
-    lower = anchors.Anchors.lower
-    monkeypatch.setattr(anchors.Anchors, "lower", lambda self, terms: lower(self, terms[:0]))
+    monkeypatch.setattr(norms, "lowered", lambda *arguments: [])
     with pytest.raises(AssertionError):
         follow(stream, Weighting())
 
 
 def test_it_fails_when_a_change_of_n_is_ignored(monkeypatch):
-    refresh = weights.IdfWeights.refresh
-
-    def touched_terms_alone(self):
-        touched = self.replica.read(self.replica.deaths_since(self._mark)).terms
-        refresh(self)
-        return touched.astype(np.int64)
-
-    monkeypatch.setattr(weights.IdfWeights, "refresh", touched_terms_alone)
+    monkeypatch.setattr(term_writer, "_MARGIN", (1, 100))
+    monkeypatch.setattr(norms, "least_weights", lambda fewest, most, df: Weighting().curve(3300)(df))
     with pytest.raises(AssertionError):
         follow(most_of_the_corpus_is_deleted, Weighting())

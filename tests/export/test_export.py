@@ -12,7 +12,7 @@ from scipy.sparse import load_npz
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from streamidx import Index, InputError, StorageError, Weighting
-from streamidx.query import export
+from streamidx.export import formats as export
 from streamidx.export.spreadsheet import csv_lines
 from streamidx.store import documents
 
