@@ -121,7 +121,12 @@ def run(trial: Trial) -> None:
         def mine(search: tuple[str, Case]) -> list[Any]:
             return index.search(search[0], where=search[1][0], include=())
 
-        kinds = {"Equal": fields.equal, "Range": fields.range, "Time": fields.time, "`$or` of 20": fields.any_of}
+        kinds = {
+            "Equal": fields.equal,
+            "Range": fields.range,
+            "Time": fields.time,
+            "`$or` of 20": fields.any_of,
+        }
         for seed, (kind, make) in enumerate(kinds.items()):
             for share in SHARES:
                 searches = [(query, make(share)) for query in corpora.queries(texts, 10, 300, seed)]

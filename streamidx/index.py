@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from streamidx import stored, vectors
@@ -135,13 +135,36 @@ class Index:
         with self.writer.transaction() as transaction:
             return transaction.delete(names)
 
-    def delete_where(self, where: Where) -> int:
-        """Delete the documents that match a filter, and return how many."""
-        return bulk.delete_where(self.writer, where)
+    def delete_where(self, where: Where, *, dry_run: bool = False) -> int:
+        """Delete the documents that match a filter, and return how many. A dry run only counts them."""
+        from streamidx.maintenance import deletion
 
-    def expire(self, older_than: timedelta | datetime | None = None, keep_last: int | None = None) -> int:
-        """Delete documents by age, or all but the newest `keep_last`, and return how many."""
-        return bulk.expire(self.writer, older_than, keep_last)
+        return deletion.delete_where(self.writer, where, dry_run)
+
+    def expire(
+        self,
+        older_than: timedelta | date | None = None,
+        keep_last: int | None = None,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> int:
+        """Delete documents by age, or all but the newest `keep_last`, and return how many.
+
+        Age goes by arrival, or `by` a time in the metadata. A document without that time stays.
+        """
+        from streamidx.maintenance import deletion
+
+        return deletion.expire(self.writer, older_than, keep_last, by, dry_run)
+
+    def review_filter(self, where: Where, *, deleting: bool = False) -> list[str]:
+        """A sentence for each condition that does not fit the documents, such as a misspelt field.
+
+        With `deleting`, one that all documents pass for that reason is an InputError.
+        """
+        from streamidx.search import review
+
+        return review.remarks([review.findings(self.readers, where)], deleting)
 
     @scoped
     def transaction(self) -> Iterator[Self]:

@@ -151,8 +151,8 @@ def _bound(value: str) -> str | datetime:
         return ago(duration(value))
     if _QUANTITY.match(value) and not _is_time(value):
         raise InputError(
-            f"--where cannot order by {value[:80]!r}: give a plain number, a time such as 2026-01-31T09:00Z or an"
-            " age such as 7d, or put it in quotes to compare it as text"
+            f"--where cannot order by {value[:80]!r}: give a plain number, a time such as 2026-01-31T09:00Z"
+            " or an age such as 7d, or put it in quotes to compare it as text"
         )
     return value
 

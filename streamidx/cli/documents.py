@@ -106,13 +106,20 @@ def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Out
 @click.command()
 @index_argument
 @click.option("--older-than", metavar="AGE", help="An age such as 90m, 12h, 30d or 2w, or a date or time.")
-@click.option("--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay.")
+@click.option(
+    "--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay."
+)
 @click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N that were added last.")
 @_dry_run_option
 @output_options
 @scheduler_option
 def expire(
-    db: str, older_than: str | None, time_field: str | None, keep_last: int | None, dry_run: bool, output: Output
+    db: str,
+    older_than: str | None,
+    time_field: str | None,
+    keep_last: int | None,
+    dry_run: bool,
+    output: Output,
 ) -> None:
     """Delete documents by age or by count. Given both, either one deletes.
 

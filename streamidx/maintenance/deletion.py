@@ -26,13 +26,13 @@ def expire(
     by: str | None = None,
     dry_run: bool = False,
 ) -> int:
+    if older_than is None and by is not None:
+        raise InputError("by needs older_than: keep_last goes by the order of arrival")
     if older_than is None and keep_last is None:
         raise InputError("expire needs older_than or keep_last")
     if keep_last is not None:
         keep_last = whole_number("keep_last", keep_last)
     if older_than is None:
-        if by is not None:
-            raise InputError("by needs older_than: keep_last goes by the order of arrival")
         return _delete(writer, lambda _: Or(()), keep_last, dry_run)
     field = "_added" if by is None else by
     if not isinstance(field, str) or field.startswith("$") or field in ("_id", "_label"):
@@ -54,21 +54,29 @@ def _limit(older_than: Any, field: str) -> date:
 def _all_before(field: str, limit: date, reader: Reader) -> Query:
     """A document with several times is as old as its latest."""
     earlier = filters.parse({field: {"$lt": limit}}, reader)
-    return earlier if field == "_added" else And((earlier, Not(filters.parse({field: {"$gte": limit}}, reader))))
+    return (
+        earlier if field == "_added" else And((earlier, Not(filters.parse({field: {"$gte": limit}}, reader))))
+    )
 
 
 def _delete(writer: Writer, query: Callable[[Reader], Query], keep_last: int | None, dry_run: bool) -> int:
     """The query's matches, and then all but the newest `keep_last`."""
     if dry_run:
-        with writer.current.read() if writer.current else writer.readers.open(check_tokeniser=False) as reader:
+        with (
+            writer.current.read() if writer.current else writer.readers.open(check_tokeniser=False) as reader
+        ):
             matches = len(collectors.all_matches(reader, query(reader)))
-            return matches if keep_last is None else max(matches, reader.snapshot.manifest.documents - keep_last)
+            return (
+                matches if keep_last is None else max(matches, reader.snapshot.manifest.documents - keep_last)
+            )
     with writer.transaction() as transaction:
         with transaction.read() as reader:
             seqs = reader.seqs(collectors.all_matches(reader, query(reader)))
         removed = transaction.remove(seqs.tolist())
         if keep_last is not None:
             with transaction.changing():
-                oldest = documents.seqs_oldest(transaction.connection, transaction.state.documents - keep_last)
+                oldest = documents.seqs_oldest(
+                    transaction.connection, transaction.state.documents - keep_last
+                )
             removed += transaction.remove(oldest)
     return removed

@@ -59,7 +59,9 @@ class _Parser:
             parts.append(self._within(key[0], limits))
         return parts[0] if len(parts) == 1 else And(tuple(parts))
 
-    def _gather(self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]) -> None:
+    def _gather(
+        self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]
+    ) -> None:
         if not isinstance(where, (dict, Mapping)) or not where:
             raise InputError(
                 f"a filter must be a mapping with at least one condition, not {reprlib.repr(where)}"
@@ -140,7 +142,8 @@ class _Parser:
         if INSTANT in limits and not has_times and (TEXT in types or NUMBER in types):
             held = fields.example(self._reader, field, bytes((TEXT, NUMBER)))
             raise InputError(
-                f"{field!r} holds values such as {held} and no ISO 8601 time, so it cannot be compared with one"
+                f"{field!r} holds values such as {held} and no ISO 8601 time,"
+                " so it cannot be compared with a time or an age"
             )
         return {type: keys for type, keys in limits.items() if type in types}, SEVERAL not in types
 

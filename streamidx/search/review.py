@@ -11,6 +11,7 @@ from streamidx.search import fields, filters
 from streamidx.search.operands import BUILT_IN, equals
 from streamidx.segments import values
 from streamidx.segments.reader import Reader
+from streamidx.segments.readers import Readers
 from streamidx.segments.values import CONSTANT, DAY, INSTANT, NUMBER, NUMERAL, TEXT, field_key
 
 _MOST_NAMES = 30
@@ -33,13 +34,14 @@ class Finding(NamedTuple):
     message: str = ""
 
 
-def findings(reader: Reader, where: Any) -> list[Finding]:
+def findings(readers: Readers, where: Any) -> list[Finding]:
     """One for each condition on metadata."""
-    filters.parse(where, reader)
-    conditions = list(_conditions(where))
-    # The command line looks for an id or a label in both places.
-    skipped = {*BUILT_IN, *(field[1:] for field, _, _ in conditions if field in ("_id", "_label"))}
-    return [_finding(reader, *condition) for condition in conditions if condition[0] not in skipped]
+    with readers.open() as reader:
+        filters.parse(where, reader)
+        conditions = list(_conditions(where))
+        # The command line looks for an id or a label in both places.
+        skipped = {*BUILT_IN, *(field[1:] for field, _, _ in conditions if field in ("_id", "_label"))}
+        return [_finding(reader, *condition) for condition in conditions if condition[0] not in skipped]
 
 
 def remarks(by_shard: Sequence[list[Finding]], deleting: bool) -> list[str]:
@@ -77,7 +79,9 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
         texts = fields.live_keys(reader, field_key(TEXT, field), without=field_key(NUMERAL, field))
         for text in map(bytes.decode, islice(texts, _MOST_TEXTS)):
             if any(map(str.isdigit, text)):
-                message = f"{field!r} also holds text such as {text[:40]!r}, which is no number and never passes."
+                message = (
+                    f"{field!r} also holds text such as {text[:40]!r}, which is no number and never passes."
+                )
                 return Finding(Fit.PARTLY, False, message)
     return Finding(Fit.WHOLLY)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from streamidx.errors import InputError
 from streamidx.index import Id, Where
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
+from streamidx.search import review
 from streamidx.search.options import Options
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.segments.settings import Asked
@@ -107,11 +108,22 @@ class ShardedIndex:
     def delete(self, *ids: Id) -> int:
         return writes.delete(self.cluster, possible_ids(ids))
 
-    def delete_where(self, where: Where) -> int:
-        return sum(writes.on_each(self.cluster, "delete_where", where))
+    def delete_where(self, where: Where, *, dry_run: bool = False) -> int:
+        return writes.delete_where(self.cluster, where, dry_run)
 
-    def expire(self, older_than: timedelta | datetime | None = None, keep_last: int | None = None) -> int:
-        return writes.expire(self.cluster, older_than, keep_last)
+    def expire(
+        self,
+        older_than: timedelta | date | None = None,
+        keep_last: int | None = None,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> int:
+        return writes.expire(self.cluster, older_than, keep_last, by, dry_run)
+
+    def review_filter(self, where: Where, *, deleting: bool = False) -> list[str]:
+        with self.cluster.located() as shards:
+            return review.remarks(shards.each(partial(Shard.findings, where=where)), deleting)
 
     # Documents
 

@@ -12,6 +12,7 @@ from streamidx.ingest.numbering import row_key
 from streamidx.segments.writer import Transaction
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
+from streamidx.search import review
 from streamidx.store import shards
 
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
@@ -91,6 +92,9 @@ class Shard:
 
     def consult(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
         return stored.on_long_snapshot(self.index.reader, query)
+
+    def findings(self, where: Any) -> list[review.Finding]:
+        return review.findings(self.index.readers, where)
 
     def delete_up_to(self, arrival: int) -> int:
         with self.index.writer.transaction() as transaction, transaction.changing():

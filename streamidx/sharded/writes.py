@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,7 +14,7 @@ from tqdm import tqdm
 from streamidx.checks import whole_number
 from streamidx.errors import InputError, StreamidxError
 from streamidx.segments.batch import Batch, batches
-from streamidx.sharded.cluster import Cluster
+from streamidx.sharded.cluster import Cluster, Shards
 from streamidx.sharded.partitions import add_partitions
 from streamidx.sharded.routing import fresh_name, route, shard_of
 from streamidx.sharded.shard import Shard
@@ -73,15 +73,35 @@ def on_each(cluster: Cluster, method: str, *arguments: Any) -> list[Any]:
         return shards.each(partial(Shard.call, method=method, arguments=arguments))
 
 
-def expire(cluster: Cluster, older_than: timedelta | datetime | None, keep_last: int | None) -> int:
-    if keep_last is None:
-        return sum(on_each(cluster, "expire", older_than))
-    keep = min(whole_number("keep_last", keep_last), 2**62)
+def delete_where(cluster: Cluster, where: Any, dry_run: bool) -> int:
     with cluster.writing() as (shards, _):
-        removed = []
-        if older_than is not None:
-            removed += shards.each(partial(Shard.call, method="expire", arguments=[older_than]))
+        return _delete_on_each(shards, dry_run, method="delete_where", arguments=[where])
+
+
+def expire(
+    cluster: Cluster,
+    older_than: timedelta | date | None,
+    keep_last: int | None,
+    by: str | None,
+    dry_run: bool,
+) -> int:
+    keep = None if keep_last is None else min(whole_number("keep_last", keep_last), 2**62)
+    with cluster.writing() as (shards, _):
+        removed = 0
+        # With neither limit, or with `by` alone, the shards say what is wrong.
+        if older_than is not None or keep is None or by is not None:
+            removed = _delete_on_each(shards, dry_run, method="expire", arguments=[older_than], by=by)
+        if keep is None:
+            return removed
+        if dry_run:
+            return max(removed, sum(shards.each(partial(Shard.call, method="__len__"))) - keep)
         newest = shards.each(partial(Shard.consult, query=partial(tables.newest_arrivals, count=keep + 1)))
         if too_old := sorted(chain.from_iterable(newest), reverse=True)[keep : keep + 1]:
-            removed += shards.each(partial(Shard.delete_up_to, arrival=too_old[0]))
-    return sum(removed)
+            removed += sum(shards.each(partial(Shard.delete_up_to, arrival=too_old[0])))
+    return removed
+
+
+def _delete_on_each(shards: Shards, dry_run: bool, **call: Any) -> int:
+    """Whether a filter is an error depends on a shard's values, so all try it before any deletes."""
+    matches = sum(shards.each(partial(Shard.call, dry_run=True, **call)))
+    return matches if dry_run or not matches else sum(shards.each(partial(Shard.call, **call)))

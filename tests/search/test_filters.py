@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamidx import Index, InputError, LimitError
+from streamidx import Index
+from streamidx.errors import InputError, LimitError
 from streamidx.search import filters
 
 PLAIN = [None, True, False, 0, 1, 1.0, -1.5, 2, 10, 2**62, 2**62 + 1, "", "a", "a\0", "b", "é", "2", " 10.0"]
@@ -31,7 +32,9 @@ def random_metadata(rng):
 
 def random_filter(rng, depth=0):
     if depth < 3 and rng.random() < 0.35:
-        return {rng.choice(["$and", "$or"]): [random_filter(rng, depth + 1) for _ in range(rng.randint(1, 3))]}
+        return {
+            rng.choice(["$and", "$or"]): [random_filter(rng, depth + 1) for _ in range(rng.randint(1, 3))]
+        }
     field = rng.choice([*FIELDS, "_id", "_label", "absent"])
     values = FIELDS.get(field, NAMES)
     bounds = [value for value in values if value is not None and not isinstance(value, bool)]

@@ -18,7 +18,6 @@ from streamidx.ingest.daemon.tail import Tailer
 from streamidx.ingest.daemon.watch import SETTLE_SECONDS, Watcher
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
-from streamidx.maintenance.bulk import remove_old
 from streamidx.segments.writer import Transaction
 from streamidx.store import sources
 from streamidx.store.lock import daemon_lock
@@ -129,7 +128,7 @@ class Daemon:
         def write(transaction: Transaction) -> int:
             before = None if age is None else max(0, int(1e6 * (time.time() - age.total_seconds())))
             sources.expire_rejects(transaction.connection, before, keep_last)
-            return remove_old(transaction, before, keep_last)
+            return self._sink.index.expire(age, keep_last)
 
         self._sink.count(expired=self._sink.commit(write))
 
