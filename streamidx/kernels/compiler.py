@@ -1,12 +1,14 @@
 """Compiles a kernel with numba, into an object file that runs without it."""
 
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
+from numba.extending import overload
 
 from streamidx.kernels.fingerprint import SUBROUTINES
 from streamidx.kernels.llvm import target_machine
@@ -33,9 +35,9 @@ def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature
     kernel, *subroutines = functions
     with global_compiler_lock:
         for function in set(subroutines) - _registered:
-            register_jitable(**_OPTIONS, **SUBROUTINES[function])(function)
+            _register(function)
             _registered.add(function)
-        dispatcher = numba.njit(numba_signature(signature), **_OPTIONS)(kernel)
+        dispatcher = numba.njit(numba_signature(signature), **_OPTIONS)(_with_signed_int(kernel))
         (compiled,) = dispatcher.overloads.values()
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{signature.name}() uses a global array of over 1 MB: pass it as an argument")
@@ -49,6 +51,19 @@ def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature
         if any(name.startswith("NRT_") for name in imports):
             raise TypeError(f"{signature.name}() allocates memory, which a kernel may not")
         return MachineCode(entry, imports, machine.emit_object(module))
+
+
+def _register(function: Callable[..., Any]) -> None:
+    body = _with_signed_int(function)
+    overload(function, jit_options=_OPTIONS | SUBROUTINES[function], strict=False)(lambda *_, **__: body)
+
+
+def _with_signed_int(function: Any) -> Callable[..., Any]:
+    """numba's own `int` leaves an unsigned item unsigned, so that differences wrap round or become floats."""
+    names = function.__globals__ | {"int": np.int64}
+    return FunctionType(
+        function.__code__, names, function.__name__, function.__defaults__, function.__closure__
+    )
 
 
 def _keep_only(entry: str, module: Any, machine: Any) -> None:

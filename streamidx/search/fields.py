@@ -14,7 +14,7 @@ from streamidx.segments.cache import MISSED, Pages, fetch, fetch_u32
 from streamidx.segments.columns import DOCUMENTS, VALUE_BOUNDS, VALUE_DOCUMENTS, VALUES, values_of
 from streamidx.segments.layout import start_of
 from streamidx.segments.reader import Reader
-from streamidx.segments.segment import COLUMNS, PLACE_BITS, WIDTH, fetch_tombstones, is_deleted, record_of
+from streamidx.segments.segment import COLUMNS, PLACE_BITS, WIDTH, fetch_tombstones, is_deleted, record_span
 from streamidx.segments.segment import DOCUMENTS as SIZE
 from streamidx.segments.strings import compare
 
@@ -130,7 +130,7 @@ def _find_types(pages: Pages, table: I64, types: bytes, field: U8) -> int:
     for bit in range(len(types)):
         field[0] = types[bit]
         for segment in range(len(table) // WIDTH):
-            record = record_of(table, segment)
+            record = table[record_span(segment)]
             layout = record[COLUMNS:]
             first, last = values_of(pages, layout, field, 0, len(field))
             if first < 0 or first >= last:

@@ -23,7 +23,7 @@ from streamidx.segments.segment import (
     ROWS,
     lengths_address,
     locate,
-    record_of,
+    record_span,
 )
 
 # A row of more bytes has its norm kept.
@@ -47,7 +47,7 @@ def exact_score(
     number: int,
 ) -> float:  # fmt: skip
     """It is 0 if the document's row does not match after all, and means nothing after a miss."""
-    record, place, missed = record_of(table, number >> PLACE_BITS), number & PLACE, pages.misses[MISSED]
+    record, place, missed = table[record_span(number >> PLACE_BITS)], number & PLACE, pages.misses[MISSED]
     at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
     if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
         return 0.0
@@ -57,8 +57,9 @@ def exact_score(
     )
     # What a score needs of the whole row: its norm, or for BM25 its length.
     whole = scratch.norms[slot] if size > _LONG_ROW and scratch.norm_keys[slot] == key else -1.0
-    if scoring.bound == SATURATION and (length := _length(pages, record, 0, place)) < LONGEST:
-        whole = float(length)
+    if scoring.bound == SATURATION:
+        length = _length(pages, record, 0, place)
+        whole = float(length) if length < LONGEST else whole
     if (
         whole < 0
         or size < _PROBE_COST * count

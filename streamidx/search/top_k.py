@@ -27,7 +27,7 @@ from streamidx.segments.segment import (
     WIDTH,
     fetch_tombstones,
     is_deleted,
-    record_of,
+    record_span,
 )
 
 LEAST_SCORE = 1e-15
@@ -201,7 +201,7 @@ def _answer(search: _Search) -> bool:
 def _scan_window(search: _Search) -> bool:
     pages, table, scoring, program, work, k, _ = search
     state, terms, segment = work.state, work.terms, work.state[SEGMENT]
-    record, threshold = record_of(table, segment), work.threshold[0]
+    record, threshold = table[record_span(segment)], work.threshold[0]
     threshold = threshold * threshold if scoring.bound == OVERLAP else threshold
     if state[LOCATED] != segment + 1:
         for i in range(state[TERMS]):
@@ -222,9 +222,19 @@ def _scan_window(search: _Search) -> bool:
         if pages.misses[MISSED]:
             return False
         window = Window(
-            pages, scoring, terms, state[TERMS], work.sums, record, state[START], end, threshold, divisors, unit,
+            pages,
+            scoring,
+            terms,
+            state[TERMS],
+            work.sums,
+            record,
+            state[START],
+            end,
+            threshold,
+            divisors,
+            unit,
             offset,
-        )  # fmt: skip
+        )
         count = maxscore.find_candidates(window, work.masks[int(is_masked) << PLACE_BITS :], is_masked)
         for place in work.sums.candidates[: max(count, 0)]:
             bound = maxscore.bound_of(window, place)
@@ -296,7 +306,7 @@ def _look_ahead(search: _Search) -> None:
     for segment in range(first, min(first + _SEGMENTS_AHEAD, len(table) // WIDTH)):
         if not can_look_ahead(pages):
             break
-        record = record_of(table, segment)
+        record = table[record_span(segment)]
         for i in range(state[TERMS]):
             terms.sizes[i] = UNLOCATED
             size = maxscore.size_here(pages, terms, record, i)

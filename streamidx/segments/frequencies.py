@@ -110,9 +110,10 @@ def _apply(table: Changes, df: I32, anchors: U16) -> None:
 @inlined
 def df_of(pages: Pages, frequencies: Frequencies, term: int) -> int:
     folded, older, recent = frequencies
-    if recent.size and (entry := recent.slots[_slot(recent, term)]):
-        return _df_in(entry)
-    if older.size and (entry := older.slots[_slot(older, term)]):
+    entry = recent.slots[_slot(recent, term)] if recent.size else 0
+    if older.size and not entry:
+        entry = older.slots[_slot(older, term)]
+    if entry:
         return _df_in(entry)
     if term < 0 or 4 * term >= size_of(folded, DF):
         return 0

@@ -32,7 +32,7 @@ from streamidx.segments.segment import (
     WEAR,
     WIDTH,
     locate,
-    record_of,
+    record_span,
 )
 
 # An anchor is set to this share of the weight, which can then fall a little before any norm is lowered.
@@ -184,7 +184,7 @@ def _find_affected(pages: Pages, table: I64, terms: I64, affected: I64) -> int:
     last = len(table) // WIDTH
     for segment in range(affected[last], last):
         for term in terms:
-            if locate(pages, record_of(table, segment), term)[1]:
+            if locate(pages, table[record_span(segment)], term)[1]:
                 affected[segment] = 1
                 break
         if not pages.misses[MISSED]:

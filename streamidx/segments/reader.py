@@ -19,7 +19,7 @@ from streamidx.segments.layout import size_of, start_of
 from streamidx.segments.loader import Loader
 from streamidx.segments.postings import Postings, lower_bound
 from streamidx.segments.rows import SPARE, Entries, Rows
-from streamidx.segments.segment import DOCUMENTS, FIRST, LAST, PLACE, PLACE_BITS, SEQS, WIDTH, record_of
+from streamidx.segments.segment import DOCUMENTS, FIRST, LAST, PLACE, PLACE_BITS, SEQS, WIDTH, record_span
 from streamidx.store import documents
 
 _TERMS_AT_ONCE = 1 << 10
@@ -228,7 +228,7 @@ def _find_numbers(pages: Pages, table: I64, seqs: I64, numbers: I64) -> int:
         if low * WIDTH == len(table) or seqs[i] < table[low * WIDTH + FIRST]:
             unknown += 1
             continue
-        record = record_of(table, low)
+        record = table[record_span(low)]
         place = wanted = seqs[i] - record[FIRST]
         if size_of(record, SEQS):
             at = fetch(pages, start_of(record, SEQS), 4 * record[DOCUMENTS])
@@ -245,7 +245,7 @@ def _find_numbers(pages: Pages, table: I64, seqs: I64, numbers: I64) -> int:
 @kernel
 def _find_seqs(pages: Pages, table: I64, numbers: I64, seqs: I64) -> int:
     for i in range(len(numbers)):
-        record, place = record_of(table, numbers[i] >> PLACE_BITS), numbers[i] & PLACE
+        record, place = table[record_span(numbers[i] >> PLACE_BITS)], numbers[i] & PLACE
         gap = fetch_u32(pages, start_of(record, SEQS), place) if size_of(record, SEQS) else place
         seqs[i] = record[FIRST] + gap
     return 0
@@ -257,7 +257,7 @@ def _gather(pages: Pages, table: I64, array: int, numbers: I64, data: U8, bounds
     done = int(bounds[len(bounds) - 1])
     size = int(bounds[done])
     for i in range(done, len(numbers)):
-        record = record_of(table, numbers[i] >> PLACE_BITS)
+        record = table[record_span(numbers[i] >> PLACE_BITS)]
         at, length = fetch_piece(
             pages, start_of(record, array), start_of(record, array + 1), numbers[i] & PLACE
         )

@@ -127,8 +127,9 @@ def _pieces(parts: Sequence[tuple[U8, U32]], kept: Sequence[I64], spare: int) ->
 
 
 @inlined
-def record_of(table: I64, segment: int) -> I64:
-    return table[segment * WIDTH : (segment + 1) * WIDTH]
+def record_span(segment: int) -> slice:
+    """Where a segment's record is in the flat table of all."""
+    return slice(segment * WIDTH, (segment + 1) * WIDTH)
 
 
 @inlined

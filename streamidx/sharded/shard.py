@@ -9,10 +9,10 @@ from streamidx import stored
 from streamidx.errors import BusyError
 from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
+from streamidx.search import review
 from streamidx.segments.writer import Transaction
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
-from streamidx.search import review
 from streamidx.store import shards
 
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
