@@ -6,7 +6,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -158,14 +157,8 @@ def rejects(db: str, clear: bool, output: Output) -> None:
             notice(f"Forgot {counted(loading.clear_rejects(index), 'record')}")
             return
         with index.database.read() as connection:
-            records = (_record(*row) for row in sources.rejects(connection))
+            records = (reject.described(added) for added, reject in sources.rejects(connection))
             lines = (
                 one_line(f"{r['added']} {where(r['source'], r['place'])}: {r['reason']}") for r in records
             )
             output.rows(["added", "source", "place", "reason", "record"], records, lines)
-
-
-def _record(added: int, reject: sources.Reject) -> dict[str, Any]:
-    moment = datetime.fromtimestamp(added // 1_000_000, UTC).isoformat()
-    text = None if reject.record is None else reject.record.decode(errors="backslashreplace")
-    return {"added": moment, **reject._asdict(), "record": text}

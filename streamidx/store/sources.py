@@ -3,7 +3,8 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from streamidx.store.documents import json_list
 
@@ -37,6 +38,12 @@ class Reject(NamedTuple):
     place: str | None
     reason: str
     record: bytes | None = None
+
+    def described(self, added: int) -> dict[str, Any]:
+        """As it is listed, with its time, which is given in microseconds."""
+        moment = datetime.fromtimestamp(added // 1_000_000, UTC).isoformat()
+        text = None if self.record is None else self.record.decode(errors="backslashreplace")
+        return {"added": moment, **self._asdict(), "record": text}
 
 
 def number(connection: sqlite3.Connection, name: str) -> int:

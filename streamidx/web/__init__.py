@@ -9,13 +9,20 @@ if TYPE_CHECKING:
 
 
 def serve(
-    index: "Index", funnel: "Funnel", *, host: str = "127.0.0.1", port: int = 8750, token: str | None = None
+    index: "Index",
+    funnel: "Funnel",
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8750,
+    token: str | None = None,
+    deadline: float = 30,
 ) -> AbstractContextManager[str]:
     """Serve an index from a thread: `with serve(index, funnel) as url:`.
 
-    Port 0 takes any free port. An address other than loopback needs a token. Leaving the block finishes
-    the requests in flight, so leave it before closing the funnel.
+    Port 0 takes any free port. An address other than loopback needs a token. A read is dropped after
+    `deadline` seconds. Leaving the block finishes the requests in flight, so leave it before closing the
+    funnel.
     """
     from streamidx.web.server import running
 
-    return running(index, funnel, host, port, token)
+    return running(index, funnel, host, port, token, deadline)

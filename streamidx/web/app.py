@@ -1,34 +1,38 @@
-"""The routes. They only pass calls on."""
+"""The FastAPI application: the routes, their description, the page, and errors as statuses."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Any
+from inspect import Parameter, Signature
+from typing import Annotated, Any
 
 import orjson
-from fastapi import FastAPI
+from fastapi import Body, FastAPI, Path, Query
+from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.routing import Match, Route
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
-from streamidx.web import metrics, openapi, parsing, replies, verbs
+from streamidx.web import metrics, parsing, replies
 from streamidx.web.backend import Backend
+from streamidx.web.connections import SeldomLog
 from streamidx.web.guard import Guard, refusal
-from streamidx.web.parameters import Named, Parameters
 from streamidx.web.parsing import JSON, NDJSON
+from streamidx.web.routes import ROUTES, Route
 
 _STATUSES = {
     InputError: 400,
     NotFoundError: 404,
-    StorageError: 503,
-    CorruptionError: 500,
     StreamidxError: 409,
+    ClientDisconnect: 499,  # Only the metrics see it.
+    CorruptionError: 500,
+    StorageError: 503,
+    OSError: 503,
 }
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
@@ -37,7 +41,17 @@ class _AnyText(PathConvertor):
     regex = r"[\s\S]*"  # An id may hold line breaks.
 
 
-register_url_convertor("streamidx_id", _AnyText())
+register_url_convertor("any_text", _AnyText())
+
+
+class _DirectRoute(APIRoute):
+    """FastAPI describes the models in the endpoint's signature, and the endpoint validates with them.
+
+    FastAPI's own parsing doubles the cost of routing a search, and lets bytes that are not UTF-8 pass.
+    """
+
+    def get_route_handler(self) -> Any:
+        return self.endpoint
 
 
 def application(backend: Backend, token: str | None) -> ASGIApp:
@@ -47,106 +61,83 @@ def application(backend: Backend, token: str | None) -> ASGIApp:
         summary="A live TF-IDF index. A write is acknowledged once it is on disk.",
         openapi_url=None,
         redirect_slashes=False,
-        responses=openapi.refusals(401, 403, 503) if token else openapi.refusals(403, 503),
+        responses={
+            "4XX": {"model": replies.Refusal, "description": "The request is refused"},
+            503: {"model": replies.Refusal, "description": "Busy, too slow, or the disk failed; try again"},
+        },
     )
+    app.router.route_class = _DirectRoute
     measures = metrics.Metrics(backend)
-    for verb in verbs.VERBS:
-        _add_verb(app, backend, verb)
-    _add_documents(app, backend)
-    _add_status(app, backend, measures)
-    public = {"/health", _add_description(app, token is not None), *_add_page(app)}
+    for route in ROUTES:
+        _add_route(app, backend, route)
+    _add_upload(app, backend)
+    _add_status(app, backend, measures, token is not None)
+    public = {"/health", "/openapi.json", *_add_page(app)}
+    log = SeldomLog()
     for kind, status in _STATUSES.items():
-        app.add_exception_handler(kind, partial(_on_error, status))
-    app.add_exception_handler(ClientDisconnect, partial(_on_error, 400))
+        app.add_exception_handler(kind, partial(_on_error, log, status))
     app.add_exception_handler(HTTPException, _on_http_error)
     return metrics.Metered(Guard(app, token, public), measures)
 
 
-def _add_verb(app: FastAPI, backend: Backend, verb: verbs.Verb) -> None:
-    async def answer(parse: Callable[[Any, bytes], Parameters], data: bytes) -> Response:
-        return await backend.read(
-            lambda: _reply(verb.answer(backend.index, parse(verb.takes, data).keywords()))
+def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
+    model, in_path, in_body = route.takes, "{" in route.path, route.method == "POST"
+
+    def call(data: bytes) -> Callable[[], Response]:
+        parse = parsing.from_path if in_path else parsing.from_body if in_body else parsing.from_query
+        asked = [] if model is None else [parse(model, data)]
+        return lambda: _reply(route.answer(backend.index, *asked))
+
+    async def endpoint(request: Request) -> Response:
+        data = request.scope["raw_path" if in_path else "query_string"]
+        if in_body:
+            data, _ = await _body(request, JSON)
+        if route.writes:
+            return await backend.write(
+                lambda work, timeout: backend.funnel.run(lambda _: work(), size=len(data), timeout=timeout),
+                partial(call, data),
+            )
+        return await backend.read(lambda: call(data)(), request.receive)
+
+    if in_path:
+        _declare(
+            endpoint, "id", str, Path(min_length=1, description="Percent-encoded UTF-8; slashes may stay.")
         )
-
-    async def by_get(request: Request) -> Response:
-        return await answer(parsing.from_query, request.scope["query_string"])
-
-    async def by_post(request: Request) -> Response:
-        return await answer(parsing.from_body, (await _body(request, JSON))[0])
-
-    name = verb.path[1:].replace("-", "_")
-    add = partial(app.add_api_route, verb.path, name=name, summary=verb.summary, response_model=verb.gives)
-    add(
-        by_get,
-        operation_id=name,
-        openapi_extra=openapi.in_query(verb.takes),
-        responses=openapi.refusals(400, 404, 409),
-    )
-    add(
-        by_post,
-        methods=["POST"],
-        operation_id=f"{name}_by_post",
-        openapi_extra=openapi.in_body(verb.takes),
-        responses=openapi.refusals(400, 404, 409, 413, 415),
+    elif model is not None:
+        _declare(endpoint, "asked", model, Body() if in_body else Query())
+    app.add_api_route(
+        route.path,
+        endpoint,
+        methods=[route.method],
+        name=route.answer.__name__,
+        operation_id=route.operation,
+        summary=route.answer.__doc__,
+        response_model=route.gives,
     )
 
 
-def _add_documents(app: FastAPI, backend: Backend) -> None:
-    def id_of(request: Request) -> str:
-        if request.path_params:
-            return parsing.path_id(request.scope["raw_path"])
-        return str(parsing.from_query(Named, request.scope["query_string"]).id)
-
+def _add_upload(app: FastAPI, backend: Backend) -> None:
     async def add(request: Request) -> Response:
         parse = partial(parsing.batch_from, *await _body(request, JSON, NDJSON))
         return _reply({"ids": await backend.write(backend.funnel.submit, parse)})
 
-    async def get(request: Request) -> Response:
-        return await backend.read(lambda: _reply(verbs.document(backend.index, id_of(request))))
-
-    async def delete(request: Request) -> Response:
-        return _reply({"deleted": await backend.write(backend.funnel.delete, lambda: [id_of(request)])})
-
+    _declare(add, "documents", replies.NewDocument | list[replies.NewDocument | str], Body())
+    lines = {"schema": {"type": "string", "description": "One document on each line."}}
     app.post(
         "/documents",
         summary="Add or replace documents, all or none",
         operation_id="add",
         response_model=replies.Added,
-        openapi_extra=openapi.documents_in_body(),
-        responses=openapi.refusals(400, 409, 413, 415),
+        openapi_extra={"requestBody": {"content": {NDJSON: lines}}},
     )(add)
-    # Clients rewrite a path such as /documents/.., so an id may also be given in the query string.
-    for path, suffix, id in (
-        ("/documents/{id:streamidx_id}", "", openapi.ID_IN_PATH),
-        ("/documents", "_by_query", openapi.in_query(Named)),
-    ):
-        app.get(
-            path,
-            summary="The document with an id",
-            operation_id=f"get{suffix}",
-            response_model=replies.Document,
-            openapi_extra=id,
-            responses=openapi.refusals(400, 404),
-        )(get)
-        app.delete(
-            path,
-            summary="Delete a document; an unknown id counts 0",
-            operation_id=f"delete{suffix}",
-            response_model=replies.Deleted,
-            openapi_extra=id,
-            responses=openapi.refusals(400, 409),
-        )(delete)
 
 
-def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics) -> None:
-    @app.get("/stats", summary="Figures about the index", operation_id="stats", response_model=replies.Stats)
-    async def stats() -> Response:
-        return _reply(await backend.read(backend.index.stats))
+def _declare(endpoint: Any, name: str, kind: Any, place: Any) -> None:
+    parameter = Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[kind, place])
+    endpoint.__signature__ = Signature([parameter])
 
-    @app.get("/labels", summary="Documents by label", operation_id="labels", response_model=replies.Labels)
-    async def labels() -> Response:
-        return _reply({"labels": await backend.read(backend.index.labels)})
 
+def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_token: bool) -> None:
     @app.get(
         "/health",
         summary="Whether the server answers",
@@ -154,7 +145,7 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics) -> No
         response_model=replies.Health,
         openapi_extra={"security": []},
     )
-    async def health() -> Response:
+    async def health(request: Request) -> Response:
         return _reply({"status": "ok"})
 
     @app.get(
@@ -162,20 +153,23 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics) -> No
         name="metrics",
         summary="Metrics for Prometheus",
         operation_id="metrics",
-        response_class=Response,
-        responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+        response_class=PlainTextResponse,
     )
-    async def scrape() -> Response:
-        return Response(await backend.read(measures.text), media_type=metrics.MEDIA_TYPE)
+    async def scrape(request: Request) -> Response:
+        return Response(await backend.read(measures.text, request.receive), media_type=metrics.MEDIA_TYPE)
 
-
-def _add_description(app: FastAPI, has_token: bool) -> str:
-    @app.get("/openapi.json", name="openapi", include_in_schema=False)
-    def description() -> Response:
-        models: list[Any] = [replies.NewDocument, *(verb.takes for verb in verbs.VERBS)]
-        return _reply(openapi.describe(app, models, has_token))
-
-    return "/openapi.json"
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi(request: Request) -> Response:
+        description = app.openapi()
+        # FastAPI cannot say that an object in a query string is written as JSON.
+        for operations in description["paths"].values():
+            for parameter in operations.get("get", {}).get("parameters", ()):
+                if "schema" in parameter and "object" in parsing.types_in(parameter["schema"]):
+                    parameter["content"] = {JSON: {"schema": parameter.pop("schema")}}
+        if has_token:
+            description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+            description["security"] = [{"token": []}]
+        return _reply(description)
 
 
 def _add_page(app: FastAPI) -> list[str]:
@@ -206,9 +200,9 @@ def _reply(value: Any) -> Response:
     return Response(orjson.dumps(value, default=lambda record: record._asdict()), media_type=JSON)
 
 
-async def _on_error(status: int, request: Request, error: Exception) -> Response:
+async def _on_error(log: SeldomLog, status: int, request: Request, error: Exception) -> Response:
     if status >= 500:
-        logging.getLogger("streamidx").error("%s failed: %s", request.scope["route"].name, error)
+        log.error(request.scope["route"].name, error)
     return refusal(status, str(error))
 
 
@@ -216,7 +210,7 @@ async def _on_http_error(request: Request, error: Any) -> Response:
     if error.status_code == 404:
         return refusal(404, "no such path; /openapi.json lists them")
     if error.status_code == 405:
-        routes: list[Route] = [r for r in request.app.routes if r.matches(request.scope)[0] is not Match.NONE]
+        routes = [r for r in request.app.routes if r.matches(request.scope)[0] is not Match.NONE]
         allowed = ", ".join(sorted({method for route in routes for method in route.methods or ()}))
         return refusal(405, f"this path takes {allowed}", {"Allow": allowed})
     return refusal(error.status_code, error.detail)

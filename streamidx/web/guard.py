@@ -1,8 +1,10 @@
 """What every request must pass before it reaches a route, and the headers that every reply carries."""
 
+import asyncio
 import hmac
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import orjson
 from starlette.exceptions import HTTPException
@@ -12,6 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_BODY_BYTES = 100 << 20
 # Of all requests in flight together.
 MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
+# How long the rest of a refused body is read and thrown away.
+DRAIN_SECONDS = 30
 
 _LOOPBACK = re.compile(rb"(localhost\.?|127(\.\d{1,3}){3}|\[::1\])(:\d*)?", re.IGNORECASE)
 _POLICY = (
@@ -44,11 +48,13 @@ class Guard:
         self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        headers, received = dict(scope["headers"]), 0
+        is_unread = b"transfer-encoding" in headers or int(headers.get(b"content-length", 0)) > 0
 
         async def receive_within_limits() -> Message:
-            nonlocal received
+            nonlocal received, is_unread
             message = await receive()
+            is_unread = message.get("more_body", False)
             size = len(message.get("body", b""))
             received += size
             self._held += size
@@ -61,15 +67,25 @@ class Guard:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
-            await send(message)
+                if is_unread:
+                    message["headers"].append((b"connection", b"close"))
+            await send({**message, "more_body": True} if is_unread else message)
 
         try:
-            await (self._objection(scope) or self._app)(scope, receive_within_limits, send_with_headers)
+            await (self._objection(scope, headers) or self._app)(
+                scope, receive_within_limits, send_with_headers
+            )
         finally:
             self._held -= received
+        if is_unread:
+            # Closing on a client that is still sending resets it, and it would never see the reply.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DRAIN_SECONDS):
+                    while (await receive()).get("more_body"):
+                        pass
+            await send({"type": "http.response.body"})
 
-    def _objection(self, scope: Scope) -> Response | None:
-        headers = dict(scope["headers"])
+    def _objection(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         if self._token is None:
             # A web site can point its own name at 127.0.0.1 (DNS rebinding), but cannot forge Host.
             if not _LOOPBACK.fullmatch(headers.get(b"host", b"")):

@@ -1,16 +1,18 @@
-"""What each verb takes, whether from a query string or from a JSON body. Names and defaults are Python's."""
+"""What each route takes, whether from a query string or from a JSON body. Names and defaults are Python's."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
 
-from streamidx.errors import LimitError
+from streamidx.errors import InputError, LimitError
 from streamidx.records import DEFAULT_FIELDS, METHODS, SCHEMES
 from streamidx.scoring import weighting
 
 MAX_DEPTH = 10_000
+MAX_QUERIES = 10_000
+MAX_HITS = 100_000
 
 Name = Annotated[str, Field(min_length=1)] | int
 Id = Annotated[Name, Field(description="A document's id. An integer stands for its string.")]
@@ -19,6 +21,22 @@ DfLimit = Annotated[StrictInt, Field(ge=1)] | Annotated[StrictFloat, Field(ge=0,
 Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
 Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
+
+
+def _not_too_deep(where: dict[str, Any]) -> dict[str, Any]:
+    try:
+        # orjson reads 1,024 levels, which overflow Python's stack, but writes only 255.
+        orjson.dumps(where)
+    except TypeError:
+        raise LimitError("it is nested too deeply") from None
+    return where
+
+
+Where = Annotated[
+    dict[str, Any],
+    AfterValidator(_not_too_deep),
+    Field(description="A filter on metadata, `_id`, `_label` or `_added`.", examples=[{"year": 2020}]),
+]
 
 
 def _one_of(choices: Iterable[str | None], default: str) -> Any:
@@ -50,39 +68,47 @@ class Weighting(Parameters):
 
 
 class Weighted(Parameters):
-    weighting: Weighting | None = Field(None, description="By default, the one saved in the index.")
+    weighting: Weighting | None = Field(None, description="By default, as in Python.")
 
 
 class Ranked(Weighted):
     k: Count = Field(10, description=f"`k + offset` may be at most {MAX_DEPTH:,}.")
     offset: Count = 0
-    where: dict[str, Any] | None = Field(
-        None, description="A filter on metadata, `_id`, `_label` or `_added`.", examples=[{"year": 2020}]
-    )
+    where: Where | None = None
     require: str | list[str] = Field([], description="Words or phrases that each hit must have.")
     exclude: str | list[str] = Field([], description="Words or phrases that no hit may have.")
     min_score: float = 0.0
     scoring: Scoring = "cosine"
     include: Included | list[Included] = Field(
-        json_schema_extra={"default": list(DEFAULT_FIELDS)},
-        default_factory=list,
-        description="The fields of each hit besides `id` and `score`.",
+        cast(Any, DEFAULT_FIELDS), description="The fields of each hit besides `id` and `score`."
     )
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
         if self.k + self.offset > MAX_DEPTH:
             raise LimitError(f"k + offset is over the limit of {MAX_DEPTH:,}")
-        try:
-            # orjson reads 1,024 levels, which overflow Python's stack, but writes only 255.
-            orjson.dumps(self.where)
-        except TypeError:
-            raise LimitError("where is nested too deeply") from None
         return self
 
 
 class Search(Ranked):
     q: Query
+
+
+class SearchMany(Ranked):
+    queries: list[Query] = Field(
+        max_length=MAX_QUERIES, description=f"Times `k + offset`, at most {MAX_HITS:,}."
+    )
+
+    @model_validator(mode="after")
+    def _check_hits(self) -> Self:
+        if len(self.queries) * (self.k + self.offset) > MAX_HITS:
+            raise LimitError(f"the queries times k + offset are over the limit of {MAX_HITS:,}")
+        return self
+
+
+class Duplicates(Weighted):
+    threshold: float = Field(0.8, gt=0, le=1)
+    ids: list[Name] | None = Field(None, description="Only the pairs that touch these documents.")
 
 
 class Similar(Ranked):
@@ -116,3 +142,21 @@ class ClassTerms(Parameters):
 
 class Named(Parameters):
     id: Id
+
+
+class Delete(Parameters):
+    """Give either `ids` or `where`."""
+
+    ids: list[Name] | None = None
+    where: Where | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.ids is None) == (self.where is None) or self.where == {}:
+            raise InputError("give either ids, or a where that is not empty")
+        return self
+
+
+class Page(Parameters):
+    k: Count = 100
+    offset: int = Field(0, ge=0, lt=2**53)

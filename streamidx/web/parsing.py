@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from io import BytesIO
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote
@@ -20,9 +21,6 @@ Model = TypeVar("Model", bound=Parameters)
 
 JSON = "application/json"
 NDJSON = "application/x-ndjson"
-# In a query string the first are written as JSON, and the second are repeated.
-OBJECTS = ("where", "weighting")
-LISTS = ("require", "exclude", "include")
 
 _NDJSON_ALIASES = (
     "application/ndjson",
@@ -43,30 +41,44 @@ def media_type(headers: Headers, accepted: Collection[str]) -> str:
     return media
 
 
-def path_id(raw_path: bytes) -> str:
+def from_path(model: type[Model], raw_path: bytes) -> Model:
     """The id in /documents/ID. Bytes that are not UTF-8 must not be taken for another id."""
     try:
-        return unquote(raw_path, errors="strict").split("/", 2)[2]
+        return model.model_construct(id=unquote(raw_path, errors="strict").split("/", 2)[2])
     except UnicodeDecodeError:
         raise InputError("the id is not percent-encoded UTF-8") from None
 
 
 def from_query(model: type[Model], query: bytes) -> Model:
+    """A field that may be a list is repeated, and one that is an object is written as JSON."""
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise InputError("the query string is not percent-encoded UTF-8") from None
     given: dict[str, Any] = {}
     for name, value in pairs:
-        if name in LISTS:
+        types = _types(model).get(name, ())
+        if "array" in types:
             given.setdefault(name, []).extend(
                 filter(None, value.split(",") if name == "include" else [value])
             )
         elif name in given:
             raise InputError(f"{name} is given more than once")
         else:
-            given[name] = _json(value.encode(), name) if name in OBJECTS else value
+            given[name] = _json(value.encode(), name) if "object" in types else value
     return _validated(model, given, strict=False)
+
+
+def types_in(schema: dict[str, Any]) -> set[str]:
+    """The JSON types that a field may have. A reference is to a model, which is an object."""
+    if "anyOf" in schema:
+        return {name for choice in schema["anyOf"] for name in types_in(choice)}
+    return {"object" if "$ref" in schema else schema.get("type", "string")}
+
+
+@cache
+def _types(model: type[Parameters]) -> dict[str, set[str]]:
+    return {name: types_in(schema) for name, schema in model.model_json_schema()["properties"].items()}
 
 
 def from_body(model: type[Model], body: bytes) -> Model:

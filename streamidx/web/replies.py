@@ -60,6 +60,32 @@ class Hits(BaseModel):
     hits: list[Hit]
 
 
+class HitLists(BaseModel):
+    results: list[Hits] = Field(description="In the order of the queries.")
+
+
+class Pair(BaseModel):
+    a: str = Field(description="The id that arrived earlier.")
+    b: str
+    score: float
+
+
+class Pairs(BaseModel):
+    pairs: list[Pair]
+
+
+class Reject(BaseModel):
+    added: datetime
+    source: str
+    place: str | None
+    reason: str
+    record: str | None = Field(description="Null if it can be read from its file again.")
+
+
+class Rejects(BaseModel):
+    rejects: list[Reject]
+
+
 class WeightedTerm(BaseModel):
     term: str
     weight: float

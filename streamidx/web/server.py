@@ -16,25 +16,29 @@ from streamidx.index import Index
 from streamidx.ingest.funnel import Funnel
 from streamidx.web.app import application
 from streamidx.web.backend import Backend
+from streamidx.web.connections import Connection, Server
 
-# How long a client that has stalled in mid-request may hold up the shutdown.
+# How long a slow request may hold up the shutdown.
 GRACE_SECONDS = 30
 MAX_HEAD_BYTES = 64 << 10
 
 
 @contextmanager
-def running(index: Index, funnel: Funnel, host: str, port: int, token: str | None) -> Iterator[str]:
+def running(
+    index: Index, funnel: Funnel, host: str, port: int, token: str | None, deadline: float
+) -> Iterator[str]:
+    if not isinstance(deadline, int | float) or not deadline > 0:
+        raise InputError(f"deadline must be a number of seconds above 0, not {deadline!r}")
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise InputError("the token must be one or more printable ASCII characters, without spaces")
     with (
         _listener(host, port, token) as listener,
-        Backend(index, funnel) as backend,
+        Backend(index, funnel, deadline) as backend,
         ThreadPoolExecutor(1, "streamidx-http") as thread,
     ):
         config = uvicorn.Config(
             application(backend, token),
-            # Left to choose, uvicorn takes httptools where installed, which puts no limit on headers.
-            http="h11",
+            http=Connection,
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             loop="asyncio",
             ws="none",
@@ -46,8 +50,8 @@ def running(index: Index, funnel: Funnel, host: str, port: int, token: str | Non
             server_header=False,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
-        server, url = uvicorn.Server(config), _url(listener)
-        serving = thread.submit(server.run, [listener])
+        server, url = Server(config, listener), _url(listener)
+        serving = thread.submit(server.run, [])
         try:
             while not server.started:
                 if serving.done():
@@ -69,7 +73,7 @@ def _listener(host: str, port: int, token: str | None) -> socket.socket:
     if token is None and not ip_address(address[0]).is_loopback:
         raise InputError(f"listening on {host} opens the index to other machines, which needs a token")
     try:
-        listener = socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         cause = "the port is in use; choose another" if error.errno == errno.EADDRINUSE else error.strerror
         raise StreamidxError(f"cannot listen on {host} port {port}: {cause}") from None

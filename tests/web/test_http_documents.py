@@ -7,6 +7,7 @@ import pytest
 
 from streamidx.errors import StorageError
 from streamidx.ingest import funnel
+from streamidx.store import sources
 from streamidx.web import backend
 
 JSON = {"Content-Type": "application/json"}
@@ -91,6 +92,27 @@ def test_any_id_names_its_own_document(served):
     assert client.delete("/documents").status_code == 400
     assert client.delete("/documents/").json() == {"deleted": 0}
     assert len(served.index) == 3
+
+
+def test_deleting_by_ids_or_a_filter(served):
+    def delete(**asked):
+        return served.client.post("/delete", json=asked)
+
+    for asked in [{}, {"where": {}}, {"ids": [1], "where": {"a": 1}}, {"ids": "12"}, {"where": {"$no": 1}}]:
+        assert delete(**asked).status_code == 400
+    assert delete(ids=[]).json() == {"deleted": 0}
+    assert delete(ids=[1, "none"]).json() == delete(where={"year": {"$gt": 2021}}).json() == {"deleted": 1}
+    assert [document.id for document in served.index.documents()] == ["2"]
+
+
+def test_rejects_are_listed_by_the_page(served):
+    with served.index.database.transaction() as connection:
+        sources.add_rejects(
+            connection, [sources.Reject("a.log", f"line {n}", "bad", b"\xff") for n in range(3)]
+        )
+    (reject,) = served.client.get("/rejects?k=1&offset=1").json()["rejects"]
+    assert reject.pop("added").endswith("+00:00")
+    assert reject == {"source": "a.log", "place": "line 1", "reason": "bad", "record": "\\xff"}
 
 
 def test_a_write_is_acknowledged_only_after_its_commit(served):

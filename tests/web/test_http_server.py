@@ -2,6 +2,8 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from http.client import HTTPConnection
 from threading import Event
 
 import httpx
@@ -111,6 +113,17 @@ def test_the_body_limit_holds_for_chunked_uploads(served, monkeypatch):
     monkeypatch.setattr(guard, "MAX_HELD_BYTES", 1000)
     assert post(1 << 20).status_code == 503
     assert len(served.index) == 5
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_client_that_sends_all_before_it_listens_gets_its_413(served, monkeypatch, chunked):
+    monkeypatch.setattr(guard, "MAX_BODY_BYTES", 1 << 20)
+    parts = [b" " * (1 << 20)] * 32
+    with closing(HTTPConnection("127.0.0.1", httpx.URL(served.url).port, timeout=30)) as connection:
+        body = iter(parts) if chunked else b"".join(parts)
+        connection.request("POST", "/documents", body, JSON | {"Connection": "close"})
+        reply = connection.getresponse()
+        assert reply.status == 413 and b"limit of 1 MB" in reply.read()
 
 
 def test_an_upload_that_breaks_off_writes_nothing(served, caplog):

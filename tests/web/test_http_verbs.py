@@ -95,6 +95,22 @@ def test_classes_follow_each_write(served):
     assert ask(client, "/classify", text="owl") == {"label": None, "guessed": True, "scores": {}, "terms": []}
 
 
+def test_a_batch_is_its_searches(client):
+    queries, options = ["dog", "", "ate homework"], {"k": 2, "where": {"_label": "land"}, "include": "label"}
+    reply = client.post("/search-many", json={"queries": queries, **options}).json()
+    assert reply["results"] == [ask(client, "/search", q=query, **options) for query in queries]
+    assert [len(result["hits"]) for result in reply["results"]] == [1, 0, 2]
+    too_many = client.post("/search-many", json={"queries": ["a"] * 11, "k": 10_000})
+    assert too_many.status_code == 400 and "100,000" in too_many.json()["detail"]
+
+
+def test_duplicates_are_pythons(served):
+    served.index.add("My dog ate my homework!", id="4")
+    assert ask(served.client, "/duplicates") == {"pairs": [{"a": "1", "b": "4", "score": pytest.approx(1)}]}
+    pairs = ask(served.client, "/duplicates", threshold=0.1, ids=["2", 3])["pairs"]
+    assert [tuple(pair.values()) for pair in pairs] == served.index.duplicates(0.1, ids=["2", "3"]) != []
+
+
 def test_no_query_is_an_error(client):
     for query in ["", '"', "(read AND", "don't", "\0", "%", "北京"]:
         assert ask(client, "/search", q=query) == {"hits": []}

@@ -1,0 +1,121 @@
+"""uvicorn with limits on clients that are too slow, and on more of them than there are file handles."""
+
+import asyncio
+import logging
+import math
+import socket
+import sys
+import time
+from typing import Any
+
+import h11
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+# A client that is waited for must send or take this many bytes in this time. Trickling does not count.
+LEAST_BYTES = 1024
+STALL_SECONDS = 15.0
+# How often connections are looked at. A busy server looks less often, and so is more patient.
+SWEEP_SECONDS = 0.5
+
+_DETAIL = b'{"detail":"the request\'s body stopped arriving"}'
+_TIMED_OUT = (
+    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n"
+    b"content-length: %d\r\n\r\n%b" % (len(_DETAIL), _DETAIL)
+)
+
+
+class SeldomLog:
+    """Logs a kind of fault at most once a minute: one that meets every request would fill the disk."""
+
+    def __init__(self) -> None:
+        self._logged: dict[str, float] = {}
+
+    def error(self, kind: str, error: Exception) -> None:
+        if (now := time.monotonic()) - self._logged.get(kind, -math.inf) >= 60:
+            self._logged[kind] = now
+            logging.getLogger("streamidx").error("%s failed: %s", kind, error)
+
+
+class Connection(H11Protocol):
+    """Built on h11, since httptools puts no limit on headers."""
+
+    _received = _unsent = 0
+    _waited = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        self._waited = 0
+        super().on_response_complete()
+
+    def sweep(self, is_crowded: bool) -> None:
+        unsent, theirs = self.transport.get_write_buffer_size(), self.conn.their_state
+        is_awaited = unsent or theirs is h11.IDLE or (theirs is h11.SEND_BODY and not self.flow.read_paused)
+        if not is_awaited or self._received + abs(unsent - self._unsent) >= LEAST_BYTES:
+            self._waited, self._received, self._unsent = 0, 0, unsent
+            return
+        self._waited += SWEEP_SECONDS
+        if self._waited > (2 * SWEEP_SECONDS if is_crowded and not unsent else STALL_SECONDS):
+            if self.conn.our_state is h11.SEND_RESPONSE:
+                self.transport.write(_TIMED_OUT)
+            self.transport.abort()
+
+
+class Server(uvicorn.Server):
+    """Accepts connections itself: out of file handles, asyncio spins and floods the log."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self._listener = listener
+        self._is_crowded = False
+
+    async def main_loop(self) -> None:
+        # The sweep outlasts this, so that a stalled client does not hold up the shutdown.
+        self._sweeping = asyncio.create_task(self._sweep())
+        accepting = asyncio.create_task(self._accept())
+        try:
+            await super().main_loop()
+        finally:
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            self._listener.close()
+
+    async def _accept(self) -> None:
+        loop, log = asyncio.get_running_loop(), SeldomLog()
+        self._listener.setblocking(False)
+        while True:
+            try:
+                if len(self.server_state.connections) < _most_connections():
+                    client, _ = await loop.sock_accept(self._listener)
+                    await loop.connect_accepted_socket(self._connection, client)
+                    continue
+            except ConnectionError:
+                continue
+            except OSError as error:
+                log.error("accepting a connection", error)
+            self._is_crowded = True
+            await asyncio.sleep(0.05)
+
+    def _connection(self) -> Connection:
+        return Connection(self.config, self.server_state, {})
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            is_crowded, self._is_crowded = self._is_crowded, False
+            connections: list[Any] = list(self.server_state.connections)
+            for connection in connections:
+                connection.sweep(is_crowded)
+
+
+def _most_connections() -> float:
+    """Half of the process's file handles, which leaves the rest to the index and the files it reads."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return math.inf if limit == resource.RLIM_INFINITY else limit // 2

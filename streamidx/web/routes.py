@@ -1,0 +1,147 @@
+"""The calls on the index. Each is declared once: its request model, its reply model and its summary."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from pydantic import BaseModel
+
+from streamidx.errors import unknown_id
+from streamidx.index import Index
+from streamidx.records import Document, Hit
+from streamidx.store import sources
+from streamidx.web import parameters, replies
+
+Answer = TypeVar("Answer", bound=Callable[..., Any])
+
+
+class Route(NamedTuple):
+    """`answer(index, asked)` runs on a thread of its own, or inside a shared commit if it `writes`."""
+
+    method: str
+    path: str
+    operation: str
+    answer: Callable[..., Any]
+    takes: type[parameters.Parameters] | None
+    gives: type[BaseModel]
+    writes: bool
+
+
+ROUTES: list[Route] = []
+
+
+def route(
+    path: str, gives: type[BaseModel], *methods: str, writes: bool = False, suffix: str = ""
+) -> Callable[[Answer], Answer]:
+    """Serve a function, by default by GET and by POST. The type of its `asked` is the request model."""
+
+    def declare(answer: Answer) -> Answer:
+        takes = get_type_hints(answer).get("asked")
+        for method, ending in dict.fromkeys(methods, suffix).items() or [("GET", ""), ("POST", "_by_post")]:
+            ROUTES.append(Route(method, path, answer.__name__ + ending, answer, takes, gives, writes))
+        return answer
+
+    return declare
+
+
+@route("/search", replies.Hits)
+def search(index: Index, asked: parameters.Search) -> Any:
+    """The best documents for a query"""
+    return _hits(index.search(**asked.keywords()), asked)
+
+
+@route("/search-many", replies.HitLists, "POST")
+def search_many(index: Index, asked: parameters.SearchMany) -> Any:
+    """The best documents for each of several queries, on one snapshot"""
+    return {"results": [_hits(hits, asked) for hits in index.search_many(**asked.keywords())]}
+
+
+@route("/similar", replies.Hits)
+def similar(index: Index, asked: parameters.Similar) -> Any:
+    """The documents most like one, without it"""
+    return _hits(index.similar(**asked.keywords()), asked)
+
+
+@route("/duplicates", replies.Pairs)
+def duplicates(index: Index, asked: parameters.Duplicates) -> Any:
+    """Every pair of documents whose cosine reaches a threshold, best first"""
+    return {
+        "pairs": [{"a": a, "b": b, "score": score} for a, b, score in index.duplicates(**asked.keywords())]
+    }
+
+
+@route("/keywords", replies.KeywordList)
+def keywords(index: Index, asked: parameters.Keywords) -> Any:
+    """The heaviest terms of a document or a text"""
+    return {"keywords": _terms(index.keywords(**asked.keywords()))}
+
+
+@route("/explain", replies.Explanation)
+def explain(index: Index, asked: parameters.Explain) -> Any:
+    """A document's score for a query, term by term"""
+    return index.explain(**asked.keywords())
+
+
+@route("/classify", replies.Classification)
+def classify(index: Index, asked: parameters.Classify) -> Any:
+    """The label that suits a text"""
+    result = index.classify(**asked.keywords())
+    return result.to_dict() | {"terms": _terms(result.terms)}
+
+
+@route("/class-terms", replies.TermList)
+def class_terms(index: Index, asked: parameters.ClassTerms) -> Any:
+    """The terms that best mark a class"""
+    return {"terms": _terms(index.class_terms(**asked.keywords()))}
+
+
+# Clients rewrite a path such as /documents/.., so an id may also be given in the query string.
+@route("/documents", replies.Document, "GET", suffix="_by_query")
+@route("/documents/{id:any_text}", replies.Document, "GET")
+def get(index: Index, asked: parameters.Named) -> Document:
+    """The document with an id"""
+    if (found := index.get(asked.id)) is None:
+        raise unknown_id(asked.id)
+    return found
+
+
+@route("/documents", replies.Deleted, "DELETE", writes=True, suffix="_by_query")
+@route("/documents/{id:any_text}", replies.Deleted, "DELETE", writes=True)
+def delete(index: Index, asked: parameters.Named) -> Any:
+    """Delete a document; an unknown id counts 0"""
+    return {"deleted": index.delete(asked.id)}
+
+
+@route("/delete", replies.Deleted, "POST", writes=True)
+def delete_many(index: Index, asked: parameters.Delete) -> Any:
+    """Delete documents by their ids or by a filter, all or none"""
+    return {"deleted": index.delete_where(asked.where) if asked.where else index.delete(*asked.ids or ())}
+
+
+@route("/rejects", replies.Rejects, "GET")
+def rejects(index: Index, asked: parameters.Page) -> Any:
+    """The records that could not be indexed, oldest first"""
+    with index.database.read() as connection:
+        page = islice(sources.rejects(connection), asked.offset, asked.offset + asked.k)
+        return {"rejects": [reject.described(added) for added, reject in page]}
+
+
+@route("/stats", replies.Stats, "GET")
+def stats(index: Index) -> Any:
+    """Figures about the index"""
+    return index.stats()
+
+
+@route("/labels", replies.Labels, "GET")
+def labels(index: Index) -> Any:
+    """Documents by label"""
+    return {"labels": index.labels()}
+
+
+def _hits(hits: list[Hit], asked: parameters.Ranked) -> dict[str, Any]:
+    fields = ["id", "score", *([asked.include] if isinstance(asked.include, str) else asked.include)]
+    return {"hits": [{name: getattr(hit, name) for name in fields} for hit in hits]}
+
+
+def _terms(pairs: Iterable[tuple[str, float]]) -> list[dict[str, Any]]:
+    return [{"term": term, "weight": weight} for term, weight in pairs]
