@@ -71,7 +71,7 @@ def phrase(reader: Reader, option: str, text: str) -> Query:
     analyzer = reader.analyzer
     if not (tokens := analyzer.phrase(text)):
         raise InputError(f"{option} {text!r} has no word in it")
-    if reader.snapshot.settings.positions:
+    if reader.snapshot.settings.store_text:
         return Phrase(tuple(tokens))
     if not analyzer.is_word(text):
         reader.need_text(f"the phrase {text!r}")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from streamidx.analysis.counts import NOT_A_TERM, Terms
-from streamidx.analysis.streams import number_tokens, prefixed, side_by_side, stream_of
+from streamidx.analysis.counts import NOT_A_TERM, Counts, Terms
+from streamidx.analysis.streams import count_stream, number_tokens, prefixed, side_by_side, stream_of
 from streamidx.analysis.vocabulary import Vocabulary
-from streamidx.arrays import I32, I64, U8, U32
+from streamidx.arrays import I32, I64, U8, U32, offsets
 from streamidx.kernels import INDEX, kernel
 from streamidx.segments.columns import Columns
 from streamidx.segments.settings import Settings
@@ -41,8 +41,20 @@ def field_prefix(section: int) -> str:
 
 
 def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) -> Tokens:
-    streams = [settings.analyzer.indexed(texts), *field_streams(settings, metadata)]
-    return numbered(side_by_side(streams) if len(streams) > 1 else streams[0])
+    """An index without text keeps no positions either, since those would give the text back."""
+    analyzer = settings.analyzer
+    streams = [
+        (analyzer.indexed if settings.store_text else analyzer.stream)(texts),
+        *field_streams(settings, metadata),
+    ]
+    stream = side_by_side(streams) if len(streams) > 1 else streams[0]
+    return numbered(stream) if settings.store_text else unordered(count_stream(stream))
+
+
+def unordered(counts: Counts) -> Tokens:
+    """Each document's terms, each repeated by its count."""
+    tokens = np.repeat(counts.numbers.astype(np.uint32) + 1, counts.counts)
+    return Tokens(counts.terms, np.insert(tokens, offsets(counts.counts)[counts.starts[1:]], 0))
 
 
 def field_streams(settings: Settings, metadata: Sequence[str]) -> list[U8]:

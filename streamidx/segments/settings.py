@@ -24,7 +24,6 @@ class Settings:
     weighting: Weighting
     store_text: bool
     fields: dict[str, float] = field(default_factory=dict)
-    positions: bool = True  # False where rows were made from counts, with no text to tell the order
 
     @classmethod
     def load(cls, connection: sqlite3.Connection, name: str) -> "Settings":
@@ -42,7 +41,7 @@ class Settings:
             raise CorruptionError(f"{name} is damaged: its settings cannot be read ({error})") from None
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {"store_text": self.store_text, "fields": self.fields, "positions": self.positions}
+        plain = {"store_text": self.store_text, "fields": self.fields}
         return {"analyzer": self.analyzer.to_dict(), "weighting": self.weighting.to_dict()} | plain
 
     def save(self, connection: sqlite3.Connection) -> None:

@@ -23,7 +23,6 @@ NAMES = ["out.jsonl", "out.csv", "out.npz", "out.db"]
 @pytest.fixture
 def index(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(export, "_ROWS_AT_ONCE", 3)
     with Index("index.db") as index:
         index.add("deleted words", id="gone")
         index.add_many({"id": id, "text": text, "metadata": {"n": len(text)}} for id, text in TEXTS.items())

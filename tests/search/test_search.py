@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from streamidx import Index, InputError, kernels
+from streamidx import Index, InputError, Weighting, kernels
 from streamidx.errors import LimitError
 from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, ranked, zipf_texts
 
@@ -108,7 +108,8 @@ def test_contributions_sum_to_the_score(index, options):
         assert all(term.tf == hit.text.split().count(term.term) for term in why.terms)
 
 
-def test_keywords_are_the_heaviest_terms(index, fit):
+def test_keywords_are_the_heaviest_terms(index):
+    fit = Fit(DOCUMENTS, Weighting(tf="log"))
     row = fit.X[2].toarray().ravel()
     expected = [(fit.terms[i], approx(row[i])) for i in np.argsort(-row, kind="stable")[:3] if row[i]]
     assert index.keywords("2", 3) == expected == index.keywords(text=DOCUMENTS["2"] + " absent", k=3)
