@@ -14,7 +14,7 @@ import numpy as np
 import tantivy
 from tantivy import FieldType, Occur, Query
 
-from bench import corpora, oracle
+from bench import corpora, oracle, ours  # noqa: F401  It fixes the kernels' mode.
 from bench.timing import race
 from bench.trial import Trial, check
 from streamidx import Document, Index

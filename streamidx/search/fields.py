@@ -11,7 +11,8 @@ from streamidx.errors import damaged
 from streamidx.kernels import INDEX, kernel
 from streamidx.segments import columns, values
 from streamidx.segments.cache import MISSED, Pages, fetch, fetch_u32
-from streamidx.segments.columns import DOCUMENTS, VALUE_BOUNDS, VALUE_DOCUMENTS, VALUES, values_of
+from streamidx.segments.column_search import values_of
+from streamidx.segments.columns import DOCUMENTS, VALUE_BOUNDS, VALUE_DOCUMENTS, VALUES
 from streamidx.segments.layout import start_of
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, PLACE_BITS, WIDTH, fetch_tombstones, is_deleted, record_of
@@ -93,7 +94,7 @@ def live_keys(reader: Reader, field: bytes, without: bytes | None = None) -> Ite
             if without and (other := column(reader, record, without)):
                 ignored[other.documents] = 1
             counted = offsets(ignored[found.documents] == 0)[found.value_documents]
-            yield from map(found.key, np.flatnonzero(np.diff(counted)))
+            yield from map(found.key, np.flatnonzero(np.diff(counted)).tolist())
 
 
 def example(reader: Reader, name: str, types: bytes) -> str:

@@ -13,7 +13,7 @@ from streamidx.errors import LimitError
 from streamidx.kernels import INDEX, inlined, subroutine
 from streamidx.search.tree import And, AnyTerm, Listed, Not, Or, Phrase, Query, Values
 from streamidx.segments.cache import Pages
-from streamidx.segments.columns import documents_between
+from streamidx.segments.column_search import documents_between
 from streamidx.segments.postings import DENSE, fetch_postings, lower_bound, padded
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import read_token

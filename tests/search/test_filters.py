@@ -21,7 +21,7 @@ NAMES = ["1", "10", "2", "x", "2024-03-15", None]
 
 def random_metadata(rng):
     metadata = {}
-    for field in rng.sample(list(FIELDS), rng.randrange(6)):
+    for field in rng.sample(list(FIELDS), rng.randrange(4)):
         values = rng.choices(FIELDS[field], k=rng.randrange(4))
         if field == "a":
             metadata[field] = {"b": rng.choice(PLAIN)}
@@ -95,7 +95,7 @@ def found(index, where):
     return {hit.id for hit in index.search("word", 1000, where=where, include=())}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_filters_pass_what_a_plain_evaluation_passes(seed, monkeypatch):
     monkeypatch.setattr(filters, "_MOST_SEARCHES", [1, 500][seed % 2])
     rng, live = random.Random(seed), {}

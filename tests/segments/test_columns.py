@@ -9,10 +9,11 @@ import orjson
 import pytest
 
 from streamidx.arrays import I64, U8
+from streamidx.errors import CorruptionError
 from streamidx.kernels import kernel
 from streamidx.segments import columns, values
 from streamidx.segments.cache import MISSED, PageCache, Pages, no_misses
-from streamidx.segments.columns import documents_between
+from streamidx.segments.column_search import documents_between
 from streamidx.segments.layout import pack
 from streamidx.store.pages import PAGE
 
@@ -127,6 +128,16 @@ def test_merging_equals_building_the_kept_documents(seed):
                 kept.append(document)
     merged = columns.merge([built(part) for part in parts], numbers)
     assert [array.tolist() for array in merged] == [array.tolist() for array in built(kept)]
+
+
+@pytest.mark.parametrize(
+    "array", [name for name in columns.Columns._fields if name not in ("fields", "values")]
+)
+def test_malformed_columns_are_not_merged(array):
+    part = built([({"a": 1, "b": "x"}, None, 0), ({"a": 2}, None, 0)])
+    getattr(part, array)[1] = 60_000
+    with pytest.raises(CorruptionError):
+        columns.merge([part], [np.arange(2, dtype=np.int32)])
 
 
 def test_dense_metadata_finds_room():
