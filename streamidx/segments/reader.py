@@ -57,7 +57,9 @@ class Reader(Loader):
             ends = np.flatnonzero(stream >= dictionary.TEXT_END)
             absent = np.flatnonzero(ids[: len(ends)] == dictionary.ABSENT)
             found = foreign.find(Terms(stream, np.append(0, ends + 1)[absent], ends[absent]))
-            ids[absent] = np.where(found < 0, found, found + snapshot.manifest.ids)
+            found += np.where(found < 0, 0, snapshot.manifest.ids)
+            # The vocabulary may have grown for a later snapshot.
+            ids[absent] = np.where(found < len(self.all_df()), found, dictionary.ABSENT)
 
     def term_ids(self, terms: Terms) -> I64:
         ids = np.empty(terms.size, np.int64)
@@ -66,6 +68,13 @@ class Reader(Loader):
 
     def terms(self, ids: Array) -> list[str]:
         """How the terms with these ids are spelt."""
+        foreign, own = self.snapshot.statistics.foreign, self.snapshot.manifest.ids
+        if foreign is not None and (is_foreign := ids >= own).any():
+            spelt = (
+                iter(self.terms(ids[~is_foreign])),
+                iter(foreign.terms.take(ids[is_foreign] - own).strings()),
+            )
+            return [next(spelt[side]) for side in is_foreign.tolist()]
         found: list[str] = []
         for first in range(0, len(ids), _TERMS_AT_ONCE):
             some = ids[first : first + _TERMS_AT_ONCE].astype(np.int64)

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from streamidx.errors import BusyError
-from streamidx.segments.settings import Asked
+from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.sharded.exchange import Agreement, View, agree
 from streamidx.sharded.host import Host, ShardError
 from streamidx.sharded.placement import Placement, locate
-from streamidx.sharded.shard import Job, Shard
+from streamidx.sharded.shard import Job, Question, Shard
 from streamidx.sharded.transport import Transport
 from streamidx.store.scopes import scoped
 
@@ -22,20 +22,31 @@ _EXCHANGES = 5
 
 
 class Cluster:
-    def __init__(self, transport: Transport, asked: Asked, shards: int | None) -> None:
+    def __init__(
+        self, transport: Transport, asked: OpenOptions, shards: int | None, cache_mb: int | None
+    ) -> None:
         self.transport = transport
-        self._asked = asked
-        self._placement = locate(transport, asked, shards)
+        self._cache_mb = cache_mb
+        self._placement = locate(transport, asked, shards, cache_mb)
         self._is_lost = self._has_written = False
-        self.index_id, self.settings = self._placement.index_id, self._placement.settings
+        self.index_id = self._placement.index_id
         self.numbers = range(len(self._placement.workers))
+
+    @property
+    def settings(self) -> Settings:
+        return self._placement.settings
+
+    def locate(self) -> None:
+        """Look for the shards again, and read their settings."""
+        saved = OpenOptions(None, None, None)
+        self._placement = locate(self.transport, saved, len(self.numbers), self._cache_mb, self.index_id)
+        self._is_lost = False
 
     @contextmanager
     def located(self) -> Iterator["Shards"]:
         """Where the shards are. After a loss they are looked for again."""
         if self._is_lost:
-            self._placement = locate(self.transport, self._asked, len(self.numbers), self.index_id)
-            self._is_lost = False
+            self.locate()
         try:
             yield Shards(self.transport, self._placement)
         except (ShardError, BusyError):
@@ -131,14 +142,14 @@ class Reading:
         self._agreement = agreement
         self._view: View | None = None
 
-    def ask_all(self, job: Job) -> list[Any]:
+    def ask_all(self, job: Question) -> list[Any]:
         return self._ask(dict.fromkeys(self._shards.numbers, job))
 
-    def ask_one(self, number: int, job: Job | None) -> Any:
+    def ask_one(self, number: int, job: Question | None) -> Any:
         """The others still confirm the view: a commit on any of them changes the weights."""
         return self._ask({number: job})[number]
 
-    def _ask(self, jobs: Mapping[int, Job | None]) -> list[Any]:
+    def _ask(self, jobs: Mapping[int, Question | None]) -> list[Any]:
         agreement, self._agreement = self._agreement, None
         answers = self._shards.broadcast(
             {n: partial(Shard.answer, job=jobs.get(n), agreement=agreement) for n in self._shards.numbers},

@@ -4,40 +4,41 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import orjson
+import xxhash
 
-from streamidx import jit
-from streamidx.analysis.counts import Terms
+from streamidx.analysis.counts import TOKEN_END, Terms
 from streamidx.analysis.vocabulary import Vocabulary
-from streamidx.arrays import Array, offsets, ranges, with_room
-from streamidx.engine.replica import Mark, Replica
+from streamidx.arrays import Array, with_room
+from streamidx.errors import InputError
+from streamidx.segments import strings
+from streamidx.segments.reader import Reader
+from streamidx.segments.snapshot import Snapshot, Statistics
 
 # One generation of each shard. It fixes every count, so shards that hold one view give one set of scores.
 View = tuple[int, ...]
 
-# Gathering spellings takes an 8-byte index for each of their bytes.
-_TERMS_AT_ONCE = 1 << 16
-
 
 class Changes(NamedTuple):
-    """Differences in counts, packed to travel. Terms go by their spelling: each shard has its own ids."""
+    """Differences in signed df, packed to travel. Terms go by their spelling: each shard has its own ids."""
 
-    spellings: bytes
-    sizes: Array
+    spellings: bytes  # each followed by TOKEN_END
     df: Array
-    totals: Array  # documents and tokens
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, ids: Array, df: Array, totals: Array) -> "Changes":
+    def of(cls, vocabulary: Vocabulary, df: Array) -> "Changes":
         changed = np.flatnonzero(df)
-        data, starts, ends = vocabulary.terms.take(ids[changed])
-        parts = (slice(at, at + _TERMS_AT_ONCE) for at in range(0, len(changed), _TERMS_AT_ONCE))
-        spellings = b"".join(data[ranges(starts[part], ends[part])].tobytes() for part in parts)
-        return cls(spellings, _narrow(ends - starts), _narrow(df[changed]), totals)
+        narrowest = np.min_scalar_type(-1 - int(np.abs(df[changed]).max(initial=0)))
+        spellings, _ = strings.joined(vocabulary.terms.take(changed), TOKEN_END)
+        return cls(spellings.tobytes(), df[changed].astype(narrowest))
 
-    def ids_in(self, vocabulary: Vocabulary) -> Array:
-        bounds = offsets(self.sizes)
-        terms = Terms(np.frombuffer(self.spellings, np.uint8), bounds[:-1], bounds[1:])
-        return vocabulary.intern(terms).astype(np.int64)
+    def added_to(self, df: Array, vocabulary: Vocabulary) -> Array:
+        data = np.frombuffer(self.spellings, np.uint8)
+        ends = np.flatnonzero(data == TOKEN_END)
+        ids = vocabulary.intern(Terms(data, np.append(0, ends + 1)[:-1], ends))
+        df = with_room(df, len(vocabulary))
+        df[ids] += self.df
+        return df
 
 
 class Offer(NamedTuple):
@@ -45,109 +46,94 @@ class Offer(NamedTuple):
 
     base: View | None
     generation: int
+    settings: int  # a hash
+    totals: list[int]  # its documents, and its tokens by section
     changes: Changes
 
 
 class Agreement(NamedTuple):
-    """What all shards' documents have changed between two views."""
+    """What all shards' documents have changed between two views, and their totals at the second."""
 
     base: View | None
     view: View
+    totals: list[int]
     changes: Changes
 
 
 def agree(offers: Sequence[Offer]) -> Agreement:
     """Sum the offers of all shards, in order. They have one base."""
-    jit.expect(20 * sum(len(offer.changes.df) for offer in offers))
-    vocabulary, df = Vocabulary(), np.zeros(0, np.int64)
+    if len({offer.settings for offer in offers}) > 1:
+        raise InputError("the shards differ in analyzer or fields, as a reindex was cut short: run it again")
+    vocabulary, df = Vocabulary(), np.zeros(0, np.int32)
     for offer in offers:
-        ids = offer.changes.ids_in(vocabulary)
-        df = with_room(df, len(vocabulary))
-        df[ids] += offer.changes.df
-    totals = np.sum([offer.changes.totals for offer in offers], axis=0)
-    changes = Changes.of(vocabulary, np.arange(len(vocabulary)), df[: len(vocabulary)], totals)
-    return Agreement(offers[0].base, tuple(offer.generation for offer in offers), changes)
+        df = offer.changes.added_to(df, vocabulary)
+    totals = np.sum([offer.totals for offer in offers], axis=0).tolist()
+    view = tuple(offer.generation for offer in offers)
+    return Agreement(offers[0].base, view, totals, Changes.of(vocabulary, df))
 
 
 class Ledger:
-    """One shard's side of the exchange. Use it inside a snapshot, after `follow`.
+    """One shard's side of the exchange, for one thread at a time.
 
-    The replica's counts are its own live ones plus `_others`. `_own` and `_others` are as of `view`.
+    `_df` of all shards and `_own_df` are as of `view`. They go by the ids of `_vocabulary`, and not by those
+    of the file, which are used again once a term has left.
     """
 
     def __init__(self, number: int) -> None:
         self.view: View | None = None
+        self.snapshot: Snapshot | None = None  # of the view, with the statistics of all shards
         self._number = number
-        self._replica = Replica()
-        self._mark = Mark()
-        self._own, self._others = np.zeros((2, 0), np.int64)
-        self._own_totals, self._other_totals = np.zeros((2, 2), np.int64)
+        self._vocabulary = Vocabulary()
+        self._df, self._own_df, self._offered_df = np.zeros((3, 0), np.int32)
+        self._offered = -1  # a generation
+        self._ids = np.zeros(0, np.uint32)  # by the file's
+        self._runs: set[tuple[int, int]] = set()  # of the file's dictionary, that `_ids` covers
 
-    @property
-    def is_current(self) -> bool:
-        return self.view is not None and self.view[self._number] == self._replica.commit
+    def offer(self, reader: Reader, from_nothing: bool) -> Offer:
+        snapshot, base = reader.snapshot, None if from_nothing else self.view
+        if self._offered != snapshot.state.generation:
+            self._follow(reader)
+        df = self._offered_df.copy()
+        if base:
+            df[: len(self._own_df)] -= self._own_df
+        settings = xxhash.xxh3_64_intdigest(orjson.dumps(snapshot.settings.to_dict()))
+        totals = [snapshot.manifest.documents, *snapshot.manifest.tokens]
+        return Offer(base, self._offered, settings, totals, Changes.of(self._vocabulary, df))
 
-    def follow(self, replica: Replica) -> None:
-        """A reader may read its replica anew. The agreed counts then move over, with no traffic."""
-        if replica is self._replica:
-            return
-        view, self.view = self.view, None
-        kept = np.flatnonzero(self._own | self._others) if view else np.zeros(0, np.int64)
-        ids = replica.vocabulary.intern(self._replica.vocabulary.terms.take(kept))
-        own, others = self._own[kept], self._others[kept]
-        self._own, self._others = np.zeros((2, len(replica.vocabulary)), np.int64)
-        self._own[ids], self._others[ids] = own, others
-        self._replica, self._mark = replica, Mark()
-        replica.shift(ids, others, *self._other_totals.tolist())
-        self.view = view
-
-    def offer(self, from_nothing: bool) -> Offer:
-        base = None if from_nothing else self.view
-        replica = self._replica
-        return Offer(base, replica.commit, Changes.of(replica.vocabulary, *self._own_changes(base)))
-
-    def accept(self, agreement: Agreement) -> None:
+    def accept(self, reader: Reader, agreement: Agreement) -> None:
         """Move to the agreed view, unless this shard has moved since its offer."""
-        replica, (base, view, changes) = self._replica, agreement
-        if base not in (None, self.view) or view[self._number] != replica.commit:
+        base, view, (documents, *tokens), changes = agreement
+        generation = reader.snapshot.state.generation
+        if base not in (None, self.view) or not view[self._number] == self._offered == generation:
             return
         # If this is cut short, the shard holds no view, and the next exchange starts from nothing.
         self.view = None
-        own_ids, own_df, own_totals = self._own_changes(base)
-        if base is None:
-            self._shift(own_ids, -self._others[own_ids], -self._other_totals)
-            self._own[:] = self._own_totals[:] = 0
-        self._shift(changes.ids_in(replica.vocabulary), changes.df, changes.totals)
-        self._shift(own_ids, -own_df, -own_totals)
-        self._own[own_ids] += own_df
-        self._own_totals += own_totals
-        self._mark, self.view = replica.mark, view
+        self._df = changes.added_to(self._df if base else np.zeros(1, np.int32), self._vocabulary)
+        self._own_df = self._offered_df
+        if len(self._vocabulary) > 2 * (np.count_nonzero(self._df) + len(self._ids)):
+            self._shed()
+        # The last place serves the id -1.
+        df = np.concatenate([self._df[self._ids], self._df[: len(self._vocabulary)], np.zeros(1, np.int32)])
+        self.snapshot = reader.snapshot.with_statistics(Statistics(documents, tokens, df, self._vocabulary))
+        self.view = view
 
-    def _own_changes(self, base: View | None) -> tuple[Array, Array, Array]:
-        replica = self._replica
-        self._make_room()
-        ids = _distinct(replica.terms_since(self._mark)) if base else np.arange(len(replica.vocabulary))
-        df = replica.df[ids] - self._others[ids]
-        totals = np.array([replica.documents, replica.tokens]) - self._other_totals
-        return (ids, df - self._own[ids], totals - self._own_totals) if base else (ids, df, totals)
+    def _follow(self, reader: Reader) -> None:
+        snapshot = reader.snapshot
+        self._ids = with_room(self._ids, snapshot.manifest.ids)[: snapshot.manifest.ids]
+        runs = {(snapshot.state.rebuilt, layout[0]): layout for layout in snapshot.manifest.dictionary}
+        for key in runs.keys() - self._runs:
+            run = reader.run_of(runs[key])
+            self._ids[run.ids] = self._vocabulary.intern(run.terms)
+        self._runs = set(runs)
+        df = reader.all_own_frequencies()[0]
+        self._offered_df = np.zeros(len(self._vocabulary), np.int32)
+        self._offered_df[self._ids[df != 0]] = df[df != 0]
+        self._offered = snapshot.state.generation
 
-    def _shift(self, ids: Array, df: Array, totals: Array) -> None:
-        self._make_room()
-        self._replica.shift(ids, df, *totals.tolist())
-        self._others[ids] += df
-        self._other_totals += totals
-
-    def _make_room(self) -> None:
-        size = len(self._replica.vocabulary)
-        self._own, self._others = with_room(self._own, size), with_room(self._others, size)
-
-
-def _distinct(ids: Array) -> Array:
-    # np.unique hashes, which takes many times as long on a whole vocabulary.
-    ids = np.sort(ids)
-    return ids[np.diff(ids, prepend=-1) != 0]
-
-
-def _narrow(values: Array) -> Array:
-    """In the smallest signed type that holds them."""
-    return values.astype(np.min_scalar_type(-1 - int(np.abs(values).max(initial=0))))
+    def _shed(self) -> None:
+        """Forget the terms that no shard has any more."""
+        kept = np.union1d(np.flatnonzero(self._df), np.append(self._ids, 0))
+        terms, self._vocabulary = self._vocabulary.terms.take(kept), Vocabulary()
+        self._vocabulary.intern(terms)
+        self._own_df = self._offered_df = with_room(self._own_df, len(self._df))[kept]
+        self._df, self._ids = self._df[kept], np.searchsorted(kept, self._ids).astype(np.uint32)

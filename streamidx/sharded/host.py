@@ -6,13 +6,14 @@ import pickle
 import re
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError, StorageError, StreamidxError
+from streamidx.index import Index
+from streamidx.segments.settings import Settings
+from streamidx.segments.snapshot import Snapshot
 from streamidx.sharded.shard import Job, Shard
-from streamidx.store import schema, segments, shards
-from streamidx.store.database import Database
+from streamidx.store import schema, shards, state
 from streamidx.store.permissions import PRIVATE_FOLDER
 from streamidx.threads import map_on_threads
 
@@ -57,24 +58,31 @@ class Host:
         path = os.path.join(self._directory, name)
         if not os.path.getsize(path):
             return None
-        with closing(Database(path, dict, readonly=True, timeout=30)) as database, database.read() as sql:
-            record, generation = shards.load(sql), segments.load_state(sql).generation
+        with Index(path, readonly=True) as index, index.database.read() as sql:
+            record, generation = shards.load(sql), state.load(sql).state.generation
+            settings = schema.load_settings(sql, path)
         if record is None and generation == 0:
             return None  # Its creation was cut short.
         if record is None or name != file_name(record.number):
             what = f"holds shard {record.number}" if record else "is an index, but no shard"
             raise InputError(f"{path} {what}")
-        return Sighting(record, generation, database.settings, record.number in self._open)
+        return Sighting(record, generation, settings, record.number in self._open)
 
-    def create(self, records: list[shards.Record], settings: dict[str, Any]) -> None:
+    def create(self, records: list[shards.Record], saved: dict[str, Any]) -> None:
         os.makedirs(self._directory, PRIVATE_FOLDER, exist_ok=True)
+        settings = Settings.from_dict(saved, self._directory)
         for record in records:
-            database = Database(self._path(record), lambda: settings, readonly=False, timeout=30)
-            with closing(database), database.transaction() as connection, database.errors():
-                schema.save_settings(connection, settings)
+            with (
+                Index(self._path(record)) as index,
+                index.database.transaction() as connection,
+                index.database.errors(),
+            ):
+                # The file may be what is left of another attempt, under other settings.
+                settings.save(connection)
+                Snapshot.empty(settings).save(connection, state.State())
                 shards.create(connection, record)
 
-    def open(self, records: list[shards.Record]) -> None:
+    def open(self, records: list[shards.Record], cache_mb: int | None = None) -> None:
         """Hold these shards and no others. All shards of the index exist by now."""
         with self._opening:
             for number in self._open.keys() - {record.number for record in records}:
@@ -83,6 +91,8 @@ class Host:
                 if record.number not in self._open:
                     os.stat(self._path(record))  # Index would create a file that has gone.
                     self._open[record.number] = Shard(self._path(record), record, self._threads)
+                if cache_mb:
+                    self._open[record.number].limit_cache(cache_mb)
                 if not record.complete:
                     database = self._open[record.number].index.database
                     with database.transaction() as connection, database.errors():

@@ -1,7 +1,7 @@
 """The public face of a sharded index. It only passes calls on."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from distributed import Client
 
+from streamidx import vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.errors import InputError
@@ -18,7 +19,8 @@ from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weightin
 from streamidx.search import review
 from streamidx.search.options import Options
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
-from streamidx.segments.settings import Asked
+from streamidx.segments.settings import OpenOptions
+from streamidx.segments.writer import UNCHANGED
 from streamidx.sharded import ranking, stored, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
@@ -49,23 +51,36 @@ class ShardedIndex:
         analyzer: Analyzer | str | None = None,
         weighting: Weighting | None = None,
         store_text: bool | None = None,
+        fields: Mapping[str, float] | None = None,
         timeout: float = 120,
+        cache_mb: int | None = None,
     ) -> None:
         if not is_path(directory):
             raise InputError(f"directory must name a folder, not {directory!r}")
         if shards is not None:
             shards = whole_number("shards", shards, 1, MOST_SHARDS)
         check_timeout(timeout)
-        asked = Asked(analyzer, weighting and _shardable(weighting), store_text)
+        if cache_mb is not None:
+            cache_mb = whole_number("cache_mb", cache_mb, 1)
+        asked = OpenOptions(analyzer, weighting and _shardable(weighting), store_text, fields)
         self.directory = os.path.abspath(directory)
         transport = Transport(client, self.directory, timeout)
         try:
-            self.cluster = Cluster(transport, asked, shards)
+            self.cluster = Cluster(transport, asked, shards, cache_mb)
         except BaseException:
             transport.close()
             raise
-        self.analyzer, self.weighting, self.store_text = self.cluster.settings
+        self.weighting = asked.weighting or self.cluster.settings.weighting
+        self.store_text = self.cluster.settings.store_text
         self.shards = len(self.cluster.numbers)
+
+    @property
+    def analyzer(self) -> Analyzer:
+        return self.cluster.settings.analyzer
+
+    @property
+    def fields(self) -> dict[str, float]:
+        return dict(self.cluster.settings.fields)
 
     def close(self) -> None:
         """Close this handle. The workers keep the shards in memory for the next one; see `unload`."""
@@ -104,6 +119,13 @@ class ShardedIndex:
     ) -> int:
         """Also takes a Dask bag of documents, or a Dask dataframe with a column `text`."""
         return writes.add_many(self.cluster, documents, batch_size, progress)
+
+    def update(
+        self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED
+    ) -> None:
+        job = partial(Shard.call, method="update", arguments=[id], metadata=metadata, label=label)
+        with self.cluster.writing() as (shards, _):
+            shards.scatter({self._holder(id): job})
 
     def delete(self, *ids: Id) -> int:
         return writes.delete(self.cluster, possible_ids(ids))
@@ -162,9 +184,8 @@ class ShardedIndex:
     def explain(
         self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
     ) -> Explanation:
-        weighting = self._options(scoring=scoring, weighting=weighting).weighting
-        query = checked_text("the query", query)
-        return self._weigh(self._holder(id), "explain", query, id, scoring=scoring, weighting=weighting)
+        options = self._options(scoring=scoring, weighting=weighting)
+        return self._weigh(self._holder(id), vectors.explain, checked_text("the query", query), id, options)
 
     # Weights
 
@@ -177,25 +198,39 @@ class ShardedIndex:
         weighting: Weighting | None = None,
     ) -> list[tuple[str, float]]:
         holder = 0 if id is None else self._holder(id)
-        return self._weigh(holder, "keywords", id, k, text=text, weighting=self._chosen(weighting))
+        weighting = replace(self.weighting, tf="log") if weighting is None else weighting
+        return self._weigh(holder, vectors.keywords, id, text, k, self._chosen(weighting))
 
     def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
-        return self._weigh(self._holder(id), "vector", id, weighting=self._chosen(weighting))
+        return self._weigh(self._holder(id), vectors.vector, id, self._chosen(weighting))
 
     def counts(self, id: Id) -> dict[str, int]:
         return self._look_up("counts", id)
 
     def df(self, term: str) -> int:
-        return self._weigh(0, "df", checked_text("the term", term))
+        return self._weigh(0, vectors.df, checked_text("the term", term))
 
     def idf(self, term: str, *, weighting: Weighting | None = None) -> float:
-        return self._weigh(0, "idf", checked_text("the term", term), weighting=self._chosen(weighting))
+        return self._weigh(0, vectors.idf, checked_text("the term", term), self._chosen(weighting))
 
     # Upkeep
 
     def stats(self) -> Stats:
         """The figures of Index.stats over all shards, and the number of `shards`."""
         return stored.stats(self.cluster, self.weighting)
+
+    def reindex(
+        self,
+        analyzer: Analyzer | str | None = None,
+        fields: Mapping[str, float] | None = None,
+        *,
+        progress: bool = False,
+    ) -> None:
+        """One commit on each shard, and no progress to show. If only some commit, searches ask for a rerun."""
+        self.cluster.locate()
+        analyzer = self.analyzer.under_latest_rules() if analyzer is None else Analyzer.of(analyzer)
+        writes.on_each(self.cluster, "reindex", analyzer, self.fields if fields is None else fields)
+        self.cluster.locate()
 
     def compact(self) -> None:
         writes.on_each(self.cluster, "compact")
@@ -206,9 +241,9 @@ class ShardedIndex:
     def _look_up(self, method: str, id: Id) -> Any:
         return self.cluster.on_one(self._holder(id), partial(Shard.call, method=method, arguments=[id]))
 
-    def _weigh(self, holder: int, method: str, *arguments: Any, **options: Any) -> Any:
+    def _weigh(self, holder: int, function: Callable[..., Any], *arguments: Any) -> Any:
         """A call on one shard, with the counts of all."""
-        job = partial(Shard.call, method=method, arguments=arguments, **options)
+        job = partial(Shard.weigh, function=function, arguments=arguments)
         return self.cluster.read(lambda reading: reading.ask_one(holder, job))
 
     def _chosen(self, weighting: Weighting | None) -> Weighting:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError
-from streamidx.segments.settings import Asked, Settings
+from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.sharded.host import Host, ShardError, Sighting, file_name
 from streamidx.sharded.routing import fresh_name
 from streamidx.sharded.transport import Transport
@@ -22,7 +22,13 @@ class Placement(NamedTuple):
     settings: Settings
 
 
-def locate(transport: Transport, asked: Asked, shards: int | None, known_id: str | None = None) -> Placement:
+def locate(
+    transport: Transport,
+    asked: OpenOptions,
+    shards: int | None,
+    cache_mb: int | None,
+    known_id: str | None = None,
+) -> Placement:
     """Have each shard opened by one worker. Only `shards` without a `known_id` may create an index."""
     directory = transport.directory
     with transport.turn():
@@ -32,7 +38,7 @@ def locate(transport: Transport, asked: Asked, shards: int | None, known_id: str
         seen = _survey(transport, workers)
         everything = [sighting for copies in seen.values() for sighting in copies.values()]
         if everything:
-            model, saved = everything[0].record, everything[0].settings
+            model, settings = everything[0].record, Settings.from_dict(everything[0].settings, directory)
         elif known_id:
             raise ShardError(f"no worker has any shard of {directory}")
         elif shards is None:
@@ -40,14 +46,14 @@ def locate(transport: Transport, asked: Asked, shards: int | None, known_id: str
                 f"no worker has a shard in {directory}; to create an index, give the number of shards"
             )
         else:
-            model, saved = Record(fresh_name(), 0, shards), asked.for_new_file()
+            model, settings = Record(fresh_name(), 0, shards), asked.for_new_file()
         if any(sighting.record.index_id != (known_id or model.index_id) for sighting in everything):
             raise ShardError(
                 f"the workers' copies of {directory} hold shards of another index, or of several"
             )
         if shards not in (None, model.shards):
             raise InputError(f"{directory} has {model.shards} shards and cannot be opened with {shards}")
-        settings = asked.against(saved, directory)
+        asked.check(settings, directory)
 
         missing = [number for number in range(model.shards) if number not in seen]
         # No write comes before all shards are marked complete, so until one is, a missing shard held nothing.
@@ -71,8 +77,8 @@ def locate(transport: Transport, asked: Asked, shards: int | None, known_id: str
             )
 
         if missing:
-            tell(Host.create, missing, settings=saved)
-        tell(Host.open, range(model.shards))
+            tell(Host.create, missing, saved=settings.to_dict())
+        tell(Host.open, range(model.shards), cache_mb=cache_mb)
     return Placement(model.index_id, holders, max(record.next_arrival for record in records), settings)
 
 

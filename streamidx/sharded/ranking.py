@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamidx import vectors
 from streamidx.analysis.streams import TEXT_END_BYTE, TOKEN_END_BYTE
-from streamidx.arrays import Array, offsets, with_room
-from streamidx.engine.topk import Found
-from streamidx.query.plan import Plan
+from streamidx.arrays import Array, offsets
 from streamidx.records import HIT_FIELDS, Hit
 from streamidx.search.options import Options
+from streamidx.search.searcher import Searcher
+from streamidx.search.top_k import Found
 from streamidx.segments.reader import Reader
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard
@@ -66,53 +67,35 @@ def _merge(rankings: Sequence[Ranking], offset: int, k: int) -> list[list[Hit]]:
     return [list(islice(hits, size)) for size in np.bincount(queries[kept], minlength=len(sizes)).tolist()]
 
 
-# On the workers, inside a snapshot
+# On the workers, with the statistics of all shards
 
 
-def _rank_texts(shard: Shard, queries: list[str], options: Options, threads: int | None) -> Ranking:
-    plan = Plan(shard.index.reader, options, len(queries), 0)
-    return _ranking(plan, plan.many(queries, shard.threads if threads is None else threads))
+def _rank_texts(
+    shard: Shard, reader: Reader, queries: list[str], options: Options, threads: int | None
+) -> Ranking:
+    searcher = Searcher(reader, options)
+    return _ranking(searcher, searcher.many(queries, shard.threads if threads is None else threads))
 
 
-def _as_query(shard: Shard, id: str, with_text: bool) -> tuple[bytes, str]:
+def _as_query(_: Shard, reader: Reader, id: str, with_text: bool) -> tuple[bytes, str]:
     """A stored document as a token stream, which needs no stored text."""
-    counts = shard.index.counts(id)
+    counts = vectors.counts(reader, id)
     tokens = b"".join((term.encode() + TOKEN_END_BYTE) * count for term, count in counts.items())
-    document = shard.index.get(id) if with_text else None
-    return tokens + TEXT_END_BYTE, (document and document.text) or ""
+    return tokens + TEXT_END_BYTE, (with_text and reader.text(reader.number_of(id))) or ""
 
 
-def _rank_tokens(shard: Shard, tokens: bytes, text: str, options: Options) -> Ranking:
-    plan = Plan(shard.index.reader, options, 1, len(tokens))
-    return _ranking(plan, [([text], plan.one(np.frombuffer(bytearray(tokens), np.uint8)))])
+def _rank_tokens(_: Shard, reader: Reader, tokens: bytes, text: str, options: Options) -> Ranking:
+    searcher = Searcher(reader, options)
+    return _ranking(searcher, [([text], searcher.of_stream(reader, np.frombuffer(tokens, np.uint8), 1))])
 
 
-def _ranking(plan: Plan, groups: Iterable[tuple[Sequence[str], Found]]) -> Ranking:
-    reader, parts, hits = plan.reader, [], []
-    fields = [name for name in HIT_FIELDS if name in plan.options.include]
-    for queries, found in groups:
-        parts.append([array.copy() for array in found])
-        if fields:
-            hits += plan.hits(found, queries)
-    sizes, scores, rows = map(np.concatenate, zip(*parts, strict=True))
-    columns = {name: [getattr(hit, name) for hit in hits] for name in fields}
-    arrivals = reader.derived("arrivals", None, _Arrivals).of(reader, rows)
-    return Ranking(sizes, scores, arrivals, columns | {"id": reader.replica.ids(rows)})
-
-
-class _Arrivals:
-    """Each row's place in the order of all shards, which settles ties."""
-
-    def __init__(self) -> None:
-        self._by_row = np.zeros(0, np.int64)
-        self._known = 0
-
-    def of(self, reader: Reader, rows: Array) -> Array:
-        replica = reader.replica
-        if self._known < replica.size:
-            pairs = shards.arrivals_from(reader.connection, int(replica.seqs[self._known]))
-            seqs, arrivals = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2).T
-            self._by_row = with_room(self._by_row, replica.size)
-            self._by_row[replica.rows_of(seqs)] = arrivals
-            self._known = replica.size
-        return self._by_row[rows]
+def _ranking(searcher: Searcher, groups: Sequence[tuple[Sequence[str], Found]]) -> Ranking:
+    reader = searcher.reader
+    found = Found(*map(np.concatenate, zip(*(found for _, found in groups), strict=True)))
+    columns = {"id": reader.ids(found.numbers)}
+    if fields := [name for name in HIT_FIELDS if name in searcher.options.include]:
+        hits = searcher.hits(found, [query for queries, _ in groups for query in queries])
+        columns |= {name: [getattr(hit, name) for hit in hits] for name in fields}
+    seqs, places = np.unique(reader.seqs(found.numbers), return_inverse=True)
+    arrivals = np.array(shards.arrivals_at(reader.connection, seqs.tolist()), np.int64)
+    return Ranking(found.sizes, found.scores, arrivals[places], columns)

@@ -2,21 +2,25 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from streamidx import stored
 from streamidx.errors import BusyError
 from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
+from streamidx.search import review
+from streamidx.segments.reader import Reader
 from streamidx.segments.writer import Transaction
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
-from streamidx.search import review
 from streamidx.store import shards
 
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
 Job = Callable[["Shard"], Any]
+Question = Callable[["Shard", Reader], Any]
 Write = Callable[[Transaction], Any]
 
 
@@ -34,6 +38,7 @@ class Shard:
         self.threads = threads
         self._status = os.stat(path)
         self._ledger = Ledger(record.number)
+        self._exchanging = threading.Lock()
 
     @property
     def is_on_disk(self) -> bool:
@@ -43,23 +48,34 @@ class Shard:
         except FileNotFoundError:
             return False
 
+    def limit_cache(self, megabytes: int) -> None:
+        cache = self.index.readers.cache
+        if cache.most_bytes != megabytes << 20:
+            cache.most_bytes = megabytes << 20
+            cache.clear()
+
     def call(self, method: str, arguments: Sequence[Any] = (), **options: Any) -> Any:
         return getattr(self.index, method)(*arguments, **options)
 
     def offer(self, from_nothing: bool = False) -> Offer:
-        with self.index.reader.snapshot() as reader:
-            self._ledger.follow(reader.replica)
-            return self._ledger.offer(from_nothing)
+        with self._exchanging, self.index.readers.open() as reader:
+            return self._ledger.offer(reader, from_nothing)
 
-    def answer(self, job: Job | None, agreement: Agreement | None) -> Answer:
-        """Run a job on the newest commit, with global counts."""
-        with self.index.reader.snapshot() as reader:
-            self._ledger.follow(reader.replica)
-            if agreement:
-                self._ledger.accept(agreement)
-            if not self._ledger.is_current:
+    def answer(self, job: Question | None, agreement: Agreement | None) -> Answer:
+        """Ask a question of the newest commit, with the statistics of all shards."""
+        with ExitStack() as stack:
+            with self._exchanging:
+                reader = stack.enter_context(self.index.readers.open())
+                if agreement:
+                    self._ledger.accept(reader, agreement)
+                view, snapshot = self._ledger.view, self._ledger.snapshot
+            if not view or not snapshot or view[self.number] != reader.snapshot.state.generation:
                 return Answer(None)
-            return Answer(self._ledger.view, job and job(self))
+            reader.snapshot = snapshot
+            return Answer(view, job and job(self, reader))
+
+    def weigh(self, reader: Reader, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        return function(reader, *arguments)
 
     def put(self, name: str, pieces: Sequence[tuple[int, Piece]], writes: Sequence[Write] = ()) -> list[Any]:
         """Commit pieces, each given with the arrival of its batch's first document.
@@ -91,7 +107,7 @@ class Shard:
             return results
 
     def consult(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
-        return stored.on_long_snapshot(self.index.reader, query)
+        return stored.consult(self.index.database, query)
 
     def findings(self, where: Any) -> list[review.Finding]:
         return review.findings(self.index.readers, where)

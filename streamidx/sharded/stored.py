@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from streamidx import stored
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
+from streamidx.segments.reader import Reader
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.shard import Shard
 from streamidx.store.shards import page
 from streamidx.stored import Stats
 
 _PAGE = 500
-# A shard reports the other figures for the whole index already.
-_PER_SHARD = ("generation", "arrivals", "segments", "bytes")
+_PER_SHARD = ("documents", "tokens", "generation", "arrivals", "segments", "bytes")
 
 
 def size(cluster: Cluster) -> int:
@@ -28,9 +31,15 @@ def all_documents(cluster: Cluster) -> Iterator[Document]:
 
 
 def stats(cluster: Cluster, weighting: Weighting) -> Stats:
-    parts = cluster.read(lambda reading: reading.ask_all(partial(Shard.call, method="stats")))
+    parts = cluster.read(lambda reading: reading.ask_all(_stats))
     sums = {name: sum(part[name] for part in parts) for name in _PER_SHARD}
     return Stats(parts[0] | sums, weighting=weighting.to_dict(), shards=len(parts))
+
+
+def _stats(_: Shard, reader: Reader) -> Stats:
+    """After the file's own ids, `df` has every term of every shard."""
+    terms = np.count_nonzero(reader.all_df()[reader.snapshot.manifest.ids :] > 0)
+    return Stats(stored.stats(reader), terms=int(terms))
 
 
 def _pages(cluster: Cluster, number: int) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
+from streamidx.errors import damaged
 from streamidx.records import Document
 from streamidx.store import documents
 
@@ -64,9 +65,13 @@ def number_arrivals(connection: sqlite3.Connection, after_seq: int, by_id: dict[
     )
 
 
-def arrivals_from(connection: sqlite3.Connection, seq: int) -> sqlite3.Cursor:
-    """(seq, arrival), both rising."""
-    return connection.execute("SELECT * FROM arrivals WHERE seq >= ? ORDER BY seq", (seq,))
+def arrivals_at(connection: sqlite3.Connection, seqs: list[int]) -> list[int]:
+    rows = connection.execute(
+        "SELECT arrival FROM json_each(?) CROSS JOIN arrivals ON seq = value", (orjson.dumps(seqs).decode(),)
+    ).fetchall()
+    if len(rows) != len(seqs):
+        raise damaged("a document was added to this shard directly, and has no place among the others")
+    return [arrival for (arrival,) in rows]
 
 
 def newest_arrivals(connection: sqlite3.Connection, count: int) -> list[int]:

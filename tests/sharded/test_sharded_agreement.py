@@ -9,7 +9,7 @@ from distributed import Client
 
 from streamidx import Index
 from streamidx.errors import BusyError
-from streamidx.sharded import ShardedIndex, ShardError, cluster
+from streamidx.sharded import ShardedIndex, cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from tests.oracle import Fit, assert_top
@@ -47,22 +47,35 @@ def test_traffic_follows_the_changed_terms_and_not_the_vocabulary(sharded, wire)
     assert whole > small + 1500 * len("term100")
 
 
-def test_a_shard_that_reads_its_replica_anew_keeps_the_agreed_counts(sharded, wire):
+def test_a_shard_that_numbers_its_terms_anew_keeps_the_agreed_counts(folder, sharded, wire):
     texts = TEXTS | {"long": " ".join(f"term{n}" for n in range(500))}
     fill(sharded, texts)
     assert_exact(sharded, texts)
     sharded.delete(7)
     del texts["7"]
-    # An unexpected error inside a snapshot makes a reader drop its replica, as many deletes do.
     for number in range(3):
-        broken = partial(Shard.answer, job=None, agreement="no agreement")
-        with pytest.raises(ShardError, match="ValueError"), sharded.cluster.located() as shards:
-            shards.broadcast({number: broken})
+        with Index(folder / f"shard-00{number}.db") as shard:
+            shard.repair()
     assert len(sharded) == len(texts)
     rounds, size = wire.cost(lambda: assert_exact(sharded, texts))
     _, quiet = wire.cost(lambda: assert_exact(sharded, texts))
     assert rounds == 2
     assert size < quiet + 500 * len("term100")
+
+
+def test_a_moving_window_reuses_term_ids_and_forgets_old_terms(folder, sharded):
+    for step in range(8):
+        texts = {str(n): f"common s{step}w{n} s{step}w{n + 1} s{step}w{n % 3}" for n in range(20)}
+        fill(sharded, texts)
+        sharded.compact()
+        assert_exact(sharded, texts, f"common s{step}w1 s{step}w7 s{step - 1}w2")
+    assert sharded.stats().terms == 22
+    remembered = sharded.cluster.read(lambda reading: reading.ask_all(_remembered_terms))
+    assert max(remembered) < 6 * 22
+
+
+def _remembered_terms(_, reader):
+    return len(reader.snapshot.statistics.foreign)
 
 
 def test_an_agreement_that_reaches_only_some_shards_is_made_good(sharded):

@@ -4,11 +4,13 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pytest
 
 from streamidx import Document, Index, InputError, NotFoundError, StreamidxError, Weighting
+from streamidx.analysis.counts import Terms
 from streamidx.sharded import ShardedIndex
 from streamidx.sharded.routing import shard_of
 from tests.oracle import WEIGHTINGS, Fit, assert_top, zipf_texts
@@ -178,6 +180,60 @@ def test_settings_are_saved_and_a_handle_may_have_its_own_weighting(client, fold
         ShardedIndex(folder, client=client, analyzer="char")
     with pytest.raises(StreamidxError, match="is closed"):
         index.search("run")
+
+
+def test_update_changes_metadata_and_label_and_keeps_the_place(sharded):
+    sharded.add_many({"id": n, "text": "tie", "metadata": {"a": 1, "b": 2}, "label": "x"} for n in range(6))
+    sharded.update(1, metadata={"a": None, "title": "Heron"})
+    sharded.update(4, label=None)
+    hits = sharded.search("tie", include=["metadata", "label"])
+    assert [hit.id for hit in hits] == list("012345")
+    assert (hits[1].metadata, hits[1].label, hits[4].label) == ({"b": 2, "title": "Heron"}, "x", None)
+    with pytest.raises(NotFoundError):
+        sharded.update("unknown", label="x")
+
+
+def _statistics(_, reader):
+    ids, terms = reader.sorted_terms()
+    return reader.snapshot.statistics[:2], dict(zip(terms.strings(), reader.df(ids).tolist(), strict=True))
+
+
+def _spelt_back(_, reader, words):
+    return reader.terms(reader.term_ids(Terms.of(words)))
+
+
+def test_every_shard_has_the_statistics_of_fields_too(client, folder):
+    fields = {"title": 2, "topic": 1}
+    with (
+        ShardedIndex(folder, 3, client=client, fields=fields, cache_mb=1) as sharded,
+        Index(":memory:", fields=fields) as single,
+    ):
+        for index in (sharded, single):
+            index.add_many(Document(str(n), f"a word{n}", {"title": "long " * n}) for n in range(9))
+            index.update(2, metadata={"topic": "long birds"})
+        with single.readers.open() as reader:
+            totals, df = _statistics(None, reader)
+        parts = sharded.cluster.read(lambda reading: reading.ask_all(_statistics))
+        assert [part[0] for part in parts] == [totals] * 3 and totals[1] == [9, 36, 2]
+        assert {item for _, own in parts for item in own.items()} == df.items()
+        words = [f"word{n}" for n in range(9)]
+        job = partial(_spelt_back, words=words)
+        assert sharded.cluster.read(lambda reading: reading.ask_all(job)) == [words] * 3
+        assert sharded.fields == fields
+
+
+def test_reindex_reaches_every_shard_and_half_of_one_gives_no_scores(client, folder, sharded):
+    sharded.add_many({"id": n, "text": f"running dogs word{n}"} for n in range(9))
+    assert sharded.search("run") == []
+    with Index(folder / "shard-001.db") as shard:
+        shard.reindex("english")
+    with pytest.raises(InputError, match="reindex was cut short"):
+        sharded.search("run")
+    sharded.reindex("english", {"topic": 2})
+    assert (sharded.analyzer.name, sharded.fields) == ("english", {"topic": 2})
+    with ShardedIndex(folder, client=client, analyzer="english") as other:
+        fit = Fit({str(n): f"run dog word{n}" for n in range(9)})
+        assert_top(other.search("runs word3"), fit.scores("run word3"), 10)
 
 
 @pytest.mark.parametrize(
