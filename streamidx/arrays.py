@@ -1,11 +1,13 @@
 """Small helpers for flat numpy arrays."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 # Kernels are compiled for the types that their annotations name.
 U8 = NDArray[np.uint8]
 U16 = NDArray[np.uint16]
@@ -26,6 +28,11 @@ def with_room(array: Array, size: int) -> Array:
     longer = np.zeros(max(size, 2 * len(array)), array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def all_with_room(arrays: Arrays, sizes: Iterable[int]) -> Arrays:
+    """A named tuple of arrays, each `with_room`."""
+    return type(arrays)(*map(with_room, arrays, sizes))
 
 
 def offsets(sizes: Array) -> Array:

@@ -110,7 +110,7 @@ class Analyzer:
 
     def under_latest_rules(self) -> "Analyzer":
         """What the options that made this one give today."""
-        return type(self)(**self._settings.under_latest_rules()._asdict() | {"synonyms": self.synonyms})
+        return self.from_dict(self._settings.under_latest_rules()._asdict() | {"synonyms": self.synonyms})
 
     def __call__(self, text: str) -> list[str]:
         return tokens_of(self.stream([checked_text("a text", text)]))

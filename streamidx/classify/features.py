@@ -66,9 +66,9 @@ class WeightedFeatures(Features):
         for entries, codes in sums.read(sums.rows()):
             values = weigh(weighting, entries.starts, entries.counts, self._idf[entries.terms])
             np.add.at(self._by_cell, sums.find(entries.terms, codes), values)
-        _, columns, values = self.of_classes(terms)
-        self.totals = np.bincount(columns, values, len(sums.labels))
-        self.norms = np.sqrt(np.bincount(columns, values * values, len(sums.labels)))
+        _, columns, totals = self.of_classes(terms)
+        self.totals = np.bincount(columns, totals, len(sums.labels))
+        self.norms = np.sqrt(np.bincount(columns, totals * totals, len(sums.labels)))
 
     def of_texts(self, texts: Counts, terms: Array) -> Array:
         idf = self._idf[np.minimum(terms, len(self._idf) - 1)]

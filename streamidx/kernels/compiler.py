@@ -55,7 +55,8 @@ def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature
 
 def _register(function: Callable[..., Any]) -> None:
     body = _with_signed_int(function)
-    overload(function, jit_options=_OPTIONS | SUBROUTINES[function], strict=False)(lambda *_, **__: body)
+    options: Any = _OPTIONS | SUBROUTINES[function]
+    overload(function, jit_options=options, strict=False)(lambda *_, **__: body)
 
 
 def _with_signed_int(function: Any) -> Callable[..., Any]:

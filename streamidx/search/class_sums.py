@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I32, I64, U32, Array, offsets, ranges, with_room
+from streamidx.arrays import F64, I32, I64, U32, Array, all_with_room, offsets, ranges, with_room
 from streamidx.kernels import inlined, kernel
 from streamidx.scoring.class_aware import FACTORS, Cells, Classes, cell_place
 from streamidx.segments import columns, segment
@@ -63,7 +63,7 @@ class ClassSums:
         self.codes = np.zeros(0, np.int64)
         self.classes = Classes(0, np.zeros(1, np.int64), np.zeros(1, np.int64))
         types = (np.int64, np.int32, np.int32, np.int32, np.int64, np.int64)
-        self.cells = Cells(*(np.zeros(1, dtype) for dtype in types))
+        self.cells = Cells._make(np.zeros(1, dtype) for dtype in types)
         self.cells_end = 0
         self._room = np.zeros(1, np.int32)  # by term: how many cells fit where it has them
         self._segments: dict[tuple[int, ...], _Labelled] = {}  # by the addresses of columns and tombstones
@@ -154,7 +154,7 @@ class ClassSums:
     def _append(self, new: Entries, codes: I64) -> I64:
         first, end, base = self._rows, self._rows + len(codes), int(self.entries.starts[self._rows])
         size = base + len(new.terms)
-        self.entries = starts, terms, counts = Entries(*map(with_room, self.entries, (end + 1, size, size)))
+        self.entries = starts, terms, counts = all_with_room(self.entries, (end + 1, size, size))
         starts[first : end + 1], terms[base:size], counts[base:size] = (
             base + new.starts,
             new.terms,

@@ -61,7 +61,7 @@ class Window(NamedTuple):
     pages: Pages
     scoring: Scoring
     terms: Terms
-    count: int  # of terms
+    term_count: int
     sums: Sums
     record: I64
     start: int
@@ -124,7 +124,7 @@ def _fetch_lengths(pages: Pages, scoring: Scoring, terms: Terms, record: I64, i:
 def find_candidates(window: Window, mask: U8, is_masked: bool) -> int:
     """How many of `sums.candidates` may reach the threshold, or -1 on a miss, which leaves no sum behind."""
     pages, scoring, terms, record = window.pages, window.scoring, window.terms, window.record
-    for i in range(window.count):
+    for i in range(window.term_count):
         terms.places[i] = 0
     width, essential = window.end - window.start, essential_terms(terms, window.threshold)
     walked = 0
@@ -139,7 +139,7 @@ def find_candidates(window: Window, mask: U8, is_masked: bool) -> int:
         count = _keep_masked(window, count, mask) if is_masked else count
     else:
         count = _sweep(window, mask)
-    for i in range(window.count):
+    for i in range(window.term_count):
         if terms.places[i] >= 0 and count > 0 and not pages.misses[MISSED]:
             count = _keep_hopeful(window, count, terms.rests[i])
             if count and size_here(pages, terms, record, i):
@@ -291,7 +291,7 @@ def _sweep(window: Window, mask: U8) -> int:
     """Add every list, and test each document with as many dense columns as leave a small rest."""
     pages, scoring, terms, record = window.pages, window.scoring, window.terms, window.record
     swept, rest = _choose_columns(window)
-    for i in range(window.count):
+    for i in range(window.term_count):
         if terms.sizes[i] != DENSE:
             fetch_term(pages, scoring, terms, record, i)
     for i in terms.swept[:swept]:
@@ -300,7 +300,7 @@ def _sweep(window: Window, mask: U8) -> int:
     if pages.misses[MISSED]:
         return 0
     sums = window.sums.by_document
-    for i in range(window.count):
+    for i in range(window.term_count):
         if terms.sizes[i] > 0:
             documents, codes = _in_window(window, terms.places[i], terms.sizes[i])
             for j in range(len(documents)):
@@ -325,7 +325,7 @@ def _choose_columns(window: Window) -> tuple[int, _Rest]:
     terms, left, squares, besides, swept = window.terms, 0.0, 0.0, 0.0, 0
     is_squared = window.scoring.bound == NORMS
     most = (_SWEPT_REST * window.threshold) ** (2 if is_squared else 1)
-    for i in range(window.count - 1, -1, -1):
+    for i in range(window.term_count - 1, -1, -1):
         if size_here(window.pages, terms, window.record, i) != DENSE:
             continue
         more = left + terms.shares[i]

@@ -128,10 +128,19 @@ def scoring(reader: Reader, weighting: Weighting | None, wants_norms: bool = Tru
             else:
                 bound = OVERLAP
     per_token = np.array([BM25_K1 * BM25_B * max(documents, 1) / max(total, 1) for total in tokens])
+    most_tf, tangent, slope = _tf_bounds(TF["binary"] if bound == OVERLAP else tf)
     made = Scoring(
-        *(bound, term_weights, tf, per_token),
-        *_tf_bounds(TF["binary"] if bound == OVERLAP else tf),
-        *(norms, places, _OPTIMISM[bound], next(_editions)),
+        bound,
+        term_weights,
+        tf,
+        per_token,
+        most_tf,
+        tangent,
+        slope,
+        norms,
+        places,
+        _OPTIMISM[bound],
+        next(_editions),
     )
     return snapshot.remember((weighting, wants_norms), made)
 

@@ -125,7 +125,9 @@ class Searcher:
 
     def many(self, texts: Sequence[str], threads: int | None) -> list[tuple[Sequence[str], Found]]:
         """The results of the texts, in order, a group at a time."""
-        return self.map_groups(texts, threads, lambda _, group, found: (group, Found(*map(np.copy, found))))
+        return self.map_groups(
+            texts, threads, lambda _, group, found: (group, Found._make(map(np.copy, found)))
+        )
 
     def map_groups(
         self, texts: Sequence[str], threads: int | None, take: Callable[[Reader, Sequence[str], Found], Taken]

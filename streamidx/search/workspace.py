@@ -1,8 +1,10 @@
 """The memory that one thread searches in. No search allocates or clears anything the size of the corpus."""
 
+from itertools import repeat
+
 import numpy as np
 
-from streamidx.arrays import Array, with_room
+from streamidx.arrays import Array, all_with_room, with_room
 from streamidx.search.matching import MASK, YES
 from streamidx.search.maxscore import BLOCK, Sums, Terms
 from streamidx.search.rescoring import KEPT_NORMS, Scratch
@@ -20,7 +22,7 @@ class SearchSpace:
             return [np.zeros(0, dtype) for dtype in types]
 
         i64, f64, f32 = np.int64, np.float64, np.float32
-        self.plain = Queries(*empty(i64, f64, i64), 1)
+        self.plain = Queries._make([*empty(i64, f64, i64), 1])
         self._work = Work(
             np.zeros(STATES, i64),
             np.zeros(1),
@@ -29,7 +31,9 @@ class SearchSpace:
             # The first mask allows everything, and a program's stack follows.
             np.full(MASK, YES, np.uint8),
             Pool(np.empty(POOL), np.empty(POOL, i64), *empty(f64, i64)),
-            Scratch(*empty(np.uint32, np.uint32, i64), np.zeros(KEPT_NORMS, i64), np.empty(KEPT_NORMS)),
+            Scratch._make(
+                [*empty(np.uint32, np.uint32, i64), np.zeros(KEPT_NORMS, i64), np.empty(KEPT_NORMS)]
+            ),
             Found(*empty(i64, f64, i64)),
         )
         self._room = (0,) * 6
@@ -50,11 +54,14 @@ class SearchSpace:
         ):  # fmt: skip
             state, threshold, terms, sums, masks, pool, scratch, found = self._work
             self._work = work = Work(
-                *(state, threshold, Terms(*(with_room(array, items + 1) for array in terms)), sums),
+                state,
+                threshold,
+                all_with_room(terms, repeat(items + 1)),
+                sums,
                 with_room(masks, (depth + 1) * MASK),
-                Pool(*map(with_room, pool, (0, 0, k, k))),
-                Scratch(*map(with_room, scratch, (ids + 1024, 2 * ids + 4096, items + 1, 0, 0))),
-                Found(*map(with_room, found, (queries, queries * k, queries * k))),
+                all_with_room(pool, (0, 0, k, k)),
+                all_with_room(scratch, (ids + 1024, 2 * ids + 4096, items + 1, 0, 0)),
+                all_with_room(found, (queries, queries * k, queries * k)),
             )
             self._room = (
                 *(min(len(work.scratch.tally), len(work.scratch.distinct)), len(work.terms.ids)),

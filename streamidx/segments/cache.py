@@ -19,8 +19,8 @@ from streamidx.store.pages import PAGE
 # `misses` begins with how many were noted and their bytes. Pairs of a start and an end address follow.
 MISSED, MISSED_BYTES, FIRST_MISS = range(3)
 MOST_MISSES = 2048
-# Kernels may read this far past the bytes that they fetched.
-_OVERRUN = 64
+# Kernels read a little past what they fetch, and a malformed list may name any of 65,536 documents.
+_OVERRUN = 1 << 18
 _WORD = 8
 
 
@@ -105,7 +105,12 @@ class PageCache:
         self._bytes = np.empty(capacity + _OVERRUN, np.uint8)
         self._most_pages = max(2 * capacity // PAGE, 2 * MOST_MISSES)
         self._slots = np.zeros(4 << self._most_pages.bit_length(), np.int64)
-        self._views = tuple(self._bytes.view(dtype) for dtype in (np.uint8, np.uint16, np.uint32, np.int32))
+        self._views = (
+            self._bytes,
+            self._bytes.view(np.uint16),
+            self._bytes.view(np.uint32),
+            self._bytes.view(np.int32),
+        )
         self._used = self._pages = 0
         self._lock = threading.Lock()
 

@@ -32,7 +32,7 @@ def size_of(layout: I64, array: int) -> int:
 def pack(arrays: Sequence[Array], page: int) -> tuple[list[int], bytes]:
     """The layout and the bytes of contiguous arrays that are to be stored from a page on."""
     end = page * PAGE
-    layout, pieces = [end], []
+    layout, pieces = [end], list[bytes | memoryview]()
     for array in arrays:
         padding = -array.nbytes % 8
         pieces += array.data, _PADDING[:padding]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I32, I64, U8, U16, U32
+from streamidx.arrays import F64, I32, I64, U8, U16, U32, Array
 from streamidx.kernels import INDEX, inlined, kernel
 from streamidx.scoring.weighting import IdfCurve, Tf, idf_of
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead
@@ -94,7 +94,7 @@ def remeasure(reader: Reader, record: I64, anchors_of: Callable[[U32], U16], tf:
     return measure(inverted, int(record[DOCUMENTS]), anchors_of(inverted.directory[:-2:2]), tf)
 
 
-def is_stale(records: I64, documents: int) -> U8:
+def is_stale(records: I64, documents: int) -> Array:
     """Which segments' norms are likely to have grown loose."""
     postings = (records[:, END] - records[:, POSTINGS]) // 4
     return (documents > _STALE_GROWTH * records[:, MEASURED_AT]) | (records[:, WEAR] > postings // 2)

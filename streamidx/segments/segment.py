@@ -122,8 +122,9 @@ def _pieces(parts: Sequence[tuple[U8, U32]], kept: Sequence[I64], spare: int) ->
             data.append(part[bounds[places[0]] : bounds[places[-1] + 1]])
         else:
             data.append(part[ranges(bounds[places], bounds[places + 1])])
-    bounds = offsets(np.concatenate(sizes)).astype(np.uint32)
-    return np.concatenate([*data, np.zeros(spare, np.uint8)]), bounds
+    return np.concatenate([*data, np.zeros(spare, np.uint8)]), offsets(np.concatenate(sizes)).astype(
+        np.uint32
+    )
 
 
 @inlined

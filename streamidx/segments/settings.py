@@ -32,7 +32,7 @@ class Settings:
     @classmethod
     def from_dict(cls, saved: dict[str, Any], name: str) -> "Settings":
         try:
-            parts = {
+            parts: dict[str, Any] = {
                 "analyzer": Analyzer.from_dict(saved["analyzer"]),
                 "weighting": Weighting(**saved["weighting"]),
             }

@@ -79,7 +79,7 @@ class Snapshot:
         self.dictionary = Dictionary(np.array(manifest.dictionary, np.int64).ravel(), manifest.seed)
         self.statistics = Statistics(manifest.documents, manifest.tokens)
         self.memo: dict[Hashable, Any] = {}
-        self.lasting: dict[Hashable, Any] = {}
+        self.lasting: dict[Any, Any] = {}
         # Both are set when it is committed.
         self.state = State()
         self.checksum: int | None = None

@@ -51,7 +51,7 @@ class TermWriter:
 
     def absorbed_runs(self, terms: int) -> list[dictionary.Run]:
         """The last runs, which a new one of this many terms should take in."""
-        runs = []
+        runs: list[dictionary.Run] = []
         for layout in reversed(self._manifest.dictionary):
             size = _run_size(layout)
             if size > _ABSORB * terms or size + terms > LARGEST_RUN:
@@ -132,7 +132,8 @@ class TermWriter:
         """The least size of each weight while N stays in the margin. Weights are monotonic in N."""
         if self._weighting.idf in CLASS_AWARE:
             return np.zeros(len(df))  # Every labelled document moves these, so readers bound the norms.
-        return norms.least_weights(*map(self._weighting.curve, self._manifest.margin), df)
+        fewest, most = map(self._weighting.curve, self._manifest.margin)
+        return norms.least_weights(fewest, most, df)
 
     def _shed(self, df: I32, tolerated: float) -> list[U32]:
         """Rewrite the runs that have many terms that no document has, and give those terms' ids."""
