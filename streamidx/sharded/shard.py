@@ -12,10 +12,7 @@ from streamidx.errors import BusyError
 from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
 from streamidx.search import review
-<<<<<<< HEAD
-=======
 from streamidx.segments.reader import Reader
->>>>>>> shards
 from streamidx.segments.writer import Transaction
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
