@@ -226,7 +226,7 @@ class ShardedIndex:
         *,
         progress: bool = False,
     ) -> None:
-        """One commit on each shard, and no progress to show. If only some commit, searches ask for a rerun."""
+        """A commit on each shard, with no progress bar. If only some commit, searches ask for a rerun."""
         self.cluster.locate()
         analyzer = self.analyzer.under_latest_rules() if analyzer is None else Analyzer.of(analyzer)
         writes.on_each(self.cluster, "reindex", analyzer, self.fields if fields is None else fields)

@@ -1,9 +1,9 @@
 import tracemalloc
 
 import pytest
-from streamidx.engine import class_sums
 
 from streamidx import Document, Index, Weighting, kernels
+from streamidx.search import class_sums
 from tests.class_oracle import Spread, churn, fit
 from tests.oracle import assert_top
 
