@@ -16,11 +16,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from streamidx.engine import merges
-
 from bench.oracle import Oracle
 from bench.trial import check
 from streamidx import Index, migrations
+from streamidx.segments import merge_policy, term_writer
 from streamidx.store import schema
 
 FORK = multiprocessing.get_context("fork")
@@ -72,7 +71,10 @@ class History:
 
 @contextmanager
 def frequent_merges() -> Iterator[None]:
-    with patch.multiple(merges, FULL=600, FAN_IN=3):
+    with (
+        patch.multiple(merge_policy, MOST_ROW_BYTES=1200, FAN_IN=3),
+        patch.object(term_writer, "LOG_LIMITS", (300, 300)),
+    ):
         yield
 
 

@@ -10,16 +10,16 @@ from contextlib import ExitStack, suppress
 from itertools import count
 
 import pytest
-from streamidx.engine import writer
 
 from streamidx import Index, StorageError, kernels
+from streamidx.segments import backlog
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
 
 # All points in these files are tried, and a sample of the others.
 LOCKING = tuple(
     f"{name}.py"
-    for name in ("lock", "scopes", "handle", "pool", "database", "reader", "index", "_descriptor")
+    for name in ("lock", "scopes", "handle", "pool", "database", "readers", "index", "_descriptor")
 )
 
 
@@ -160,9 +160,9 @@ def test_an_interrupt_while_a_helper_thread_starts_leaves_it_nothing_to_write(in
     real_start, real_insert = threading.Thread.start, documents.insert
     monkeypatch.setattr(threading.Thread, "start", start)
     monkeypatch.setattr(documents, "insert", insert)
-    monkeypatch.setattr(writer, "thread_count", lambda asked: 2)
+    monkeypatch.setattr(backlog, "thread_count", lambda asked: 2)
     with pytest.raises(KeyboardInterrupt):
-        index.add("red", metadata={"pad": " " * writer.OVERLAP_BYTES})
+        index.add("red", metadata={"pad": " " * backlog.OVERLAP_BYTES})
     rolled_back.set()
     helpers[0].join()
     index.verify()

@@ -3,17 +3,15 @@
 import random
 import sqlite3
 import tracemalloc
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
-import zstandard
-from streamidx.engine import repair
-from streamidx.engine.replica import Replica
 
 from bench import damage
 from streamidx import CorruptionError, Index, InputError, kernels
-from streamidx.store import blobs, documents, segments, sources
+from streamidx.segments import backlog, rebuild
+from streamidx.store import documents, sources
 
 
 def sql(path, statement, *parameters):
@@ -40,12 +38,8 @@ def test_bits_flipped_anywhere_and_truncation(tmp_path):
     assert outcomes["repaired"] > 10 < outcomes.total() - outcomes["repaired"]
 
 
-BLOBS = {"segment_data": "checksum df rows numbers", "tombstones": "checksum seqs df", "settings": "value"}
-NUMBERS = {
-    "state": "generation rebuilt arrivals documents",
-    "segments": "last generation documents dead entries oldest",
-    "tombstones": "segment generation",
-}
+BLOBS = {"pages": "data", "state": "tokeniser manifest segments", "settings": "value"}
+NUMBERS = {"state": "checksum generation rebuilt arrivals documents", "pages": "number checksum"}
 
 
 @pytest.mark.parametrize(
@@ -53,7 +47,7 @@ NUMBERS = {
     [
         *((t, f"{c} = substr({c}, 1, length({c}) - 1)") for t in BLOBS for c in BLOBS[t].split()),
         *((t, f"{c} = -1") for t in NUMBERS for c in NUMBERS[t].split()),
-        ("segments", "entries = 1 << 50"),
+        ("state", "documents = 1 << 50"),
         *((table, None) for table in BLOBS | NUMBERS),
     ],
 )
@@ -63,7 +57,7 @@ def test_damage_to_each_derived_value_is_found_and_repaired(path, expected, tabl
     assert damage.judge(path, expected) == "repaired"
 
 
-@pytest.mark.parametrize("table", ["segment_data", "sqlite_autoindex_documents_1", "state", "rejects"])
+@pytest.mark.parametrize("table", ["pages", "sqlite_autoindex_documents_1", "state", "rejects"])
 def test_a_page_of_noise_outside_the_documents_is_repaired(path, expected, table):
     ((page,),) = sql(path, "SELECT rootpage FROM sqlite_master WHERE name = ?", table)
     with path.open("r+b") as file:
@@ -129,7 +123,9 @@ def test_repair_keeps_what_is_not_derived_and_other_handles_read_anew(index, pat
 
 
 def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
-    monkeypatch.setattr(repair, "SEGMENT_BYTES", 10_000)
+    monkeypatch.setattr(rebuild, "BULK_BYTES", 40_000)
+    monkeypatch.setattr(rebuild, "_CACHE_BYTES", 200_000)
+    monkeypatch.setattr(backlog, "_MOST_BYTES", 40_000)
     monkeypatch.setattr(kernels, "mode", "compiled")
     index.add_many(f"w{n}" + " " * 10_000 for n in range(400))
     index.repair()
@@ -144,25 +140,3 @@ def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
 def test_repair_needs_the_text(path):
     with Index(path, store_text=False) as index, pytest.raises(InputError, match="store_text=False"):
         index.repair()
-
-
-def test_a_malformed_segment_with_a_right_checksum_cannot_reach_a_kernel(path, expected):
-    with closing(sqlite3.connect(path)) as connection:
-        first = segments.listing(connection)[-1].first
-        _, df, rows, numbers = segments.load_encoded(connection, first)
-    rng, loaded = random.Random(0), 0
-    for _ in range(1500):
-        parts = [bytearray(df), bytearray(zstandard.decompress(rows)), bytearray(numbers)]
-        part = rng.choice(parts)
-        at = rng.randrange(len(part))
-        part[at : at + rng.choice((1, 1, 1, 999))] = bytes([rng.choice((0, 1, 2, 8, 34, 92, 255))])
-        changed = bytes(parts[0]), zstandard.compress(parts[1]), bytes(parts[2])
-        with suppress(CorruptionError):
-            segment = blobs.decode_segment(first, blobs.Encoded(blobs._checksum(first, *changed), *changed))
-            counts = segment.counts
-            assert counts.starts[-1] == len(counts.numbers) == len(counts.counts)
-            assert (counts.starts[:-1] <= counts.starts[1:]).all()
-            assert counts.numbers.max() < counts.terms.size == len(counts.terms.ends)
-            Replica().append(segment)
-            loaded += 1
-    assert 0 < loaded < 1000

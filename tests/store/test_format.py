@@ -14,6 +14,7 @@ import pytest
 
 from bench.crashes import frequent_merges, write
 from streamidx import Index, Weighting
+from streamidx.segments.segment import DELETED
 from streamidx.store import schema
 from tests.oracle import Fit, assert_top
 
@@ -29,8 +30,8 @@ def make():
             index.add("café " * 300 + "fox", id="猫", metadata={"year": 2020, "tags": ["a"]}, label="pets")
             index.add("", id="empty")
             index.delete(next(index.documents()).id)
-            with index.database.read() as connection:
-                assert connection.execute("SELECT 1 FROM tombstones").fetchall()
+            with index.readers.open() as reader:
+                assert reader.snapshot.segments[:, DELETED].any()
             documents = [[d.id, d.text, d.metadata, d.label] for d in index.documents()]
             fit = Fit({id: text for id, text, *_ in documents}, index.weighting)
         (FOLDER / f"{schema.VERSION}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))

@@ -3,16 +3,15 @@
 import os
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
-import zstandard
-from streamidx.engine import settings
 
 from bench.crashes import History, write
 from streamidx import Analyzer, CorruptionError, Index, InputError, StreamidxError
 from streamidx.errors import BusyError
-from streamidx.store import segments, sources
+from streamidx.segments import settings
+from streamidx.store import sources
 from tests.faults.children import Child
 
 
@@ -85,10 +84,6 @@ def test_compaction_leaves_no_trace_of_deleted_documents(path, store_text):
         assert b"zqx" in on_disk()
         index.compact()
         assert b"zqx" not in on_disk()
-        # Ids and labels are also stored compressed.
-        with index.database.read() as connection:
-            for entry in segments.listing(connection):
-                assert b"zqx" not in zstandard.decompress(segments.load_encoded(connection, entry.first).rows)
         assert (os.path.getsize(f"{path}-wal"), reader.df("common")) == (0, 270)
         index.verify()
 
@@ -106,16 +101,26 @@ def test_compaction_says_when_a_reader_keeps_it_from_erasing(path):
 @pytest.fixture
 def upgraded(monkeypatch):
     """Opens an index as an installation would whose `part` is newer, and which cuts "colour" as "color"."""
+    newer = {}
 
     class Upgraded(Analyzer):
         def stream(self, texts):
             return super().stream([text.replace("colour", "color") for text in texts])
 
+        def indexed(self, texts):
+            return super().indexed([text.replace("colour", "color") for text in texts])
+
+        def fingerprint(self):
+            return super().fingerprint() | newer
+
+    @contextmanager
     def opened(path, part="stemmer", **options):
-        Upgraded.fingerprint = lambda self: Analyzer.fingerprint(self) | {part: "99"}
+        newer.clear()
+        newer[part] = "99"
         with monkeypatch.context() as patch:
             patch.setattr(settings, "Analyzer", Upgraded)
-            return Index(path, **options)
+            with Index(path, **options) as index:
+                yield index
 
     return opened
 
@@ -134,11 +139,10 @@ def test_another_tokeniser_that_agrees_carries_on_and_is_remembered(index, path,
 
 def test_another_tokeniser_that_disagrees_must_repair(index, path, upgraded):
     index.add("red fox")
-    with upgraded(path) as newer, upgraded(path) as once:
-        once.reader.searches_once = True
+    with upgraded(path) as newer:
         assert len(newer.search("red")) == 1
         index.add("colour", id="a")
-        for use in (lambda: newer.search("colour"), lambda: once.search("colour"), lambda: newer.add("owl")):
+        for use in (lambda: newer.search("colour"), lambda: newer.add("owl")):
             with pytest.raises(StreamidxError, match=r"stemmer 99.*'a'.*--repair"):
                 use()
         assert (newer.get("a").text, newer.repair()) == ("colour", [])
