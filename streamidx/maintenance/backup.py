@@ -41,4 +41,5 @@ def _check_and_purge(copy: Connection, name: str) -> None:
     writer.compact()
     writer.finish().save(copy, snapshot.state)
     sources.forget_unused(copy)
-    copy.executescript("COMMIT; VACUUM")
+    copy.execute("COMMIT")
+    copy.execute("VACUUM")
