@@ -3,11 +3,17 @@
 from collections.abc import Callable
 from sqlite3 import Connection
 
-from . import v1_initial, v2_stored_index
+from . import v1_initial, v2_sources, v2_stored_index
+
+
+def _to_format_2(connection: Connection) -> None:
+    v2_stored_index.migrate(connection)
+    v2_sources.migrate(connection)
+
 
 STEPS: dict[str, Callable[[Connection], None]] = {
     "v1_initial": v1_initial.migrate,
-    "v2_stored_index": v2_stored_index.migrate,
+    "v2_stored_index": _to_format_2,
 }
 
 

@@ -3,32 +3,49 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamidx.cli.opening import index_argument, is_sharded, open_index, scheduler_option, shards_option
+from streamidx.cli.options import Command
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import creation_options, reading_options, replace_option
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError, StreamidxError
 from streamidx.ingest import loading, reading
-from streamidx.ingest.folders import Home
+from streamidx.ingest.folders import GONE, Home
+from streamidx.ingest.loading import first_few
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
+from streamidx.ingest.selection import Selection
+from streamidx.ingest.sources import moves
 from streamidx.store.sources import Reject
 
 if TYPE_CHECKING:
     from streamidx.index import Index
 
 _BAD_ROWS_SHOWN = 20
-_NAMES_SHOWN = 5
+
+
+def selection_options(command: Command) -> Command:
+    """Gives a command --include and --exclude as one `chosen` argument."""
+
+    @click.option("--include", metavar="GLOB", multiple=True, help="In folders, only such files. Repeatable.")
+    @click.option("--exclude", metavar="GLOB", multiple=True, help="In folders, no such files. Repeatable.")
+    @wraps(command)
+    def with_selection(include: tuple[str, ...], exclude: tuple[str, ...], **arguments: Any) -> None:
+        command(chosen=Selection(include, exclude), **arguments)
+
+    return with_selection
 
 
 @click.command()
 @index_argument
 @click.argument("inputs", nargs=-1, required=True)
 @reading_options
+@selection_options
 @click.option("--query", metavar="SQL", help="The rows to read from a database URL.")
 @replace_option
 @click.option("--prune", is_flag=True, help="Delete what the files and folders no longer have.")
@@ -40,6 +57,7 @@ def add(
     db: str,
     inputs: tuple[str, ...],
     options: ReadOptions,
+    chosen: Selection,
     query: str | None,
     replace: bool,
     prune: bool,
@@ -68,13 +86,14 @@ def add(
             unreadable.append(name)
             notice(f"{name}: {problem}")
 
-    found = reading.find_inputs(inputs, Home(db), on_problem, query)
+    found = reading.find_inputs(inputs, Home(db), on_problem, query, chosen)
     bad = _BadRows()
     with open_index(db, "create", **settings) as index:
         try:
-            # First, so that the rows of a renamed file can take back their ids.
             if not is_sharded():
-                loading.note_missing(index, Home(db), inputs, report, prune=prune)
+                home, found = moves.identify(index, found, inputs, options)
+                # First, so that the rows of a renamed file can take back their ids.
+                loading.note_missing(index, home, inputs, found, chosen, report, prune=prune)
             with _progress(found) as on_bytes:
                 _loader()(
                     index,
@@ -93,7 +112,7 @@ def add(
             raise
         _remarks(index, report, options, prune)
     counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
-    removed = sum(report.stale.values()) + sum(report.missing.values())
+    removed = sum(report.stale.values()) + sum(sum(sizes.values()) for sizes in report.missing.values())
     extra = {"removed": removed * prune, "rejected": report.counts["rejected"]}
     failure = bad.verdict(db, len(unreadable), any(counts.values()))
     output.record(counts | extra, [] if failure and not any(counts.values()) else [_summary(report)])
@@ -158,25 +177,21 @@ def _summary(report: loading.Report) -> str:
     return ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
 
 
-def _first_few(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-    return ", ".join(names[:_NAMES_SHOWN]) + more
-
-
 def _remarks(index: "Index", report: loading.Report, options: ReadOptions, pruned: bool) -> None:
     for remark in report.notices:
         notice(remark)
     for reason, names in report.skipped.items():
-        notice(f"Skipped ({reason}): {_first_few(names)}")
+        notice(f"Skipped ({reason}): {first_few(names)}")
     if report.counts["empty"]:
         notice(f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
     for name, count in report.stale.items():
         fate = "deleted" if pruned else "kept; --prune deletes such rows"
         notice(f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
-    if names := list(report.missing):
+    for reason, sizes in report.missing.items():
         fate = "deleted" if pruned else "kept; --prune deletes them"
-        documents = counted(sum(report.missing.values()), "document")
-        notice(f"No longer there: {_first_few(names)}; {documents} {fate}")
+        documents = counted(sum(sizes.values()), "document")
+        state = "No longer there" if reason == GONE else f"Added earlier, and now skipped ({reason})"
+        notice(f"{state}: {first_few(list(sizes))}; {documents} {fate}")
     if options.label and report.labels == {None}:
         notice(
             f"Nothing got a label: --label names a field. To give one, use --default-label {options.label}"

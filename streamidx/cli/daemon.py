@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import click
 
+from streamidx.cli.add import selection_options
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
@@ -18,11 +19,12 @@ from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import loading
 from streamidx.ingest.daemon.runner import Daemon, Plan
-from streamidx.ingest.daemon.sink import log
-from streamidx.ingest.daemon.watch import SETTLE_SECONDS
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import where
+from streamidx.ingest.selection import Selection
+from streamidx.ingest.sources.folder import SETTLE_SECONDS
+from streamidx.ingest.sources.source import log
 from streamidx.store import sources
 from streamidx.web import serve
 
@@ -49,6 +51,7 @@ from streamidx.web import serve
     help=f"How long a watched file must lie still before it is read ({SETTLE_SECONDS:g}s).",
 )
 @reading_options
+@selection_options
 @replace_option
 @creation_options
 def daemon(
@@ -64,6 +67,7 @@ def daemon(
     keep_last: int | None,
     settle: str,
     options: ReadOptions,
+    chosen: Selection,
     replace: bool,
     settings: dict[str, Any],
 ) -> None:
@@ -82,6 +86,7 @@ def daemon(
         stdin=stdin,
         serving=not no_http,
         options=options,
+        chosen=chosen,
         replace=replace,
         settle=duration(settle).total_seconds(),
         max_age=None if max_age is None else duration(max_age),
@@ -91,6 +96,7 @@ def daemon(
     for root in watch if not os.path.exists(db) else ():
         if not os.path.isdir(root):
             raise InputError(f"--watch {root}: no such folder")
+    _allow_open_files()
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_on_signals())
         stack.enter_context(_logging())
@@ -101,6 +107,19 @@ def daemon(
             log.info("serving %s at %s", db, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")
+
+
+def _allow_open_files() -> None:
+    """Tailed files are held open, and the limit that a process starts with is often a mere 256 or 1,024."""
+    if os.name != "posix":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls its limit endless, and refuses more than the second.
+    for wanted in (hard, 10_240):
+        with suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 @contextmanager

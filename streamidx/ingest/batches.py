@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
 from streamidx.errors import InputError
-from streamidx.ingest.numbering import content_key, row_key
+from streamidx.ingest.numbering import TAILED, content_key, row_key, stem
 from streamidx.ingest.readers.fields import Columns, Notice, Passages, Place, Rows, Skipped
 from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.ingest.reading import STDIN_NAME, spelt
@@ -26,7 +26,7 @@ MAX_KEPT_BYTES = 1 << 20
 
 @dataclass
 class SourceBatch:
-    """`lines` are a stream's bytes from `first_line` on. A bad one cannot be read again, so it is kept."""
+    """`original` gives a stream's record at a place. A bad one cannot be read again, so it is kept."""
 
     source: str
     documents: Batch = field(default_factory=Batch)
@@ -34,8 +34,7 @@ class SourceBatch:
     bad: list[tuple[Place, str]] = field(default_factory=list)
     skipped: list[tuple[Place, str]] = field(default_factory=list)
     notices: list[tuple[Place, str]] = field(default_factory=list)
-    lines: bytes | None = None
-    first_line: int = 1
+    original: Callable[[Any], bytes] | None = None
     # Ids of documents that these rows stand in for.
     supersedes: list[str] = field(default_factory=list)
     # For each document here that may have had other passages, the ids that it has now.
@@ -44,6 +43,10 @@ class SourceBatch:
     opens: bool = False
     closes: bool = False
     present: set[str] | None = None
+    # The place of a row that an earlier reading ended with, and that is here again.
+    rereads: str | None = None
+    # The source has gone, and its documents go with it.
+    withdrawn: bool = False
 
     def fill(self, rows: Rows, most: float = math.inf, most_bytes: float = math.inf) -> bool:
         """Take rows until the batch is full. False if they ran out first."""
@@ -90,6 +93,16 @@ class SourceBatch:
         if passages.id is not None:
             self.passages[passages.id] = checked.ids
 
+    def name_rows(self, suffix_of: Callable[[Any], str]) -> None:
+        """Give a stream's rows without ids theirs, by their places, so that no repeat can double them."""
+        ids, places = self.documents.ids, self.places
+        if None in ids:
+            prefix, passage = stem(self.source) + TAILED, 1
+            for row, place in enumerate(places):
+                passage = passage + 1 if row and place == places[row - 1] else 1
+                if ids[row] is None:
+                    ids[row] = prefix + suffix_of(place) + (f"{ID_MARK}{passage}" if passage > 1 else "")
+
     @property
     def failed(self) -> bool:
         """Whether the source could not be read to its end."""
@@ -98,17 +111,23 @@ class SourceBatch:
 
 @dataclass
 class Receipt:
-    """`stale` counts documents that their file no longer has; `contested`, rows whose id is another's."""
+    """`stale` counts documents that their source no longer has; `contested`, rows whose id is another's.
+
+    `displaced` names the sources whose documents were overwritten.
+    """
 
     tally: Tally
     rejects: list[Reject]
     stale: int = 0
     contested: int = 0
+    displaced: set[str] = field(default_factory=set)
 
 
 def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prune: bool) -> Receipt:
     """Write a batch. Doing so twice is harmless if its rows have ids, so a failed commit can be repeated."""
     sql, documents = transaction.connection, batch.documents
+    if batch.withdrawn:
+        return Receipt(Tally(), [], stale=withdraw(transaction, batch.source))
     # Like the API, standard input owns nothing: what it held cannot be told from what it holds now.
     source = None if batch.source == STDIN_NAME else sources.number(sql, batch.source)
     owners = sources.other_owners(sql, documents.ids, source)
@@ -128,8 +147,9 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
         transaction.remove([seq for seq, id in earlier if id not in current])
     receipt.tally.unchanged += twins
     receipt.contested = twins + len(refused)
-    if batch.opens:
-        sources.clear_rereadable_rejects(sql, batch.source)
+    receipt.displaced = set(owners.values()) if replace else set()
+    if batch.opens or batch.rereads:
+        sources.clear_rereadable_rejects(sql, batch.source, batch.rereads)
     if receipt.rejects:
         sources.add_rejects(sql, receipt.rejects)
     if batch.present is not None and source is not None:
@@ -160,13 +180,12 @@ def _clashes(transaction: Transaction, batch: SourceBatch, owners: dict[str, str
 
 
 def _rejects(batch: SourceBatch, bad: list[tuple[Any, str]]) -> list[Reject]:
-    lines = batch.lines.split(b"\n") if bad and batch.lines is not None else None
     return [
         Reject(
             batch.source,
             spelt(place),
             reason.encode(errors="backslashreplace").decode(),
-            lines[place - batch.first_line][:MAX_KEPT_BYTES] if lines else None,
+            batch.original(place)[:MAX_KEPT_BYTES] if batch.original else None,
         )
         for place, reason in bad
     ]

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from streamidx import stored
 from streamidx.index import Index
+from streamidx.ingest import folders
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped, withdraw
 from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
@@ -18,16 +19,29 @@ from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
+from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
 from streamidx.store import sources
 from streamidx.store.sources import Reject
 
 Found = TypeVar("Found")
 
+_NAMES_SHOWN = 5
+
 
 def consult(index: Index, query: Callable[[sqlite3.Connection], Found]) -> Found:
     """Read the last commit without holding up searches."""
     return stored.consult(index.database, query)
+
+
+def home_of(index: Index) -> Home:
+    return Home(index.database.path, consult(index, sources.locations))
+
+
+def whole_files_in(index: Index) -> set[str]:
+    """The names of the files, less tailed ones: those are deleted by rotation, and their lines stay."""
+    tailed = {position.source for position in consult(index, sources.positions)}
+    return {name for name in consult(index, sources.names) - tailed if not is_url(name)}
 
 
 def earlier_in(index: Index, source: str) -> Earlier:
@@ -66,13 +80,16 @@ def batches_of(
 
 @dataclass
 class Report:
-    """What a load has committed so far. `skipped` maps a reason to the names it applies to."""
+    """What a load has committed so far.
+
+    `skipped` maps a reason to the names that it applies to, and `missing` to their numbers of documents too.
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     skipped: dict[str, list[str]] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     stale: dict[str, int] = field(default_factory=dict)
-    missing: dict[str, int] = field(default_factory=dict)
+    missing: dict[str, dict[str, int]] = field(default_factory=dict)
     labels: set[str | None] = field(default_factory=set)
 
     def skip(self, name: str, why: Skipped | str) -> None:
@@ -116,36 +133,41 @@ def load(
                 on_reject(reject)
 
 
-def note_missing(index: Index, home: Home, arguments: Iterable[str], report: Report, *, prune: bool) -> None:
-    """Count, and with `prune` delete, the documents of files that have left these folders."""
+def note_missing(
+    index: Index,
+    home: Home,
+    arguments: Iterable[str],
+    inputs: list[Input],
+    chosen: Selection,
+    report: Report,
+    *,
+    prune: bool,
+) -> None:
+    """Count, and with `prune` delete, the documents of files that these folders no longer give."""
     # An empty folder may be a drive that is not mounted.
-    roots = tuple(
-        os.path.join(os.path.realpath(a), "") for a in arguments if os.path.isdir(a) and os.listdir(a)
-    )
+    roots = [os.path.realpath(a) for a in arguments if os.path.isdir(a) and os.listdir(a)]
     if not roots:
         return
-    # A tailed file is deleted by its rotation, and its lines stay.
-    tailed = {position.source for position in consult(index, sources.positions)}
-    missing = {
-        name: count
-        for name, count in consult(index, sources.sizes).items()
-        if name not in tailed
-        and not is_url(name)
-        and home.path(name).startswith(roots)
-        and _is_gone(home.path(name))
-    }
-    if missing and prune:
+    absent = {home.path(name): name for name in whole_files_in(index) - {input.name for input in inputs}}
+    reasons: dict[str, str] = {}
+    # The innermost folder decides.
+    for root in sorted(roots, key=len, reverse=True):
+        own = {path: absent.pop(path) for path in list(absent) if folders.is_under(path, root)}
+        reasons |= {own[path]: why for path, why in folders.recheck(root, home, chosen, own)[1].items()}
+    if not reasons:
+        return
+    sizes = consult(index, sources.sizes)
+    if prune:
         with index.writer.transaction() as transaction, transaction.changing():
-            missing = {name: withdraw(transaction, name) for name in missing}
-    report.missing = missing
+            sizes = {name: withdraw(transaction, name) for name in reasons}
+    for name, reason in sorted(reasons.items()):
+        if sizes.get(name):
+            report.missing.setdefault(reason, {})[name] = sizes[name]
 
 
-def _is_gone(path: str) -> bool:
-    try:
-        os.lstat(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
+def first_few(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def labels_alike(index: Index) -> list[list[str]]:

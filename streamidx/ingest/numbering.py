@@ -7,6 +7,7 @@ row serving once. So the same file changes nothing, twins stay two, and a new fi
 
 import sqlite3
 from base64 import b32encode
+from collections.abc import Sequence
 
 import orjson
 import xxhash
@@ -34,22 +35,29 @@ def row_key(batch: Batch, row: int) -> int:
 
 
 class Earlier:
-    """The documents that a source's rows without ids have become so far."""
+    """The documents that a source's rows without ids have become so far.
 
-    def __init__(self, connection: sqlite3.Connection, source: str, marks: str) -> None:
+    It takes those with these `marks` in their ids, or `only` some if the `last` number is known.
+    """
+
+    def __init__(
+        self, connection: sqlite3.Connection, source: str, marks: str, only: Sequence[str] = (), last: int = 0
+    ) -> None:
         self._prefix = stem(source) + NUMBERED
         self._ids: dict[int, list[str]] = {}
-        self._last = 0
+        self.last = last
+        for id, version in documents.versions(connection, only).items() if only else ():
+            self._ids.setdefault(content_key(*version[1:4]), []).append(id)
         for mark in marks:
             for id, content, metadata, label in sources.documents_starting(connection, stem(source) + mark):
                 number = id[len(self._prefix) :]
                 if mark == NUMBERED and number.isdecimal() and len(number) < 19:
-                    self._last = max(self._last, int(number))
+                    self.last = max(self.last, int(number))
                 self._ids.setdefault(content_key(content, metadata, label), []).append(id)
 
     def absorb(self, other: "Earlier") -> None:
         """Take in the same source's documents from another shard. Those here are claimed first."""
-        self._last = max(self._last, other._last)
+        self.last = max(self.last, other.last)
         for key, ids in other._ids.items():
             self._ids[key] = ids + self._ids.get(key, [])
 
@@ -69,5 +77,5 @@ class Earlier:
             ids[row] = id
         for row, id in enumerate(ids):
             if id is None:
-                self._last += 1
-                ids[row] = f"{prefix}{self._last}"
+                self.last += 1
+                ids[row] = f"{prefix}{self.last}"

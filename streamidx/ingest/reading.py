@@ -6,8 +6,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
-import xxhash
-
 from streamidx.errors import InputError
 from streamidx.ingest import databases, folders
 from streamidx.ingest.folders import Home, OnProblem
@@ -17,6 +15,7 @@ from streamidx.ingest.readers.faults import explain
 from streamidx.ingest.readers.fields import Notice, Place, Rows, Skipped, one_by_one
 from streamidx.ingest.readers.files import STDIN, STDIN_NAME, Input
 from streamidx.ingest.readers.formats import FORMATS
+from streamidx.ingest.selection import EVERYTHING, Selection
 from streamidx.ingest.workers import Job, Pool
 from streamidx.records import Document
 from streamidx.segments.batch import Batch
@@ -34,7 +33,11 @@ def spelt(place: Place) -> str | None:
 
 
 def find_inputs(
-    arguments: Iterable[str | os.PathLike[str]], home: Home, on_problem: OnProblem, query: str | None = None
+    arguments: Iterable[str | os.PathLike[str]],
+    home: Home,
+    on_problem: OnProblem,
+    query: str | None = None,
+    chosen: Selection = EVERYTHING,
 ) -> list[Input]:
     """Each input once, with folders opened up. An argument that names nothing is an error."""
     found: list[Input] = []
@@ -47,12 +50,10 @@ def find_inputs(
                 raise InputError("web addresses are not fetched: download the file, or pipe it to -")
             if query is None:
                 raise InputError(f"{name}: say which rows to read with --query 'SELECT ...'")
-            # Two queries of one database are two sources: their tables may both count from 1.
-            mark = xxhash.xxh32_hexdigest(os.fsencode(" ".join(query.split())))
-            found.append(Input(f"{name} query {mark}", argument, query=query))
+            found.append(Input(databases.name_as_typed(argument, query), argument, query=query))
         elif os.path.isdir(argument):
             files = folders.scan(
-                folders.absolute(argument), home, lambda p, error: on_problem(home.name(p), error)
+                folders.absolute(argument), home, lambda p, error: on_problem(home.name(p), error), chosen
             )
             found += [Input(home.name(path), path, status.st_size, scanned=True) for path, status in files]
         else:
@@ -67,7 +68,7 @@ def _named_file(argument: str, home: Home) -> Input:
         status = os.stat(argument)
     except OSError as error:
         raise InputError(f"{argument}: {error.strerror}") from None
-    if folders.identity(status) in home.own_files():
+    if folders.identity(status, argument) in home.own_files():
         raise InputError(f"{argument} is the index itself")
     if not os.path.isfile(argument) or argument.startswith(("/dev/stdin", "/dev/fd/")):
         # A pipe, as from <(...), has a name that the next pipe will have too.

@@ -1,12 +1,15 @@
 """`streamidx add` on shards. An id has one shard, so each applies the rules of ingest/batches.py alone."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
 
+from streamidx.ingest import databases
 from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
+from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import Report, batches_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
@@ -33,6 +36,13 @@ def load(
     """As `ingest.loading.load`, whose `replace` and `prune` are the rules. Files are read on the client."""
     cluster = index.cluster
     known = set[str]().union(*_consult(cluster, sources.names))
+    # A source from format 1 keeps its name.
+    inputs = [
+        input._replace(name=databases.location_of(input.location, input.query, Home(os.sep)))
+        if input.query is not None and input.name not in known
+        else input
+        for input in inputs
+    ]
     earlier_of = partial(_earlier_in, cluster)
     batches = chain.from_iterable(
         batches_of(input, rows, earlier_of, seen_before=input.name in known)

@@ -12,7 +12,7 @@ from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 # The tables that a repair fills itself.
 _REBUILT = {"documents", "pages", "settings", "state"}
 # Those that it can do without: files are then read again.
-_EXPENDABLE = {"positions", "rejects", "sources", "_sqlite_migrations"}
+_EXPENDABLE = {"home", "polled_rows", "positions", "rejects", "sources", "_sqlite_migrations"}
 
 
 def write_snapshot(connection: sqlite3.Connection, path: str) -> None:

@@ -1,4 +1,4 @@
-"""The tables of ingestion: where documents came from, how far tailed files are read, and bad records."""
+"""The tables of ingestion: where documents came from, how far each source is read, and bad records."""
 
 import sqlite3
 import time
@@ -6,15 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import orjson
+
 from streamidx.store.documents import json_list
 
 
 class Watched(NamedTuple):
-    """A watched file as it was last read."""
+    """A watched file as it was last read. `position` is where to go on from if it has only grown."""
 
     stamp: str
     volume: str
     trouble: str | None = None
+    position: str | None = None
+
+    @property
+    def size(self) -> int:
+        """A stamp begins with it."""
+        return int(self.stamp.partition(" ")[0] or 0)
 
 
 class Position(NamedTuple):
@@ -57,6 +65,30 @@ def names(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM sources")}
 
 
+def locations(connection: sqlite3.Connection) -> dict[str, str | None]:
+    """Every source's name, and the one that it would get today if that is another."""
+    tailed = dict.fromkeys(name for (name,) in connection.execute("SELECT source FROM positions"))
+    return tailed | dict(connection.execute("SELECT name, location FROM sources"))
+
+
+def save_locations(connection: sqlite3.Connection, moved: dict[str, str]) -> None:
+    connection.executemany(
+        "INSERT INTO sources (name, location) VALUES (?1, nullif(?2, ?1))"
+        " ON CONFLICT (name) DO UPDATE SET location = excluded.location",
+        moved.items(),
+    )
+
+
+def home(connection: sqlite3.Connection) -> str | None:
+    """The folder that the index lay in when the sources' locations were last checked."""
+    return connection.execute("SELECT max(folder) FROM home").fetchall()[0][0]
+
+
+def save_home(connection: sqlite3.Connection, folder: str) -> None:
+    connection.execute("DELETE FROM home")
+    connection.execute("INSERT INTO home VALUES (?)", (folder,))
+
+
 def sizes(connection: sqlite3.Connection) -> dict[str, int]:
     """How many documents each source has, if any."""
     statement = "SELECT name, count(*) FROM sources CROSS JOIN documents ON source = sources.id GROUP BY name"
@@ -70,9 +102,11 @@ def forget(connection: sqlite3.Connection, name: str) -> None:
 
 
 def forget_unused(connection: sqlite3.Connection) -> None:
-    """Drop the names of files that are not watched and have no documents left: ids are made from them."""
+    """Drop the names of sources that are not followed and have no documents left: ids are made from them."""
     connection.execute(
-        "DELETE FROM sources WHERE stamp IS NULL"
+        "DELETE FROM sources WHERE stamp IS NULL AND position IS NULL"
+        " AND name NOT IN (SELECT source FROM positions)"
+        " AND NOT EXISTS (SELECT 1 FROM polled_rows WHERE source = sources.id)"
         " AND NOT EXISTS (SELECT 1 FROM documents WHERE source = sources.id)"
     )
 
@@ -120,6 +154,12 @@ def passages_of(
     ).fetchall()
 
 
+def contents(connection: sqlite3.Connection, name: str) -> Iterator[str | bytes]:
+    """The texts of a source's documents, or their digests."""
+    statement = "SELECT coalesce(text, digest) FROM sources CROSS JOIN documents ON source = sources.id"
+    return (content for (content,) in connection.execute(f"{statement} WHERE name = ?", (name,)))
+
+
 def documents_starting(
     connection: sqlite3.Connection, prefix: str
 ) -> Iterator[tuple[str, str | bytes, str, str]]:
@@ -138,15 +178,52 @@ def labels(connection: sqlite3.Connection) -> set[str]:
 
 
 def watched(connection: sqlite3.Connection) -> dict[str, Watched]:
-    rows = connection.execute("SELECT name, stamp, volume, trouble FROM sources WHERE stamp NOT NULL")
+    rows = connection.execute(
+        "SELECT name, stamp, volume, trouble, position FROM sources WHERE stamp NOT NULL"
+    )
     return {row[0]: Watched(*row[1:]) for row in rows}
 
 
 def save_watched(connection: sqlite3.Connection, files: dict[str, Watched]) -> None:
     connection.executemany(
-        "UPDATE sources SET stamp = ?, volume = ?, trouble = ? WHERE name = ?",
+        "UPDATE sources SET stamp = ?, volume = ?, trouble = ?, position = ? WHERE name = ?",
         [(*file, name) for name, file in files.items()],
     )
+
+
+def position(connection: sqlite3.Connection, name: str) -> str | None:
+    return connection.execute("SELECT max(position) FROM sources WHERE name = ?", (name,)).fetchall()[0][0]
+
+
+def save_position(connection: sqlite3.Connection, name: str, position: str) -> None:
+    connection.execute("UPDATE sources SET position = ? WHERE id = ?", (position, number(connection, name)))
+
+
+def polled_digests(connection: sqlite3.Connection, name: str, keys: list[int]) -> dict[int, int]:
+    """For those of the keys that a table's rows have had, the digest of the row as it was read."""
+    rows = connection.execute(
+        "SELECT row.key, digest FROM json_each(?) AS wanted CROSS JOIN polled_rows AS row"
+        " ON source = (SELECT id FROM sources WHERE name = ?) AND row.key = wanted.value",
+        (orjson.dumps(keys).decode(), name),
+    )
+    return dict(rows)
+
+
+def polled_keys(connection: sqlite3.Connection, name: str) -> Iterator[int]:
+    statement = "SELECT key FROM polled_rows WHERE source = (SELECT id FROM sources WHERE name = ?)"
+    return (key for (key,) in connection.execute(statement, (name,)))
+
+
+def save_polled(connection: sqlite3.Connection, name: str, digests: dict[int, int]) -> None:
+    source = number(connection, name)
+    rows = [(source, *row) for row in sorted(digests.items())]
+    connection.executemany("INSERT OR REPLACE INTO polled_rows VALUES (?, ?, ?)", rows)
+
+
+def drop_polled(connection: sqlite3.Connection, name: str, keys: Iterable[int]) -> None:
+    source = number(connection, name)
+    rows = [(source, key) for key in keys]
+    connection.executemany("DELETE FROM polled_rows WHERE source = ? AND key = ?", rows)
 
 
 def positions(connection: sqlite3.Connection) -> list[Position]:
@@ -175,8 +252,12 @@ def rejects(connection: sqlite3.Connection) -> Iterator[tuple[int, Reject]]:
         yield row[0], Reject(*row[1:])
 
 
-def clear_rereadable_rejects(connection: sqlite3.Connection, source: str) -> None:
-    connection.execute("DELETE FROM rejects WHERE source = ? AND record IS NULL", (source,))
+def clear_rereadable_rejects(connection: sqlite3.Connection, source: str, place: str | None = None) -> None:
+    """Those at one place, or all."""
+    connection.execute(
+        "DELETE FROM rejects WHERE source = ?1 AND record IS NULL AND (?2 IS NULL OR place = ?2)",
+        (source, place),
+    )
 
 
 def clear_rejects(connection: sqlite3.Connection) -> int:

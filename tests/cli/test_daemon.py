@@ -59,14 +59,14 @@ def test_all_sources_at_once(db, index, tmp_path):
         logged(db, "is not there")
         inbox.mkdir()
         (inbox / "b.txt").write_text("again")
-        wait_until(lambda: "inbox/b.txt" in index)
+        wait_until(lambda: "inbox/b.txt" in index and "inbox/a.txt" not in index)
         (inbox / "b.txt").unlink()
         wait_until(lambda: "inbox/b.txt" not in index)
         assert "another daemon" in error("daemon", db, "--tail", tmp_path / "other", "--no-http")
 
         process.terminate()
         assert process.wait(30) == 0
-    assert texts(index) == ["piped", "posted", "tailed", "watched"]
+    assert texts(index) == ["piped", "posted", "tailed"]
     found = [(reject["source"], reject["place"], reject["record"]) for reject in printed("rejects", db)]
     assert found == [("logs/a.jsonl", "line 1", "\x1b[2J"), ("standard input", "line 2", "half a li")]
     assert "\x1b" not in logged(db, "set aside logs/a.jsonl, line 1").string

@@ -17,5 +17,5 @@ def index(tmp_path):
 def sink(index):
     with Funnel(index) as funnel:
         stop = threading.Event()
-        yield Sink(index, funnel, stop)
+        yield Sink(funnel, stop)
         stop.set()

@@ -1,27 +1,33 @@
+import errno
 import gzip
 import json
 import os
 import random
 import shutil
+import time
+from contextlib import nullcontext, suppress
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
-from streamidx.ingest import loading
-from streamidx.ingest.daemon import file_cursor, streams, tail
-from streamidx.ingest.daemon.rotations import Patterns
-from streamidx.ingest.daemon.tail import Tailer
+from streamidx.ingest import folders, loading
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.reading import find_inputs
+from streamidx.ingest.sources import file_cursor, rotations, tail, tailed_files
+from streamidx.ingest.sources import lines as line_streams
+from streamidx.ingest.sources.rotations import Patterns
+from streamidx.ingest.sources.tail import Tail
 from streamidx.store import sources
 
 
 class Logs:
     """A folder of logs, and a tailer that is stepped by hand."""
 
-    def __init__(self, sink, folder):
+    def __init__(self, index, sink, folder):
+        self.index = index
         self.sink, self.folder, self.pattern, self.tailer = sink, folder, "*.log", None
         folder.mkdir()
 
@@ -49,21 +55,21 @@ class Logs:
         self.tailer = None
 
     def step(self):
-        self.tailer = self.tailer or Tailer(self.sink, Patterns([str(self / self.pattern)]), ReadOptions())
-        return self.tailer.step()
+        self.tailer = self.tailer or Tail(self.index, Patterns([str(self / self.pattern)]), ReadOptions())
+        return self.sink.drain(self.tailer)
 
     def texts(self):
-        while self.step() | self.step():
+        while self.step() | self.step() | self.step():
             pass
-        return [document.text for document in self.sink.index.documents()]
+        return [document.text for document in self.index.documents()]
 
     def rejects(self):
-        return [reject for _, reject in loading.consult(self.sink.index, lambda c: list(sources.rejects(c)))]
+        return [reject for _, reject in loading.consult(self.index, lambda c: list(sources.rejects(c)))]
 
 
 @pytest.fixture
-def logs(sink, tmp_path):
-    logs = Logs(sink, tmp_path / "logs")
+def logs(index, sink, tmp_path):
+    logs = Logs(index, sink, tmp_path / "logs")
     yield logs
     logs.stop()
 
@@ -174,7 +180,7 @@ def test_rotations_are_one_source_and_other_files_are_not(logs):
 
 
 def test_bad_lines_are_set_aside_and_the_stream_goes_on(logs, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK", 64)
+    monkeypatch.setattr(line_streams, "BLOCK", 64)
     monkeypatch.setattr(decoding, "MAX_RECORD", 200)
     bad = [b"{broken", b'{"text": 5}', b'{"text": "\xff"}', b'{"text": "\\ud800"}']
     logs.append(b"\n".join([b'{"text": "one"}', *bad, b"x" * 1000]))
@@ -217,9 +223,10 @@ def test_a_file_compressed_before_any_of_it_was_read(logs):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TAIL_SEEDS", 6))))
 def test_any_order_of_writes_rotations_and_restarts(logs, monkeypatch, seed):
-    monkeypatch.setattr(streams, "BLOCK", 600)
-    monkeypatch.setattr(streams, "_MOST_LINES", 50)
-    monkeypatch.setattr(tail, "_MOST_OPEN", 100 if seed % 3 else 1)
+    monkeypatch.setattr(line_streams, "BLOCK", 600)
+    monkeypatch.setattr(line_streams, "_MOST_LINES", 50)
+    monkeypatch.setattr(tail, "most_open", lambda: 100 if seed % 3 else 1)
+    monkeypatch.setattr(tailed_files, "PROBATION_SECONDS", 0)
     rng, numbers, written = random.Random(seed), count(), []
     logs.pattern = rng.choice(["*.log", "app.log*"])
     logs.append("")
@@ -243,17 +250,141 @@ def test_any_order_of_writes_rotations_and_restarts(logs, monkeypatch, seed):
 
 @pytest.mark.parametrize("failing", [2, 3])
 def test_a_read_that_fails_between_blocks_loses_no_line(logs, monkeypatch, failing):
-    read_block, calls = streams.read_block, iter(range(1, 1000))
+    read_block, calls = line_streams.read_block, iter(range(1, 1000))
 
     def sometimes(read):
         if next(calls) == failing:
             raise OSError("input/output error")
         return read_block(read)
 
-    monkeypatch.setattr(streams, "BLOCK", 64)
-    monkeypatch.setattr(streams, "read_block", sometimes)
+    monkeypatch.setattr(line_streams, "BLOCK", 64)
+    monkeypatch.setattr(line_streams, "read_block", sometimes)
     lines = [f"line number {number}" for number in range(21)]
     logs.append("\n".join(lines[:-1]) + "\n")
     logs.texts()
     logs.append(lines[-1] + "\n")
     assert logs.texts() == lines
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("*.jsonl", ["worker.jsonl", "worker.1.jsonl", "worker.2.jsonl"]),
+        ("*", ["10.0.0.1", "10.0.0.2", "10.0.0.3"]),
+        ("node*", ["node", "node.1", "node.2"]),
+        ("*", ["out.log", "out.log.1", "out.log-20240101"]),
+        ("app*.log", ["app.log", "app-2024-01-01.log", "app.7.log"]),
+    ],
+)
+def test_files_that_are_being_written_are_a_source_each(logs, monkeypatch, pattern, names):
+    monkeypatch.setattr(file_cursor, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(tailed_files, "PROBATION_SECONDS", 1000)
+    logs.pattern = pattern
+    for piece in ('{"id": 1, "text": "NAME"}\n', '{"text": "slow', ' NAME"}\n'):
+        for name in names:
+            logs.append(piece.replace("NAME", name), name)
+        texts = logs.texts()
+    (winner,) = set(texts) & set(names)
+    assert sorted(texts) == sorted([winner, *(f"slow {name}" for name in names)])
+    assert sorted(reject.source for reject in logs.rejects()) == sorted(
+        f"logs/{n}" for n in set(names) - {winner}
+    )
+
+
+@pytest.mark.parametrize("down", [False, True])
+@pytest.mark.parametrize("how", ["rename", "copytruncate", "compress"])
+def test_numbered_rotations_that_match_the_pattern_are_one_source(logs, down, how):
+    row = '{{"id": 1, "text": "version {0}"}}\n{{"text": "line {0}"}}\n'.format
+    logs.append(row(0))
+    logs.texts()
+    if down:
+        logs.stop()
+    for number in (1, 2):
+        logs.rotate(how, f"app.{3 - number}.log")
+        logs.append(row(number))
+        time.sleep(0.01)
+    assert (sorted(logs.texts()), logs.rejects()) == (["line 0", "line 1", "line 2", "version 2"], [])
+
+
+def test_a_file_that_was_taken_for_a_rotation_keeps_its_place_and_becomes_a_source(logs, index):
+    logs.append("base\n")
+    logs.append("one\n", "app.1.log")
+    logs.texts()
+    logs.stop()
+    with index.writer.transaction() as transaction:
+        transaction.connection.execute("UPDATE positions SET source = 'logs/app.log'")
+    logs.append("two\n", "app.1.log")
+    assert sorted(logs.texts()) == ["base", "one", "two"]
+    assert {p.source for p in loading.consult(index, sources.positions)} == {"logs/app.log", "logs/app.1.log"}
+
+
+def test_a_source_of_its_own_is_not_read_again_when_it_is_shifted_and_compressed(logs):
+    logs.append("base\n")
+    logs.append("one\n", "app.1.log")
+    logs.texts()
+    logs.stop()
+    (logs / "app.2.log.gz").write_bytes(gzip.compress(b"one\ntwo\n"))
+    os.remove(logs / "app.1.log")
+    assert sorted(logs.texts()) == ["base", "one", "two"]
+
+
+@pytest.mark.parametrize("most_open", [500, 100])
+def test_many_files_that_get_a_last_line_and_are_deleted(logs, monkeypatch, caplog, most_open):
+    monkeypatch.setattr(tail, "most_open", lambda: most_open)
+    names = [f"job{number}.log" for number in range(200)]
+    for name in names:
+        logs.append("", name)
+    logs.texts()
+    for name in names:
+        logs.append(f"last of {name}\n", name)
+        os.remove(logs / name)
+    assert len(set(logs.texts())) == min(most_open, 200)
+    said = "lets 100 of 200 tailed files stay open" in caplog.text and "100 tailed files went" in caplog.text
+    assert said == (most_open == 100)
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_system_that_gives_no_inodes(logs, monkeypatch, everywhere):
+    """Windows gives none in a folder's entries, and some network drives none at all."""
+
+    def without_inode(function):
+        def status(*arguments, **options):
+            real = function(*arguments, **options)
+            fields = {name: getattr(real, name) for name in dir(real) if name.startswith("st_")}
+            return SimpleNamespace(**fields | {"st_ino": 0, "st_dev": 0})
+
+        return status
+
+    def scandir(folder, real=os.scandir):
+        entries = [
+            SimpleNamespace(name=e.name, path=e.path, stat=without_inode(e.stat), inode=lambda: 0)
+            for e in real(folder)
+        ]
+        return nullcontext(entries)
+
+    system = SimpleNamespace(**vars(os) | {"scandir": scandir})
+    if everywhere:
+        system.stat, system.fstat = without_inode(os.stat), without_inode(os.fstat)
+    for module in (file_cursor, folders, rotations, tailed_files):
+        monkeypatch.setattr(module, "os", system)
+    monkeypatch.setattr(tail, "most_open", lambda: 0)
+    logs.append("a1\n")
+    logs.append("b1\n", "b.log")
+    assert sorted(logs.texts()) == ["a1", "b1"]
+    logs.append("a2\n")
+    logs.rotate("rename", "app.log.1")
+    logs.append("a3\n")
+    assert sorted(logs.texts()) == ["a1", "a2", "a3", "b1"]
+
+
+@pytest.mark.parametrize("number", [errno.EMFILE, errno.EIO])
+def test_a_file_that_cannot_be_opened_for_a_while_is_read_without_changing(logs, monkeypatch, number):
+    def failing(path):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(file_cursor, "RETRY_SECONDS", 0)
+    logs.append("one\n")
+    with monkeypatch.context() as patch, suppress(OSError):
+        patch.setattr(file_cursor, "open_file", failing)
+        logs.step()
+    assert logs.texts() == ["one"]

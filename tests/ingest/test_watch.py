@@ -1,3 +1,5 @@
+import errno
+import logging
 import os
 import shutil
 import sys
@@ -9,11 +11,14 @@ import pytest
 from bench.daemons import wait_until
 from streamidx import InputError
 from streamidx.ingest import loading
-from streamidx.ingest.daemon import events, watch
-from streamidx.ingest.daemon.rotations import Patterns
-from streamidx.ingest.daemon.watch import Watcher
+from streamidx.ingest.daemon import sink as sink_module
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.selection import Selection
+from streamidx.ingest.sources import folder as folder_source
+from streamidx.ingest.sources.folder import Folder
+from streamidx.ingest.sources.rotations import Patterns
 from streamidx.store import sources
+from tests.cli.running import run
 
 
 @pytest.fixture
@@ -25,19 +30,27 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def start(sink, root):
-    def start(folder=root, settle=0, tail=(), **options):
-        return Watcher(sink, str(folder), ReadOptions(**options), settle, Patterns(tail))
+def start(index, root):
+    def start(folder=root, settle=0, tail=(), exclude=(), others=(), **options):
+        chosen = Selection(exclude=exclude)
+        return Folder(index, str(folder), ReadOptions(**options), settle, chosen, Patterns(tail), others)
 
     return start
 
 
 @pytest.fixture
-def synced(index):
+def clock(monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    return now
+
+
+@pytest.fixture
+def synced(index, sink):
     def synced(watcher, *paths):
-        watcher.scan([str(path) for path in paths] or None)
-        watcher.step()
-        watcher.step()
+        watcher.look_at([str(path) for path in paths] or None)
+        sink.drain(watcher)
+        sink.drain(watcher)
         return {document.id: document.text for document in index.documents()}
 
     return synced
@@ -93,14 +106,12 @@ def test_a_file_that_turns_unreadable_keeps_its_documents_until_options_mend_it(
     assert synced(start(encoding="cp1252"))["1"] == "café"
 
 
-def test_a_file_waits_until_it_lies_still(root, start, synced, monkeypatch):
-    clock = [time.monotonic()]
-    monkeypatch.setattr(watch.time, "monotonic", lambda: clock[0])
+def test_a_file_waits_until_it_lies_still(root, start, synced, sink, clock):
     watcher = start(settle=2)
     assert synced(watcher) == {}
     clock[0] += 3
     (root / "a.txt").write_text("one and more")
-    watcher.step()
+    sink.drain(watcher)
     assert synced(watcher) == {"inbox/sub/b.txt": "two"}
     clock[0] += 3
     assert synced(watcher)["inbox/a.txt"] == "one and more"
@@ -113,12 +124,11 @@ def test_a_root_that_vanishes_or_gives_way_to_an_empty_folder_deletes_nothing(ro
     before = synced(first)
     away = root.rename(root.with_name("away"))
     root.mkdir()
-    (root / "stray.txt").write_text("stray")
-    assert synced(watcher()) == before | {"inbox/stray.txt": "stray"}
-    shutil.rmtree(root)
-    assert len(synced(watcher())) == 3
+    assert synced(watcher()) == before
+    root.rmdir()
+    assert synced(watcher()) == before
     root.mkdir()
-    assert len(synced(watcher())) == 3
+    assert synced(watcher()) == before
     # Back under another inode, as after a remount, less a file that was deleted meanwhile.
     (away / "a.txt").unlink()
     shutil.copytree(away, root, dirs_exist_ok=True)
@@ -154,8 +164,8 @@ def test_a_name_that_is_not_utf8(root, start, synced):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_reports_resume_after_a_name_that_is_not_utf8(root, start, sink, index, monkeypatch):
-    monkeypatch.setattr(events, "_SHORTEST_PERIOD", 1000)
-    thread = threading.Thread(target=events.keep_watching, args=(start(), sink.stop))
+    monkeypatch.setattr(folder_source, "_SHORTEST_PERIOD", 1000)
+    thread = threading.Thread(target=sink.follow, args=(start(),))
     thread.start()
     try:
         for count, name in enumerate([os.fsdecode(b"\xe9.txt"), "next.txt", "last.txt"], 2):
@@ -170,3 +180,120 @@ def test_reports_resume_after_a_name_that_is_not_utf8(root, start, sink, index, 
 def test_a_mistyped_root_is_an_error(root, start):
     with pytest.raises(InputError, match="no such folder"):
         start(root / "typo")
+
+
+def test_a_root_that_is_replaced_by_another_folder_is_mirrored(root, start, synced):
+    watcher = start()
+    synced(watcher)
+    root.rename(root.with_name("old"))
+    root.mkdir()
+    (root / "c.txt").write_text("three")
+    assert synced(watcher) == {"inbox/c.txt": "three"}
+
+
+def test_a_root_that_becomes_a_link_is_the_same_source(root, start, synced):
+    watcher = start()
+    before = synced(watcher)
+    root.symlink_to(root.rename(root.with_name("bigger disk")))
+    assert synced(watcher) == before
+    (root / "a.txt").unlink()
+    assert synced(watcher) == synced(start()) == {"inbox/sub/b.txt": "two"}
+
+
+def test_a_file_that_add_brought_and_that_has_since_gone_is_removed(root, start, synced, index):
+    run("add", index.database.path, root)
+    (root / "a.txt").unlink()
+    assert synced(start()) == {"inbox/sub/b.txt": "two"}
+
+
+def test_files_that_become_ignored_or_excluded_leave_aloud_and_can_come_back(root, start, synced, caplog):
+    caplog.set_level(logging.INFO)
+    watcher = start()
+    before = synced(watcher)
+    (root / ".gitignore").write_text("sub/\n")
+    assert synced(watcher, root / ".gitignore") == {"inbox/a.txt": "one"}
+    assert "now skipped (listed in .gitignore): inbox/sub/b.txt" in caplog.text
+    (root / ".gitignore").unlink()
+    assert synced(watcher, root / ".gitignore") == before
+    assert synced(start(exclude=["a.*"])) == {"inbox/sub/b.txt": "two"}
+    assert "now skipped (matches --exclude): inbox/a.txt" in caplog.text
+
+
+def test_an_ignored_folder_that_is_watched_outright_is_read(root, start, synced):
+    (root / ".gitignore").write_text("sub\n")
+    roots = [str(root), str(root / "sub")]
+    synced(start(root / "sub", others=roots))
+    assert set(synced(start(others=roots))) == {"inbox/a.txt", "inbox/sub/b.txt"}
+
+
+@pytest.mark.parametrize(("module", "function"), [("builtins", "open"), ("os", "listdir")])
+def test_a_passing_fault_deletes_nothing_and_is_tried_again(
+    root, start, synced, sink, index, clock, monkeypatch, caplog, module, function
+):
+    def no_handles(*arguments, **options):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    monkeypatch.setattr(folder_source, "_REST", 1e9)
+    watcher = start()
+    before = synced(watcher)
+    (root / "sub" / "c.txt").write_text("three")
+    with monkeypatch.context() as patch:
+        patch.setattr(f"{module}.{function}", no_handles)
+        assert synced(watcher) == before
+        for _ in range(12):
+            clock[0] += 1000
+            sink.drain(watcher)
+    assert len(index) == 2 and caplog.text.count("Too many open files") == 1
+    clock[0] += 9
+    sink.drain(watcher)
+    assert index.get("inbox/sub/c.txt").text == "three"
+    assert loading.consult(index, lambda connection: list(sources.rejects(connection))) == []
+
+
+def test_a_file_that_never_settles_is_read_up_to_its_last_whole_row(root, start, synced, clock):
+    watcher = start(settle=2)
+    with open(root / "t.csv", "w", 1) as table, open(root / "a.txt", "a", 1) as text:
+        table.write('id,text\n0,"row')
+        for second in range(1, 20):
+            print(f'\n{second - 1}"\n{second},"row', end="", file=table, flush=True)
+            print(second, file=text)
+            clock[0] += 1
+            found = synced(watcher)
+            assert all(found[id] == f"row\n{id}" for id in found if id.isdigit())
+            assert second < 6 or (str(second - 6) in found and f"{second - 5}\n" in found["inbox/a.txt"])
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_a_table_that_grows_costs_its_new_rows(root, start, synced, index, monkeypatch, name):
+    def append(numbers, end="\n"):
+        row = "row {},x" if name == "t.csv" else '{{"text": "row {}"}}'
+        with open(root / name, "a") as file:
+            file.write("\n".join(map(row.format, numbers)) + end)
+
+    def counting(transaction, batch, **rules):
+        written.append(len(batch.documents))
+        return deliver(transaction, batch, **rules)
+
+    (root / name).write_text("text,other\n" * (name == "t.csv"))
+    append(range(8000))
+    synced(start())
+    written, deliver = [], sink_module.deliver
+    monkeypatch.setattr(sink_module, "deliver", counting)
+    # Each is read by a new daemon, so the position must have been saved.
+    append([7999, 8000], end="")
+    synced(start())
+    append([], end="\n")
+    append([8001])
+    texts = sorted(text for text in synced(start()).values() if text.startswith("row"))
+    assert texts == sorted(f"row {number}" for number in [*range(8002), 7999])
+    assert written == [3, 2]
+
+
+def test_a_row_that_was_overwritten_comes_back_when_its_rival_goes(root, index, start, synced, sink):
+    sink._replace = True
+    watcher = start()
+    for name in "xy":
+        (root / f"{name}.csv").write_text(f"id,text\n1,from {name}\n")
+        assert synced(watcher)["1"] == f"from {name}"
+    (root / "y.csv").unlink()
+    assert synced(watcher)["1"] == "from x"

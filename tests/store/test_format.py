@@ -24,7 +24,9 @@ QUERIES = ("w1 w2 w3", "café fox", "step")
 
 def make():
     with tempfile.TemporaryDirectory() as folder, frequent_merges():
-        with Index(path := Path(folder, "index.db"), weighting=Weighting(tf="log")) as index:
+        with Index(
+            path := Path(folder, "index.db"), analyzer="sklearn", weighting=Weighting(tf="log")
+        ) as index:
             for step in range(1, 8):
                 write(index, step)
             index.add("café " * 300 + "fox", id="猫", metadata={"year": 2020, "tags": ["a"]}, label="pets")

@@ -1,1 +1,1 @@
-"""Sources that keep changing: watched folders, tailed files and standard input. runner.py runs them."""
+"""Running sources: runner.py gives each a thread, and sink.py commits what they read."""

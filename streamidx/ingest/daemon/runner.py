@@ -1,4 +1,4 @@
-"""The daemon: a thread for each source, all writing through one funnel."""
+"""The daemon: a thread for each source, all writing through one sink."""
 
 import os
 import sys
@@ -12,12 +12,16 @@ from functools import partial
 
 from streamidx.errors import InputError
 from streamidx.index import Index
-from streamidx.ingest.daemon import events, rotations, streams
-from streamidx.ingest.daemon.sink import Sink, log
-from streamidx.ingest.daemon.tail import Tailer
-from streamidx.ingest.daemon.watch import SETTLE_SECONDS, Watcher
+from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.selection import EVERYTHING, Selection
+from streamidx.ingest.sources import lines, moves
+from streamidx.ingest.sources.folder import SETTLE_SECONDS, Folder
+from streamidx.ingest.sources.pipe import Pipe
+from streamidx.ingest.sources.rotations import Patterns
+from streamidx.ingest.sources.source import Source, log
+from streamidx.ingest.sources.tail import Tail
 from streamidx.segments.writer import Transaction
 from streamidx.store import sources
 from streamidx.store.lock import daemon_lock
@@ -34,34 +38,45 @@ class Plan:
     stdin: bool = False
     serving: bool = False
     options: ReadOptions = field(default_factory=ReadOptions)
+    chosen: Selection = EVERYTHING
     replace: bool = False
     settle: float = SETTLE_SECONDS
     max_age: timedelta | None = None
     keep_last: int | None = None
 
     def __post_init__(self) -> None:
-        if not (self.watch or self.tail or self.stdin or self.serving):
+        if not (self.follows or self.stdin or self.serving):
             raise InputError("nothing to do: give --watch, --tail or --stdin, or leave out --no-http")
         if self.tail or self.stdin:
-            streams.check_options(self.options)
+            lines.check_options(self.options)
+
+    @property
+    def follows(self) -> bool:
+        """Whether it has a source with a position."""
+        return bool(self.watch or self.tail)
 
 
 class Daemon:
     """`run` returns once `stop` is set and the batches in hand are committed. A fault sets `stop` too."""
 
     def __init__(self, index: Index, funnel: Funnel, plan: Plan, stop: threading.Event) -> None:
+        self._index = index
         self._plan = plan
         self._stop = stop
-        self._sink = Sink(index, funnel, stop, replace=plan.replace)
+        self._sink = Sink(funnel, stop, replace=plan.replace)
         self._faults: list[Exception] = []
 
     def run(self) -> None:
+        plan, database = self._plan, self._index.database
         with ExitStack() as stack:
-            if (self._plan.watch or self._plan.tail) and not self._sink.index.database.in_memory:
-                stack.enter_context(self._sole_follower())
-            threads = [threading.Thread(target=self._guarded, args=(task,)) for task in self._tasks()]
-            for thread in threads:
-                thread.start()
+            if plan.follows and not database.in_memory:
+                # Two daemons that followed one file would each add its lines.
+                stack.enter_context(daemon_lock(database.path, database.name))
+            tasks: list[Callable[[], None]] = [partial(self._follow, source) for source in self._sources()]
+            if plan.max_age is not None or plan.keep_last is not None:
+                tasks.append(self._keep_expiring)
+            for task in tasks:
+                (thread := threading.Thread(target=self._guarded, args=(task,))).start()
                 stack.callback(thread.join)
             stack.callback(self._stop.set)
             # Polled: a signal handler sets it in this thread, and could deadlock inside its `wait`.
@@ -74,32 +89,24 @@ class Daemon:
         if self._faults:
             raise self._faults[0]
 
-    def _sole_follower(self) -> ExitStack:
-        """Two daemons that followed one file would each add its lines."""
-        database, stack = self._sink.index.database, ExitStack()
-        stack.enter_context(daemon_lock(database.path, database.name))
-        return stack
-
-    def _tasks(self) -> list[Callable[[], None]]:
-        plan, sink = self._plan, self._sink
-        patterns = rotations.Patterns(plan.tail)
-        tasks: list[Callable[[], None]] = []
-        for root in _outermost(plan.watch):
-            watcher = Watcher(sink, root, plan.options, plan.settle, patterns)
-            tasks.append(partial(events.keep_watching, watcher, self._stop))
-            log.info("watching %s", watcher.root)
+    def _sources(self) -> list[Source]:
+        plan, index = self._plan, self._index
+        patterns = Patterns(plan.tail, plan.chosen)
+        if paths := [*plan.watch, *(folder for folder, *_ in patterns.folders())] or plan.tail:
+            self._sink.persist(partial(moves.locate, index, paths, plan.options))
+        found: list[Source] = []
+        roots = {os.path.realpath(folder): folder for folder in plan.watch}
+        for root, folder in roots.items():
+            found.append(Folder(index, folder, plan.options, plan.settle, plan.chosen, patterns, roots))
+            log.info("watching %s", root)
         if plan.tail:
-            tasks.append(Tailer(sink, patterns, plan.options).run)
+            found.append(Tail(index, patterns, plan.options))
             log.info(
-                "tailing %s%s",
-                ", ".join(plan.tail),
-                "" if patterns.survey((), ()) else " (no file matches yet)",
+                "tailing %s%s", found[-1].name, "" if patterns.survey((), ()) else " (no file matches yet)"
             )
         if plan.stdin:
-            tasks.append(self._read_stdin)
-        if plan.max_age is not None or plan.keep_last is not None:
-            tasks.append(self._keep_expiring)
-        return tasks
+            found.append(Pipe(sys.stdin.fileno(), plan.options))
+        return found
 
     def _guarded(self, task: Callable[[], None]) -> None:
         try:
@@ -108,12 +115,9 @@ class Daemon:
             self._faults.append(fault)
             self._stop.set()
 
-    def _read_stdin(self) -> None:
-        plan = self._plan
-        streams.follow_pipe(sys.stdin.fileno(), self._sink, plan.options)
-        if not self._stop.is_set():
-            log.info("standard input has ended")
-        if not (plan.watch or plan.tail or plan.serving):
+    def _follow(self, source: Source) -> None:
+        self._sink.follow(source)
+        if not (self._plan.follows or self._plan.serving):
             self._stop.set()
 
     def _keep_expiring(self) -> None:
@@ -128,16 +132,6 @@ class Daemon:
         def write(transaction: Transaction) -> int:
             before = None if age is None else max(0, int(1e6 * (time.time() - age.total_seconds())))
             sources.expire_rejects(transaction.connection, before, keep_last)
-            return self._sink.index.expire(age, keep_last)
+            return self._index.expire(age, keep_last)
 
         self._sink.count(expired=self._sink.commit(write))
-
-
-def _outermost(roots: Sequence[str]) -> list[str]:
-    """A folder inside another is watched already."""
-    real = {os.path.join(os.path.realpath(root), ""): root for root in roots}
-    return [
-        root
-        for path, root in real.items()
-        if not any(path != other and path.startswith(other) for other in real)
-    ]

@@ -1,33 +1,31 @@
-"""How the daemon's sources write: through the funnel, waiting out a full disk, and into the log."""
+"""Where the daemon's sources write: through the funnel, waiting out passing faults, and into the log."""
 
-import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import TypeVar
 
 from streamidx.errors import StorageError
-from streamidx.index import Index
-from streamidx.ingest.batches import Receipt, SourceBatch, deliver
+from streamidx.ingest.batches import deliver
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.reading import where
+from streamidx.ingest.sources.source import Delivery, Source, Unavailable, log
 from streamidx.segments.writer import Transaction
 
 Result = TypeVar("Result")
 
-log = logging.getLogger("streamidx.daemon")
-
-_LONGEST_WAIT = 5.0
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _SUMMARY_SECONDS = 10.0
 # Between two summaries; the rest are only counted.
 _REJECTS_LOGGED = 10
 
 
 class Sink:
-    def __init__(self, index: Index, funnel: Funnel, stop: threading.Event, *, replace: bool = False) -> None:
-        self.index = index
+    def __init__(self, funnel: Funnel, stop: threading.Event, *, replace: bool = False) -> None:
         self.stop = stop
         self._funnel = funnel
         self._replace = replace
@@ -35,48 +33,69 @@ class Sink:
         self._counts: Counter[str] = Counter()
         self._summarised = -_SUMMARY_SECONDS
 
-    def commit(self, write: Callable[[Transaction], Result], documents: int = 1, size: int = 0) -> Result:
-        """Repeat the write until it is durable; only a stop lets a StorageError through."""
-        wait, failed = 0.1, False
+    def follow(self, source: Source) -> None:
+        """Commit what a source yields, until it ends or the daemon stops."""
+        try:
+            while not (source.ended or self.stop.is_set()):
+                source.wait(self.stop)
+                self.persist(partial(self.drain, source), f"read {source.name}", f"reading {source.name}")
+        except (OSError, Unavailable):
+            if not self.stop.is_set():
+                raise
+        finally:
+            last = source.close()
+        for delivery in last:
+            self.send(delivery)
+
+    def drain(self, source: Source) -> int:
+        """Commit what a source has now, and return how many commits that took."""
+        commits = 0
+        with closing(source.read()) as deliveries:
+            while not self.stop.is_set() and (delivery := next(deliveries, None)):
+                self.send(delivery)
+                commits += 1
+        return commits
+
+    def persist(self, attempt: Callable[[], Result], to_do: str = "write", doing: str = "writing") -> Result:
+        """Repeat an attempt while its faults are of a passing kind. Only a stop lets one of those through."""
+        wait, reported = _FIRST_WAIT, None
         while True:
             try:
-                result = self._funnel.run(write, documents, size).result()
-            except StorageError as error:
+                result = attempt()
+            except (OSError, StorageError, Unavailable) as error:
                 if self.stop.is_set():
                     raise
-                if not failed:
-                    log.error("cannot write, and will keep trying: %s", error)
+                if reported != str(error):
+                    log.error("cannot %s, and will keep trying: %s", to_do, error)
                 self.stop.wait(wait)
-                wait, failed = min(2 * wait, _LONGEST_WAIT), True
+                wait, reported = min(2 * wait, _LONGEST_WAIT), str(error)
             else:
-                if failed:
-                    log.info("writing again")
+                if reported is not None and not self.stop.is_set():
+                    log.info("%s again", doing)
                 return result
 
-    def send(
-        self,
-        batches: Sequence[SourceBatch],
-        also: Callable[[Transaction, list[Receipt]], object] | None = None,
-    ) -> list[Receipt]:
-        """Commit batches, and in the same transaction whatever `also` notes about their sources."""
+    def commit(self, write: Callable[[Transaction], Result], documents: int = 1, size: int = 0) -> Result:
+        return self.persist(lambda: self._funnel.run(write, documents, size).result())
 
-        def write(transaction: Transaction) -> list[Receipt]:
-            receipts = [deliver(transaction, batch, replace=self._replace, prune=True) for batch in batches]
-            if also:
-                also(transaction, receipts)
-            return receipts
-
-        documents = [batch.documents for batch in batches]
-        receipts = self.commit(write, sum(map(len, documents)), sum(part.bytes for part in documents))
-        for batch in batches:
+    def send(self, delivery: Delivery) -> None:
+        documents = [batch.documents for batch in delivery.batches]
+        size = sum(part.bytes for part in documents)
+        self.commit(partial(self._write, delivery), sum(map(len, documents)), size)
+        for batch, receipt in zip(delivery.batches, delivery.receipts, strict=True):
             for place, notice in batch.notices:
                 log.warning("%s: %s", where(batch.source, place), notice)
-        for receipt in receipts:
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:
                 log.warning("set aside %s: %s", where(reject.source, reject.place), reject.reason)
             self.count(**asdict(receipt.tally), removed=receipt.stale, **{"set aside": len(receipt.rejects)})
-        return receipts
+
+    def _write(self, delivery: Delivery, transaction: Transaction) -> None:
+        """Every record of every source passes here, so a rule on which to keep belongs here too."""
+        delivery.receipts = [
+            deliver(transaction, batch, replace=self._replace, prune=True) for batch in delivery.batches
+        ]
+        if delivery.save_position:
+            delivery.save_position(transaction.connection)
 
     def count(self, **counts: int) -> None:
         with self._lock:

@@ -57,19 +57,28 @@ def format_of_content(input: Input, options: ReadOptions) -> str | None:
     return None
 
 
-def file_rows(input: Input, options: ReadOptions, on_bytes: Callable[[int], object] | None = None) -> Rows:
-    """A row that is spoilt comes as an error in its place; a fault that ends the file has the place None."""
+def file_rows(
+    input: Input,
+    options: ReadOptions,
+    on_bytes: Callable[[int], object] | None = None,
+    part: Any = None,
+    date_orders: dict[str, str] | None = None,
+) -> Rows:
+    """A row that is spoilt comes as an error in its place; a fault that ends the file has the place None.
+
+    `part` is read in place of the file, with the `date_orders` that its other parts have shown.
+    """
     name = None
     try:
         with ExitStack() as stack:
-            raw = (
+            raw = part or (
                 sys.stdin.buffer
                 if input.location == STDIN
                 else stack.enter_context(open(input.location, "rb"))
             )
             file = formats.unzipped(io.BufferedReader(_Counted(raw, input.location, on_bytes), 1 << 16))
             name = _format(input, file, options)
-            yield from _rows(input, file, name, options)
+            yield from _rows(input, file, name, options, date_orders)
     except NoTextField as error:
         yield None, InputError(f"{error}, or give --whole-files") if input.name != STDIN_NAME else error
     except Exception as error:
@@ -95,7 +104,9 @@ def _format(input: Input, file: io.BufferedReader, options: ReadOptions) -> str:
         raise InputError("a binary file of no known format") from None
 
 
-def _rows(input: Input, file: Any, name: str, options: ReadOptions) -> Rows:
+def _rows(
+    input: Input, file: Any, name: str, options: ReadOptions, date_orders: dict[str, str] | None
+) -> Rows:
     format, label = FORMATS[name], clean_label(options.default_label)
     if options.label_from_folder and input.name != STDIN_NAME:
         folder = formats.maildir_of(input.location) or os.path.dirname(input.location)
@@ -103,7 +114,7 @@ def _rows(input: Input, file: Any, name: str, options: ReadOptions) -> Rows:
     if format.binary and not file.seekable():
         file = io.BytesIO(decoding.whole_file(file))
     if format.records and not options.whole_files:
-        yield from rows_of(format.records(file, options), input.name, options, label)
+        yield from rows_of(format.records(file, options), input.name, options, label, date_orders)
     elif name == "mbox":
         yield from _messages(input, file, options, label)
     else:
@@ -141,10 +152,16 @@ def _document(
         yield place, Passages(id, [row])
 
 
-def rows_of(records: Records, name: str, options: ReadOptions, default_label: str | None = None) -> Rows:
+def rows_of(
+    records: Records,
+    name: str,
+    options: ReadOptions,
+    default_label: str | None = None,
+    date_orders: dict[str, str] | None = None,
+) -> Rows:
     """The rows of all the records of the source `name`."""
     fields = Fields(options, default_label)
-    yield from _finished(fields.rows(records), name, options, {})
+    yield from _finished(fields.rows(records), name, options, date_orders)
     yield from fields.repeated_ids()
     if options.label is not None and fields.lacks_label:
         raise InputError(f"no record has the field {options.label!r} that --label names")
@@ -170,7 +187,7 @@ def stream_rows(
     return iter(rows), f"{format} {orjson.dumps(orders).decode()}" if orders else format
 
 
-def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str]) -> Rows:
+def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str] | None) -> Rows:
     rows = DateColumns(options.date_format, date_orders).rewrite(rows)
     return passages.cut_rows(rows, options.passages, name) if options.passages else rows
 

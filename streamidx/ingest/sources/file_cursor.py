@@ -1,6 +1,7 @@
 """One tailed file, known by its content: a name moves on, and an inode is soon used again."""
 
 import gzip
+import math
 import os
 import time
 import zlib
@@ -11,15 +12,18 @@ import xxhash
 
 from streamidx.ingest import folders
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.daemon import streams
-from streamidx.ingest.daemon.parse_ahead import ParseAhead
-from streamidx.ingest.daemon.rotations import Sighting
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.sources import lines
+from streamidx.ingest.sources.parse_ahead import ParseAhead
+from streamidx.ingest.sources.rotations import Sighting
 from streamidx.store.sources import Position
 
 READ_ERRORS = (OSError, EOFError, zlib.error)
 # How long a rotated file must lie still before a last line without an end counts as whole.
 QUIET_SECONDS = 3.0
+# The same for one that only its name makes a rotation.
+_DOUBTFUL_QUIET_SECONDS = 60.0
+RETRY_SECONDS = 2.0
 
 _HEAD, _BEFORE = 1024, 4096
 
@@ -28,10 +32,14 @@ class Replaced(Exception):
     """The file no longer holds what was read from it."""
 
 
-def open_sighting(seen: Sighting) -> Any:
+def open_file(path: str) -> Any:
     # Unbuffered, or a read after a truncation could return the old bytes.
-    file: Any = gzip.GzipFile(seen.path) if seen.path.endswith(".gz") else open(seen.path, "rb", 0)  # noqa: SIM115
-    if folders.identity(os.fstat(file.fileno())) != seen.identity:
+    return gzip.GzipFile(path) if path.endswith(".gz") else open(path, "rb", 0)
+
+
+def open_sighting(seen: Sighting) -> Any:
+    file = open_file(seen.path)
+    if folders.identity(os.fstat(file.fileno()), seen.path) != seen.identity:
         file.close()
         raise FileNotFoundError(seen.path)
     return file
@@ -62,40 +70,60 @@ def holds(file: Any, position: Position) -> bool:
     )
 
 
-def at_end_of_short_copy(file: Any, position: Position) -> Position | None:
-    """Lines written between a copy and the truncation may have been read, and are not in the copy."""
-    if not _has_head(file, position) or (end := file.seek(0, os.SEEK_END)) >= position.bytes:
-        return None
-    return position._replace(bytes=end, fingerprint=_fingerprint(*_edges(file, end)))
-
-
-def is_copy_of_live(file: Any, seen: Sighting) -> bool:
-    """Whether this is a copy, whole or not, of a file that has yet to be truncated."""
-    if seen.live is None or not seen.rotated or seen.path.endswith(".gz") or not os.path.isfile(seen.live):
+def is_start_of(file: Any, seen: Sighting, other: str) -> bool:
+    if seen.path.endswith(".gz") or not os.path.isfile(other):
         return False
-    with open(seen.live, "rb", 0) as live:
-        return _edges(file, seen.size) == _edges(live, seen.size)
+    with open(other, "rb", 0) as longer:
+        return _edges(file, seen.size) == _edges(longer, seen.size)
+
+
+def age_of(seen: Sighting) -> float:
+    return time.time() - seen.modified / 1e9
+
+
+def retry_time(error: Exception) -> float:
+    """The system's faults may pass. Damaged content stays so until the file changes."""
+    return time.monotonic() + (RETRY_SECONDS if getattr(error, "errno", None) else math.inf)
 
 
 class FileCursor:
-    """A position, and the file that it belongs to while that is in sight (`seen`) or still open."""
+    """A position, and the file that it belongs to while that is in sight (`seen`) or still open.
 
-    def __init__(self, position: Position) -> None:
+    `live` is the path of its source, and `was_live` whether this process has seen the file there.
+    """
+
+    def __init__(self, position: Position, live: str) -> None:
         self.position = position
         self.saved = position
+        self.live = live
+        self.was_live = False
         self.seen: Sighting | None = None
         self.file: Any = None
         self.active = time.monotonic()
         self._edges = b"", b""
+        self._is_checked = False
         self._ahead = b""
         self._read_to: object = None
+        self._retry_at: float | None = None
         self._parser = ParseAhead()
         self._unended = False
+
+    def continues_in(self, seen: Sighting, file: Any) -> bool:
+        # An open file that has come back under its name is itself, whatever stood there meanwhile.
+        may = self._is_rotation(seen) or self.position.retired is None or self.is_linked
+        return may and holds(file, self.position)
+
+    def at_end_of_short_copy(self, file: Any) -> Position | None:
+        """Lines written between a copy and the truncation may have been read, and are not in the copy."""
+        if not _has_head(file, self.position) or (end := file.seek(0, os.SEEK_END)) >= self.position.bytes:
+            return None
+        return self.position._replace(bytes=end, fingerprint=_fingerprint(*_edges(file, end)))
 
     def attach(self, seen: Sighting, position: Position) -> None:
         self.close()
         self.seen, self._read_to, self.active = seen, None, time.monotonic()
-        retired = position.retired if seen.rotated else None
+        self.was_live |= seen.path == self.live
+        retired = position.retired if self.is_rotated else None
         self.position = position._replace(inode=str(seen.identity[1]), retired=retired)
 
     def retire(self) -> None:
@@ -103,15 +131,30 @@ class FileCursor:
         if self.position.retired is None:
             self.position = self.position._replace(retired=int(time.time()))
 
+    def open(self) -> None:
+        if self.file is None and self.seen:
+            self.file, self._is_checked = open_sighting(self.seen), False
+
     def close(self) -> None:
         if self.file:
             self.file.close()
             self.file, self._ahead, self._parser = None, b"", ParseAhead()
 
-    def give_up(self) -> None:
-        """Leave the file alone until it changes."""
-        self._read_to, self._unended = self._state(), False
+    def give_up(self, error: Exception) -> None:
+        """Leave the file alone until it changes, or the fault may have passed."""
+        self._read_to, self._unended, self._retry_at = self._state(), False, retry_time(error)
         self.close()
+
+    @property
+    def has_failed(self) -> bool:
+        return self._retry_at is not None
+
+    @property
+    def is_rotated(self) -> bool:
+        return self.seen is not None and self._is_rotation(self.seen)
+
+    def _is_rotation(self, seen: Sighting) -> bool:
+        return seen.path != seen.live or (seen.base is not None and seen.path != self.live)
 
     @property
     def is_compressed(self) -> bool:
@@ -124,8 +167,10 @@ class FileCursor:
 
     @property
     def has_news(self) -> bool:
-        state = self._state()
-        return state is not None and (state != self._read_to or (self._unended and self._is_finished()))
+        if (state := self._state()) is None:
+            return False
+        is_due = self._retry_at is not None and time.monotonic() >= self._retry_at
+        return state != self._read_to or is_due or (self._unended and self._is_finished())
 
     @property
     def is_drained(self) -> bool:
@@ -135,14 +180,15 @@ class FileCursor:
         return self.seen or (os.fstat(self.file.fileno()).st_size if self.file else None)
 
     def _is_finished(self) -> bool:
-        gone = self.seen is None or self.seen.rotated
-        return gone and time.monotonic() > self.active + QUIET_SECONDS
+        seen, quiet = self.seen, time.monotonic() - self.active
+        if seen and seen.base and not self.was_live and max(quiet, age_of(seen)) < _DOUBTFUL_QUIET_SECONDS:
+            return False
+        return (seen is None or self.is_rotated) and quiet > QUIET_SECONDS
 
     def check(self) -> None:
         """Raise Replaced if the file was truncated or written anew."""
-        if self.file is None and self.seen:
-            self.file = open_sighting(self.seen)
-        self._edges = _edges(self.file, self.position.bytes)
+        self.open()
+        self._edges, self._is_checked = _edges(self.file, self.position.bytes), True
         if self.position.bytes and _fingerprint(*self._edges) != self.position.fingerprint:
             raise Replaced
 
@@ -151,15 +197,15 @@ class FileCursor:
         state, before = self._state(), self.position
         if state != self._read_to:
             self.active = time.monotonic()
-        if self.file is None:
+        if self.file is None or not self._is_checked:
             self.check()
         compressed = self.is_compressed
         if compressed:
             # A step back would decompress from the start again, so what is read ahead is kept.
-            data = self._ahead if b"\n" in self._ahead else self._ahead + streams.read_block(self.file.read)
+            data = self._ahead if b"\n" in self._ahead else self._ahead + lines.read_block(self.file.read)
         else:
             self.file.seek(before.bytes)
-            data = streams.read_block(self.file.read)
+            data = lines.read_block(self.file.read)
             # Checked after the read, so that a truncation cannot come between the two unnoticed.
             self.check()
         final = compressed or self._is_finished()
@@ -172,8 +218,8 @@ class FileCursor:
                 (last + data[max(0, taken - _BEFORE) : taken])[-_BEFORE:],
             )
             self.position = after._replace(fingerprint=_fingerprint(*self._edges))
-        more = taken and (len(data) >= streams.BLOCK or compressed or data.find(b"\n", taken) >= 0)
-        self._read_to, self._unended = None if more else state, taken < len(data)
+        more = taken and (len(data) >= lines.BLOCK or compressed or data.find(b"\n", taken) >= 0)
+        self._read_to, self._unended, self._retry_at = None if more else state, taken < len(data), None
         if compressed and more:
             self._ahead = data[taken:]
         elif compressed:
@@ -182,5 +228,5 @@ class FileCursor:
             # The position has moved, so the batch must get out; the next read will meet the same fault.
             with suppress(OSError):
                 self.file.seek(self.position.bytes)
-                self._parser.start(streams.read_block(self.file.read), self.position, options, final)
+                self._parser.start(lines.read_block(self.file.read), self.position, options, final)
         return batch

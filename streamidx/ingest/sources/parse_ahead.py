@@ -3,8 +3,8 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.daemon import streams
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.sources import lines
 from streamidx.store.sources import Position
 
 
@@ -16,7 +16,7 @@ class ParseAhead:
 
     def start(self, data: bytes, at: Position, options: ReadOptions, final: bool) -> None:
         thread = ThreadPoolExecutor(1, "streamidx-parse")
-        self._guess = (data, at, final), thread.submit(streams.take_lines, data, at, options, final=final)
+        self._guess = (data, at, final), thread.submit(lines.take_lines, data, at, options, final=final)
         thread.shutdown(wait=False)
 
     def take_lines(
@@ -25,4 +25,4 @@ class ParseAhead:
         guess, self._guess = self._guess, None
         if guess and guess[0] == (data, at, final):
             return guess[1].result()
-        return streams.take_lines(data, at, options, final=final)
+        return lines.take_lines(data, at, options, final=final)

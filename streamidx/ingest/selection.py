@@ -1,0 +1,101 @@
+"""Which of a folder's files are wanted: .gitignore, --include and --exclude, all in git's syntax."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import webencodings
+
+from streamidx.errors import InputError
+
+if TYPE_CHECKING:
+    from dulwich.ignore import Pattern
+
+GITIGNORE = ".gitignore"
+IGNORED, EXCLUDED, NOT_INCLUDED = f"listed in {GITIGNORE}", "matches --exclude", "matches no --include"
+HIDDEN, TEMPORARY = "hidden", "temporary"
+
+_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", "~")
+
+
+def unwanted(name: str) -> str | None:
+    """Why a scan leaves out whatever has this name."""
+    if name.startswith("."):
+        return HIDDEN
+    return TEMPORARY if name.endswith(_UNFINISHED) or name.startswith("~$") else None
+
+
+class Rules:
+    """Patterns, for the paths under the folders that they are written from. The last that matches decides."""
+
+    def __init__(self, patterns: Sequence["Pattern"], folders: Iterable[str]) -> None:
+        self._patterns = patterns[::-1]
+        self._folders = {os.path.join(folder, "") for folder in folders}
+
+    def match(self, path: str, is_folder: bool) -> bool | None:
+        """False if the deciding pattern is negated, and None if there is none."""
+        names = [
+            os.fsencode(path[len(folder) :].replace(os.sep, "/"))
+            for folder in self._folders
+            if path.startswith(folder)
+        ]
+        for pattern in self._patterns:
+            for name in names:
+                if pattern.matches(name, is_folder):
+                    return pattern.is_exclude
+        return None
+
+
+def gitignore_of(folder: str) -> Rules | None:
+    """A fault is raised: the folder must not be read as if nothing in it were private."""
+    path = os.path.join(folder, GITIGNORE)
+    # Like git, follow no link.
+    if not os.path.isfile(path) or os.path.islink(path):
+        return None
+    with open(path, "rb") as file:
+        text, _ = webencodings.decode(file.read(), "utf-8", "surrogateescape")
+    return Rules(_compiled(text), [folder])
+
+
+@lru_cache(256)
+def _compiled(text: str) -> list["Pattern"]:
+    from io import BytesIO
+
+    from dulwich.ignore import IgnoreFilter, read_ignore_patterns
+
+    lines = read_ignore_patterns(BytesIO(os.fsencode(text)))
+    # Git does the same where the file system does.
+    return IgnoreFilter(lines, ignorecase=sys.platform in ("win32", "darwin")).patterns
+
+
+class Selection:
+    """A glob with a slash is a path from the scanned folder, from the current one, or an absolute one."""
+
+    def __init__(self, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
+        self._include = [_glob("--include", glob) for glob in include]
+        self._exclude = [_glob("--exclude", glob) for glob in exclude]
+
+    def rules(self, root: str) -> tuple[Rules | None, Rules | None]:
+        """Those of --include and of --exclude, if given."""
+        if not (self._include or self._exclude):
+            return None, None
+        folders = root, os.getcwd(), os.path.abspath(os.sep)
+        include, exclude = (
+            Rules(given, folders) if given else None for given in (self._include, self._exclude)
+        )
+        return include, exclude
+
+
+EVERYTHING = Selection()
+
+
+def _glob(option: str, glob: str) -> "Pattern":
+    line = glob.replace(os.sep, "/")
+    if line.startswith("../"):
+        line = os.path.abspath(line) + "/" * line.endswith("/")
+    line = line[1:] if line.startswith("./") else "\\" + line if line.startswith("#") else line
+    if len(patterns := _compiled(line)) != 1:
+        raise InputError(f"{option} {glob!r} is not a glob, such as '*.pdf' or 'drafts/'")
+    return patterns[0]

@@ -1,0 +1,176 @@
+"""Which files a pattern tails: those it matches, and what their names suggest to be rotations of them."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Callable, Container, Iterable, Iterator
+from fnmatch import fnmatch
+from functools import lru_cache
+from typing import NamedTuple
+
+from streamidx.ingest import folders
+from streamidx.ingest.selection import EVERYTHING, Selection, unwanted
+
+_DATE = r"\d{4}-?\d\d-?\d\d(?:[-_.T]?\d)*"
+# app.log.1, app.log-20240131, syslog.2; but worker-1 is a name of its own.
+_AFTER = re.compile(rf"(.+?)(?:\.\d+|\.old|[-_.]({_DATE}))")
+# app.1.log and app-2024-01-31.log
+_INSIDE = re.compile(rf"(.+?)(?:\.\d+|[-_.]({_DATE}))(\.[A-Za-z]+)")
+_SUFFIXED = re.compile(r".+\.[A-Za-z]+")
+_UNREADABLE = (".xz", ".bz2", ".zst", ".zip", ".lz4")
+
+Identity = tuple[int, int]
+
+
+class Sighting(NamedTuple):
+    """`live` is the path that a file is or was written under; None if only its inode is familiar.
+
+    A name such as worker.1.jsonl does not settle that. The file then has a `base`, of which it may instead be
+    a rotation, and is `presumed` to be one if files that are written to seldom have such a name.
+    """
+
+    path: str
+    live: str | None
+    base: str | None
+    presumed: bool
+    identity: Identity
+    size: int
+    modified: int
+    changed: int
+
+
+class _Reading(NamedTuple):
+    own: str | None = None
+    base: str | None = None
+    typical: bool = False
+
+
+def split_pattern(pattern: str) -> tuple[str, str]:
+    """The folder's pattern and the name's. A folder alone stands for the files in it."""
+    pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern) or pattern.endswith("**"):
+        pattern = os.path.join(pattern, "*")
+    folder, name = os.path.split(pattern)
+    if not os.path.isabs(folder):
+        folder = os.path.join(glob.escape(os.getcwd()), folder)
+    return folder, name
+
+
+class Patterns:
+    def __init__(self, patterns: Iterable[str], chosen: Selection = EVERYTHING) -> None:
+        self.given = list(patterns)
+        self._patterns = [(*split_pattern(pattern), _chooser(pattern, chosen)) for pattern in self.given]
+
+    def folders(self) -> Iterator[tuple[str, str, Callable[[str], bool]]]:
+        """Each folder as it is spelt, the pattern of its names, and a test of --include and --exclude."""
+        for pattern, name, is_chosen in self._patterns:
+            found = (
+                [pattern] if os.path.isdir(pattern) else glob.glob(os.path.join(pattern, ""), recursive=True)
+            )
+            for folder in found:
+                yield folder, name, is_chosen
+
+    def coverage(self) -> Callable[[str], bool] | None:
+        """A test of whether a path is tailed, for the folders that there are now. None if there are none."""
+        tailed = [(os.path.realpath(folder), name) for folder, name, _ in self.folders()]
+
+        def covers(path: str) -> bool:
+            folder, name = os.path.split(path)
+            return any(folder == place and any(_read_name(name, pattern)) for place, pattern in tailed)
+
+        return covers if tailed else None
+
+    def survey(self, known: Container[str], inodes: Container[str]) -> dict[Identity, Sighting]:
+        """The files to follow, by identity, given the live paths and the inodes read before."""
+        found: dict[Identity, Sighting] = {}
+        for folder, pattern, is_chosen in self.folders():
+            try:
+                with os.scandir(folder := os.path.realpath(folder)) as listing:
+                    entries = {entry.name: entry for entry in listing}
+            except OSError as error:
+                if folders.is_shortage(error):
+                    raise
+                continue
+            prefix = os.path.join(folder, "")
+            for name, entry in entries.items():
+                if name.endswith(".gz") and name[:-3] in entries:
+                    continue  # It is still being compressed.
+                own, base, typical = _read_name(name, pattern)
+                if base and typical and not own:
+                    own, base = base, None
+                elif base and not (base in entries or prefix + base in known):
+                    base = None
+                try:
+                    if not (own or base or (inode := entry.inode()) == 0 or str(inode) in inodes):
+                        continue
+                    # On Windows the entry's own status has no inode, and an open file's size lags.
+                    status = os.stat(entry.path)
+                except OSError:
+                    continue
+                live = own or (base and name.removesuffix(".gz"))
+                identity = folders.identity(status, entry.path)
+                if not stat.S_ISREG(status.st_mode) or not (live or str(identity[1]) in inodes):
+                    continue
+                if live and not is_chosen(prefix + (own or base or name)):
+                    continue
+                seen = Sighting(
+                    entry.path,
+                    live and prefix + live,
+                    base and prefix + base,
+                    bool(base) and (typical or own != name or _is_dated(name)),
+                    identity,
+                    status.st_size,
+                    status.st_mtime_ns,
+                    status.st_ctime_ns,
+                )
+                # A link makes two names of one file.
+                if identity not in found or seen.live == seen.path:
+                    found[identity] = seen
+        return found
+
+
+def _chooser(pattern: str, chosen: Selection) -> Callable[[str], bool]:
+    """The globs are taken from the part of the pattern that has no wildcards, as from a scanned folder."""
+    above = folders.ancestors(split_pattern(pattern)[0])
+    root = os.path.realpath(next(folder for folder in above if not glob.has_magic(folder)))
+    include, exclude = chosen.rules(root)
+
+    @lru_cache(maxsize=1 << 16)
+    def is_chosen(path: str) -> bool:
+        steps = [(step, step != path) for step in folders.ancestors(path) if not folders.is_under(root, step)]
+        if exclude and any(exclude.match(*step) for step in steps):
+            return False
+        return not include or any(include.match(*step) for step in steps)
+
+    return is_chosen
+
+
+@lru_cache(maxsize=1 << 16)
+def _read_name(name: str, pattern: str) -> _Reading:
+    """The name if the pattern matches it, and that of a matching file which it may be a rotation of."""
+
+    def matches(candidate: str) -> bool:
+        return candidate == pattern or (fnmatch(candidate, pattern) and not unwanted(candidate))
+
+    if name.endswith(_UNREADABLE):
+        return _Reading()
+    plain = name.removesuffix(".gz")
+    own = plain if matches(plain) or matches(name) else None
+    if (after := _AFTER.fullmatch(plain)) and matches(after[1]):
+        return _Reading(own, after[1], not own or bool(_SUFFIXED.fullmatch(after[1])))
+    inside = _INSIDE.fullmatch(plain)
+    return _Reading(own, inside[1] + inside[3] if inside and matches(inside[1] + inside[3]) else None)
+
+
+def _is_dated(name: str) -> bool:
+    return any((found := shape.fullmatch(name)) and found[2] for shape in (_AFTER, _INSIDE))
+
+
+@lru_cache(maxsize=1 << 16)
+def family(path: str) -> str:
+    """The same for a file and for whatever a rotation may rename it to."""
+    folder, name = os.path.split(path)
+    while found := _AFTER.fullmatch(name) or _INSIDE.fullmatch(name):
+        name = found[1] + (found[3] if found.re is _INSIDE else "")
+    return os.path.join(folder, name)
