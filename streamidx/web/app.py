@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import ASGIApp
 
@@ -153,7 +153,8 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_t
         name="metrics",
         summary="Metrics for Prometheus",
         operation_id="metrics",
-        response_class=PlainTextResponse,
+        response_class=Response,
+        responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
     )
     async def scrape(request: Request) -> Response:
         return Response(await backend.read(measures.text, request.receive), media_type=metrics.MEDIA_TYPE)

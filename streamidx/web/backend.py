@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 # How long a write waits for room in the funnel before it is turned away.
 QUEUE_SECONDS = 10.0
 # A read that ends this soon is spared the cost of watching its client.
-_QUICK_SECONDS = 0.02
+_QUICK_SECONDS = 0.1
 
 
 class Backend:

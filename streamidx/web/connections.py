@@ -6,6 +6,8 @@ import math
 import socket
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import h11
@@ -67,8 +69,11 @@ class Connection(H11Protocol):
 class Server(uvicorn.Server):
     """Accepts connections itself: out of file handles, asyncio spins and floods the log."""
 
-    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+    def __init__(
+        self, config: uvicorn.Config, listener: socket.socket, admits: Callable[[socket.socket], bool]
+    ) -> None:
         super().__init__(config)
+        self._admits = admits
         self._listener = listener
         self._is_crowded = False
 
@@ -90,7 +95,7 @@ class Server(uvicorn.Server):
             try:
                 if len(self.server_state.connections) < _most_connections():
                     client, _ = await loop.sock_accept(self._listener)
-                    await loop.connect_accepted_socket(self._connection, client)
+                    await self._connect(client)
                     continue
             except ConnectionError:
                 continue
@@ -99,8 +104,14 @@ class Server(uvicorn.Server):
             self._is_crowded = True
             await asyncio.sleep(0.05)
 
-    def _connection(self) -> Connection:
-        return Connection(self.config, self.server_state, {})
+    async def _connect(self, client: socket.socket) -> None:
+        try:
+            state = {"is_admitted": self._admits(client)}
+        except BaseException:
+            client.close()
+            raise
+        connection = partial(Connection, self.config, self.server_state, state)
+        await asyncio.get_running_loop().connect_accepted_socket(connection, client)
 
     async def _sweep(self) -> None:
         while True:

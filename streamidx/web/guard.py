@@ -86,6 +86,8 @@ class Guard:
             await send({"type": "http.response.body"})
 
     def _objection(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+        if not scope["state"]["is_admitted"]:
+            return refusal(403, "this user may not read the index's file: share the file, or set a token")
         if self._token is None:
             # A web site can point its own name at 127.0.0.1 (DNS rebinding), but cannot forge Host.
             if not _LOOPBACK.fullmatch(headers.get(b"host", b"")):

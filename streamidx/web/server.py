@@ -17,6 +17,7 @@ from streamidx.ingest.funnel import Funnel
 from streamidx.web.app import application
 from streamidx.web.backend import Backend
 from streamidx.web.connections import Connection, Server
+from streamidx.web.local_users import may_use
 
 # How long a slow request may hold up the shutdown.
 GRACE_SECONDS = 30
@@ -50,7 +51,9 @@ def running(
             server_header=False,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
-        server, url = Server(config, listener), _url(listener)
+        path = index.database.path
+        server = Server(config, listener, lambda client: token is not None or may_use(path, client))
+        url = _url(listener)
         serving = thread.submit(server.run, [])
         try:
             while not server.started:

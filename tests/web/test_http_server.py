@@ -1,3 +1,5 @@
+import os
+import pwd
 import socket
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import pytest
 
 from streamidx import StreamidxError
 from streamidx.web import guard, serve
+from tests.faults.children import NOBODY, drop_privileges, in_child
 
 JSON = {"Content-Type": "application/json"}
 
@@ -57,6 +60,28 @@ def test_without_a_token_only_a_loopback_host_is_answered(client):
         for path in ["/stats", "/"]:
             reply = client.get(path, headers={"Host": host})
             assert reply.status_code == 403 and "Host" in reply.json()["detail"]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs to act as another Linux user")
+def test_without_a_token_only_those_who_may_read_the_file_are_answered(served):
+    def status():
+        drop_privileges()
+        with connect(served) as connection:
+            connection.sendall(b"GET /documents/1 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return int(connection.recv(4096).split()[1])
+
+    connect(served).close()  # What that imports, the other user may not be allowed to.
+    theirs, path = pwd.getpwuid(NOBODY).pw_gid, served.index.database.path
+    for mode, owner, group, expected in [
+        (0o600, 0, theirs, 403),
+        (0o640, 0, 0, 403),
+        (0o640, 0, theirs, 200),
+        (0o600, NOBODY, 0, 200),
+        (0o644, 0, 0, 200),
+    ]:
+        os.chown(path, owner, group)
+        os.chmod(path, mode)
+        assert in_child(status) == expected
 
 
 def test_a_token_guards_everything_that_touches_the_index(start):
