@@ -127,6 +127,10 @@ def test_a_row_that_replaces_another_is_named(name, content, place):
             for cell in ("007", "+4420", "12e5", "1234567890123456", "NaN", "10.100.200.123")
         ],
         ("-3", ",", -3),
+        ("−3", ",", -3),
+        ("(1,234.50)", ",", -1234.5),
+        ("19,99-", ";", -19.99),
+        ("2020-", ",", "2020-"),
         ("1.5E+03", ",", 1500.0),
         ("1,234.25", ",", 1234.25),
         ("1,234", ",", 1234),
@@ -143,6 +147,19 @@ def test_a_row_that_replaces_another_is_named(name, content, place):
 )
 def test_only_plain_numbers_become_numbers(cell, separator, value):
     assert (typed(cell, separator), type(typed(cell, separator))) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a\t0,5\nb\t12.000", "line 3: 12.000 may be thousands"),
+        ("a\t5\nb\t(12)", r"line 3: \(12\) may be a negative"),
+        ("a\t5\n\t5", "line 3: the row has no text"),
+    ],
+)
+def test_a_doubtful_cell_is_named(rows, message):
+    with pytest.warns(UserWarning, match=message):
+        assert len(read("a.tsv", "text\tn\n" + rows)) == 2
 
 
 def test_a_missing_column_lists_those_found_and_data_never_passes_for_a_header():
@@ -249,7 +266,7 @@ def test_a_missing_library_gives_the_install_command(monkeypatch):
 
 
 def test_a_fault_of_ours_is_not_blamed_on_the_file(monkeypatch):
-    monkeypatch.setattr(csv_records, "typed", None)
+    monkeypatch.setattr(csv_records, "CellReader", None)
     message = str(outcomes("a.csv", CSV)[None])
     assert "a fault in streamidx" in message and "damaged" not in message
 

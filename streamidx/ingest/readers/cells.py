@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from streamidx.ingest.readers import tables
+from streamidx.ingest.readers.fields import Notice
 
 _LONGEST = 24
 # A float holds no more, and a longer run of digits is a code.
@@ -18,9 +22,42 @@ _NUMBER = re.compile(
 )
 _THREE_DIGITS_AFTER = re.compile(r"-?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _WIDE = re.compile("[－．，０-９]+")
+_DECIMAL_COMMA = re.compile(r"-?[0-9.]*[0-9],(?:[0-9]{1,2}|[0-9]{4,})")
+# With a minus sign, or as accountants write it.
+_NEGATIVE = re.compile(r"[−–]([0-9][0-9.,' ]*)|\(([0-9][0-9.,']*)\)|([0-9][0-9.,']*)-")
 
 
-def is_ambiguous(value: str, separator: str) -> bool:
+class CellReader:
+    """Gives the cells of one table their types, and reports the first that may be a number or not."""
+
+    def __init__(self, separator: str, top: Iterable[tables.Cells]) -> None:
+        has_decimal_comma = any(type(c) is str and _DECIMAL_COMMA.fullmatch(c) for row in top for c in row)
+        self._separator = ";" if has_decimal_comma and separator != "," else separator
+        self._doubtful: str | None = None
+
+    def __call__(self, cell: Any) -> Any:
+        if type(cell) is not str:
+            return tables.json_value(cell)
+        value = typed(cell, self._separator)
+        if type(value) is str and not self._doubtful and len(value) <= _LONGEST and self._doubt(value):
+            self._doubtful = value
+        return value
+
+    def _doubt(self, value: str) -> str | None:
+        if _is_ambiguous(value, self._separator):
+            return "thousands"
+        return "a negative number" if _NEGATIVE.fullmatch(value) else None
+
+    def reporting(self, records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        for number, record in records:
+            found = self._doubtful and type(record) is dict and self._doubtful in record.values()
+            yield number, record
+            if found and (value := self._doubtful):
+                yield number, Notice(f"{value} may be {self._doubt(value)} or not, so such cells stay text")
+                yield from records
+
+
+def _is_ambiguous(value: str, separator: str) -> bool:
     """Whether 1,234 or 1.234 may be a thousand as well as one. Semicolons suggest a decimal comma."""
     found = _THREE_DIGITS_AFTER.fullmatch(value)
     return found is not None and (separator != "," if found[1] == "," else separator == ";")
@@ -34,10 +71,15 @@ def typed(cell: str | None, separator: str = "") -> Any:
         return value
     number = _NUMBER.fullmatch(unicodedata.normalize("NFKC", value) if _WIDE.fullmatch(value) else value)
     if number is None:
+        if negative := _NEGATIVE.fullmatch(value):
+            digits = negative[negative.lastindex or 0]
+            # (12) may be a note's number, and 2020- a span of years.
+            if (negative[1] or not digits.isdigit()) and type(amount := typed(digits, separator)) is not str:
+                return -amount
         return _TRUTHS.get(value.lower(), value)
     whole, group, fraction, exponent = number.groups()
     if fraction and _THREE_DIGITS_AFTER.fullmatch(value):
-        if is_ambiguous(value, separator):
+        if _is_ambiguous(value, separator):
             return value
         if "," in value:
             return int(value.replace(",", ""))

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO
 
 from streamidx.errors import InputError, LimitError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, tables
-from streamidx.ingest.readers.cells import is_ambiguous, typed
+from streamidx.ingest.readers.cells import CellReader
 from streamidx.ingest.readers.fields import Notice, Records, layout_of
 
 _LONGEST_HEADER = 1 << 16
@@ -30,20 +30,8 @@ def read_csv(separators: str, file: io.BufferedReader, options: ReadOptions) -> 
     _, header = next(rows)
     if isinstance(header, InputError):
         raise InputError(f"the header at line {start + 1}: {header}")
-    doubtful: list[str] = []
-
-    def value_of(cell: str | None) -> Any:
-        value = typed(cell, separator)
-        if type(value) is str and not doubtful and is_ambiguous(value, separator):
-            doubtful.append(value)
-        return value
-
-    reported = False
-    for number, record in tables.Table(header, options, value_of).records(rows):
-        yield number, record
-        if doubtful and not reported and type(record) is dict and doubtful[0] in record.values():
-            reported = True
-            yield number, Notice(f"{doubtful[0]} may be thousands or not, so such cells stay text")
+    reader = CellReader(separator, (_loose_cells(line[:_LONGEST_HEADER], separator) for line in top))
+    yield from reader.reporting(tables.Table(header, options, reader).records(rows))
 
 
 def _physical_lines(stream: IO[str], options: ReadOptions) -> Iterator[str]:

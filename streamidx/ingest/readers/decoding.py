@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import IO
 
@@ -47,6 +48,11 @@ def text_stream(file: io.BufferedReader, options: ReadOptions, newline: str | No
     mark = "\ufeff".encode(encoding.codec_info.name, "ignore")
     file.read(len(mark) * start.startswith(mark))
     return io.TextIOWrapper(file, encoding.codec_info.name, MARK_ERRORS, newline)
+
+
+def without_colours(text: str) -> str:
+    """A terminal's codes would run into the word after them."""
+    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text) if "\x1b" in text else text
 
 
 def is_misdecoded(text: str) -> bool:

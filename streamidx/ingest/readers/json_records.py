@@ -77,7 +77,8 @@ def _parsed_or_error(line: str, options: ReadOptions) -> Any:
 def plain_lines(lines: list[str], first: int, options: ReadOptions) -> Records:
     for number, line in enumerate(lines, first):
         if line and not line.isspace():
-            yield number, decoding.wrong_encoding(options) if _is_garbled(line) else line.rstrip("\r")
+            text = decoding.without_colours(line.rstrip("\r"))
+            yield number, decoding.wrong_encoding(options) if _is_garbled(line) else text
 
 
 def _is_garbled(line: str) -> bool:

@@ -83,19 +83,26 @@ class Table:
             for _, name in self._keys
             if all(_WHOLE.fullmatch(record[name] or "0") for _, record in top if type(record) is dict)
         ]
-        reported = False
+        reported = set()
         for number, record in chain(top, found):
             if type(record) is dict:
                 for name in counted:
                     if record[name].endswith(".0") and (whole := _WHOLE.fullmatch(record[name])):
                         record[name] = whole[1]
-                if self.id and _SPREADSHEET_ERROR.fullmatch(id := record[self.id]):
-                    record[self.id] = ""
-                    if not reported:
-                        yield number, Notice(f"the id is the error {id}, so such rows get ids of their own")
-                    reported = True
+                if (notice := self._remark(record)) and notice not in reported:
+                    reported.add(notice)
+                    yield number, Notice(notice)
             if record is not None:
                 yield number, record
+
+    def _remark(self, record: dict[str, Any]) -> str | None:
+        """What is odd about a record. An error in place of its id is dropped."""
+        if self.id and _SPREADSHEET_ERROR.fullmatch(id := record[self.id]):
+            record[self.id] = ""
+            return f"the id is the error {id}, so such rows get ids of their own"
+        if not record[self._text[0][1]] and not any(record[name] for _, name in self._text):
+            return "the row has no text, like one of totals or units; such rows are kept, and match nothing"
+        return None
 
     def has_text(self, cells: Cells) -> bool:
         return any(column < len(cells) and as_text(cells[column]) for column, _ in self._text)

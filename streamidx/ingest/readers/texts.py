@@ -21,11 +21,10 @@ _HEADING = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _LINK = re.compile(r"(!?)\[([^\[\]]*)\]\([^()]*\)")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def read_text(file: IO[bytes], options: ReadOptions) -> Content:
-    return Content(decoding.whole_text(file, options))
+    return Content(decoding.without_colours(decoding.whole_text(file, options)))
 
 
 def read_markdown(file: IO[bytes], options: ReadOptions) -> Content:
@@ -70,7 +69,7 @@ def read_notebook(file: IO[bytes], options: ReadOptions) -> Content:
         content.extend(cell)
         content.describe(**cell.metadata)
         for output in outputs:
-            content.add(_COLOUR.sub("", output))
+            content.add(decoding.without_colours(output))
     return content
 
 

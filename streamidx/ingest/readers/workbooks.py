@@ -11,7 +11,7 @@ from typing import IO, Any
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, office_margins, tables
-from streamidx.ingest.readers.cells import typed
+from streamidx.ingest.readers.cells import CellReader
 from streamidx.ingest.readers.content import Content, damaged, needs_password
 from streamidx.ingest.readers.fields import Notice, Records, Skipped, layout_of, listing
 
@@ -109,9 +109,11 @@ def read_workbook(file: IO[bytes], options: ReadOptions) -> Records:
         top = list(islice(rows, tables.TOP_ROWS))
         if (start := tables.find_header(top, options)) is not None:
             found = True
-            table = tables.Table(top[start], options, _cell_value)
+            table = tables.Table(top[start], options, reader := CellReader("", top))
             numbered = enumerate(chain(top[start + 1 :], rows), start + 2)
-            for number, record in _sheet_records(workbook, title, table, numbered, earlier_ids):
+            for number, record in reader.reporting(
+                _sheet_records(workbook, title, table, numbered, earlier_ids)
+            ):
                 yield f"sheet {title}, row {number}", record
         elif tables.width(header := tables.likely_header(top)) or any(map(tables.width, rows)):
             headless[title] = header
@@ -132,7 +134,7 @@ def _sheet_records(
     table: tables.Table,
     rows: Iterator[tuple[int, Any]],
     earlier_ids: set[str],
-) -> Records:
+) -> Iterator[tuple[int, Any]]:
     own_ids, renamed = set(), False
 
     def worked_out() -> Iterator[tuple[int, Any]]:
@@ -161,10 +163,6 @@ def _sheet_records(
 def _unsaved_notices(workbook: _Workbook) -> list[str]:
     cells = [f"{title}!{cell}" for (title, _), cells in workbook.unsaved.items() for cell in cells]
     return [f"the formula in {listing(cells)} has {_RECALCULATE}"] if cells else []
-
-
-def _cell_value(cell: Any) -> Any:
-    return typed(cell) if isinstance(cell, str) else tables.json_value(cell)
 
 
 def read_whole_workbook(file: IO[bytes], options: ReadOptions) -> Content:
