@@ -103,7 +103,7 @@ def _gcide_words() -> tuple[np.ndarray, np.ndarray, list[str]]:
     return running_text, np.array([len(entry) for entry in entries]), list(vocabulary)
 
 
-def _debian(package: str, path: str) -> Path:
+def debian(package: str, path: str) -> Path:
     """The root folder under which a Debian package's `path` lies: installed, or else downloaded."""
     if Path("/", path).exists():
         return Path("/")
@@ -129,7 +129,7 @@ def _gcide() -> Iterator[str]:
         return sum(_BASE64.index(digit) << 6 * place for place, digit in enumerate(reversed(digits)))
 
     where = "usr/share/dictd/gcide.index"
-    index = _debian("dict-gcide", where) / where
+    index = debian("dict-gcide", where) / where
     data = gzip.decompress(index.with_suffix(".dict.dz").read_bytes())
     lines = index.read_text("latin-1").split("\n")[:-1]
     for start, size in sorted({tuple(map(number, line.split("\t")[1:])) for line in lines}):
@@ -138,14 +138,14 @@ def _gcide() -> Iterator[str]:
 
 def _linux() -> Iterator[str]:
     where = "usr/share/doc/linux-doc-6.1/Documentation"
-    for path in sorted((_debian("linux-doc-6.1", where) / where).rglob("*.gz")):
+    for path in sorted((debian("linux-doc-6.1", where) / where).rglob("*.gz")):
         if path.name.endswith((".rst.gz", ".txt.gz", ".yaml.gz")) and not path.is_symlink():
             yield _unzip(path)
 
 
 def _chinese() -> Iterator[str]:
     """The sections of the simplified and traditional manual pages, without their markup."""
-    root = _debian("manpages-zh", "usr/share/man/zh_CN/man1/ls.1.gz")
+    root = debian("manpages-zh", "usr/share/man/zh_CN/man1/ls.1.gz")
     for path in sorted(root.glob("usr/share/man/zh_*/man*/*.gz")):
         if not path.is_symlink():
             sections = (_ROFF.sub(" ", section) for section in _unzip(path).split("\n.SH")[1:])

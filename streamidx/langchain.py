@@ -8,8 +8,10 @@ from typing import Any, Self
 import xxhash
 
 from streamidx.analysis.analyzer import Analyzer
+from streamidx.checks import whole_number
 from streamidx.errors import InputError, missing_extra
 from streamidx.index import Id, Index
+from streamidx.records import Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.segments.batch import Batch, batches
 
@@ -24,14 +26,26 @@ except ImportError:
 Metadatas = Iterable[Mapping[str, Any] | None] | None
 Ids = Iterable[Id | None] | None
 
-_OPTIONS = ("k", "filter", "where", "require", "exclude", "offset", "min_score", "scoring", "weighting")
+_OPTIONS = (
+    "k",
+    "filter",
+    "where",
+    "require",
+    "exclude",
+    "offset",
+    "min_score",
+    "scoring",
+    "weighting",
+    "distinct",
+)
 
 
 class StreamidxRetriever(BaseRetriever):
     """The best `k` documents of an index. Each shares a term with the query, so there may be fewer.
 
     `search_kwargs` are options of `Index.search`, with `filter` as another name for `where`. An option given
-    to `invoke` takes the place of the same one there.
+    to `invoke` takes the place of the same one there. `distinct` keeps the best hit for each value of a
+    field, such as the `source` of passages. Each document's metadata has its `score`.
     """
 
     # A misspelt filter must not pass unnoticed.
@@ -89,6 +103,20 @@ class StreamidxRetriever(BaseRetriever):
         """Delete documents, and return how many there were."""
         return self.index.delete(*_listed("ids", ids))
 
+    async def aadd_texts(
+        self, texts: Iterable[str], metadatas: Metadatas = None, *, ids: Ids = None
+    ) -> list[str]:
+        """`add_texts` on another thread."""
+        return await run_in_executor(None, self.add_texts, texts, metadatas, ids=ids)
+
+    async def aadd_documents(self, documents: Iterable[Document], *, ids: Ids = None) -> list[str]:
+        """`add_documents` on another thread."""
+        return await run_in_executor(None, self.add_documents, documents, ids=ids)
+
+    async def adelete(self, ids: Iterable[Id]) -> int:
+        """`delete` on another thread."""
+        return await run_in_executor(None, self.delete, ids)
+
     def _put(self, batch: Batch) -> list[str]:
         with self.index.writer.transaction() as transaction:
             return transaction.put(batch).ids
@@ -99,11 +127,32 @@ class StreamidxRetriever(BaseRetriever):
         chosen: dict[str, Any] = (
             {"k": self.k} | _search_options(self.search_kwargs) | _search_options(options)
         )
-        hits = self.index.search(query, include=("text", "metadata"), **chosen)
-        return [Document(hit.text or "", id=hit.id, metadata=hit.metadata) for hit in hits]
+        if (field := chosen.pop("distinct", None)) is None:
+            hits = self.index.search(query, include=("text", "metadata"), **chosen)
+        else:
+            hits = self._distinct(query, field, **chosen)
+        return [Document(hit.text or "", id=hit.id, metadata=_with_score(hit)) for hit in hits]
+
+    def _distinct(self, query: str, field: str, k: int, offset: int = 0, **options: Any) -> list[Hit]:
+        wanted = depth = whole_number("offset", offset, 0) + whole_number("k", k, 0)
+        while True:
+            depth *= 4
+            hits = self.index.search(query, depth, include=("text", "metadata"), **options)
+            best: dict[object, Hit] = {}
+            for hit in hits:
+                value = (hit.metadata or {}).get(field)
+                # A document without the field stands for itself.
+                best.setdefault((hit.id,) if value is None else repr(value), hit)
+            if len(best) >= wanted or len(hits) < depth:
+                return list(best.values())[offset:wanted]
 
     async def _aget_relevant_documents(self, query: str, **options: Any) -> list[Document]:
         return await run_in_executor(None, self._get_relevant_documents, query, **options)
+
+
+def _with_score(hit: Hit) -> dict[str, Any]:
+    own = {"original_score" if key == "score" else key: value for key, value in (hit.metadata or {}).items()}
+    return own | {"score": hit.score}
 
 
 def _search_options(options: Mapping[str, Any]) -> dict[str, Any]:

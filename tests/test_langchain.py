@@ -41,8 +41,10 @@ def best(documents, query, k=4):
 
 def test_the_top_k_are_scikit_learns(retriever):
     expected = best({str(n): text for n, text in enumerate(TEXTS)}, "red fox")
+    scores = Fit({str(n): text for n, text in enumerate(TEXTS)}).scores("red fox")
     assert retriever.invoke("red fox") == [
-        Document(TEXTS[int(n)], id=n, metadata=YEARS[int(n)]) for n in expected
+        Document(TEXTS[int(n)], id=n, metadata=YEARS[int(n)] | {"score": pytest.approx(scores[n])})
+        for n in expected
     ]
     assert ids(retriever.invoke("red fox", k=2, verbose=False)) == expected[:2]
     retriever.k = 1
@@ -65,6 +67,23 @@ def test_filters_apply_before_k(retriever):
     assert ids(asyncio.run(retriever.ainvoke("red", filter={"year": 2020}))) == ["0"]
 
 
+def test_adding_and_deleting_can_be_awaited(retriever):
+    async def change():
+        added = await retriever.aadd_documents([Document("emu", id="a", metadata={"score": 7})])
+        return added, await retriever.aadd_texts(["emu emu"], ids=["b"]), await retriever.adelete(["b"])
+
+    assert asyncio.run(change()) == (["a"], ["b"], 1)
+    assert [d.metadata for d in retriever.invoke("emu")] == [{"original_score": 7, "score": 1.0}]
+
+
+def test_distinct_gives_the_best_passage_of_each_source(retriever):
+    retriever.add_texts(["emu"] * 30 + ["emu egg"], [{"source": "a"}] * 30 + [{"source": "b"}])
+    retriever.add_texts(["emu egg nest", "emu egg nest"])
+    found = retriever.invoke("emu", distinct="source", k=9)
+    assert [d.metadata.get("source") for d in found] == ["a", "b", None, None]
+    assert retriever.invoke("emu", distinct="source", k=1, offset=1) == found[1:2]
+
+
 def test_it_is_a_runnable(retriever):
     assert (retriever | ids).batch(["owl", "jay"]) == [["3"], ["5"]]
     adjustable = retriever.configurable_fields(k=ConfigurableField(id="k"))
@@ -82,7 +101,7 @@ def test_a_file_outlives_the_retriever_and_a_second_run_adds_nothing(tmp_path):
     with Index(tmp_path / "a.db", readonly=True) as index:
         assert index.stats()["arrivals"] == len(index) == 3
         (found,) = StreamidxRetriever(index=index).invoke("北京")
-    assert (found.page_content, found.metadata) == ("我爱北京天安门", {"lang": "zh"})
+    assert (found.page_content, found.metadata["lang"]) == ("我爱北京天安门", "zh")
 
 
 @pytest.mark.parametrize(

@@ -19,3 +19,8 @@ def sink(index):
         stop = threading.Event()
         yield Sink(index, funnel, stop)
         stop.set()
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -12,12 +12,7 @@ from streamidx.ingest.readers.files import stream_rows
 from streamidx.ingest.reading import read_documents
 from tests.cli.running import run
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.usefixtures("in_scratch")]
 
 
 def table(values, name="seen", suffix="csv"):

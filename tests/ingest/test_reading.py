@@ -25,10 +25,7 @@ CSV = 'id,text,year,label\n007,"café, hot",2020,drink\n8,"say ""hi""",2019,\n'
 RECORDS = [{"id": id, "text": text, **metadata, "label": label} for id, text, metadata, label in CLEAN]
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def saved(name, content):

@@ -10,7 +10,6 @@ from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.readers.content import Content, damaged, needs_password
-from streamidx.ingest.readers.fields import listing
 
 # PDFium puts this in place of a hyphen that ends a line, and of the line break.
 _LINE_END_HYPHEN = "\ufffe"
@@ -50,7 +49,8 @@ def _content(pdf: Any) -> Content:
     for section, end in zip(pages.sections, ends, strict=True):
         content.add(mender.mended(text[section.start : end]), page=section.page)
     if scanned:
-        content.notices.append(f"a picture and no text on page {listing(scanned)}; {_OCR}")
+        numbers = ", ".join(map(str, scanned[:20])) + ", ..." * (len(scanned) > 20)
+        content.notices.append(f"a picture and no text on page {numbers}; {_OCR}")
     return content
 
 

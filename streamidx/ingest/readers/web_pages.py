@@ -50,7 +50,7 @@ def from_html(source: str) -> Content:
     from selectolax.lexbor import LexborHTMLParser
 
     source = _CDATA.sub(lambda found: html.escape(found[1]), source) if "xmlns" in source[:1000] else source
-    page = LexborHTMLParser(_SELF_CLOSED.sub(r"<\1\2></\1>", source).replace("\xad", ""))
+    page = LexborHTMLParser(_SELF_CLOSED.sub(r"<\1\2></\1>", source))
     unseen = {node.mem_id for node in page.css(_UNSEEN)}
     title = page.css_first("head title")
     content = _shown(page.root, unseen | _menu_links(page))
@@ -80,7 +80,7 @@ def _shown(root: Any, unseen: set[int]) -> Content:
         node = stack.pop()
         if isinstance(node, str):
             if line:
-                text = _SPACES.sub(" ", "".join(line))
+                text = _SPACES.sub(" ", "".join(line).replace("\xad", ""))
                 content.add(text, "\n", heading=text.strip(" ¶") if node in _HEADINGS else None)
                 line.clear()
         elif node.is_text_node:
