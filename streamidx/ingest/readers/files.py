@@ -1,5 +1,6 @@
 """From one file to its rows of text, id, metadata and label."""
 
+import gzip
 import io
 import os
 import sys
@@ -100,7 +101,7 @@ def _rows(input: Input, file: Any, name: str, options: ReadOptions) -> Rows:
     if options.label_from_folder and input.name != STDIN_NAME:
         folder = formats.maildir_of(input.location) or os.path.dirname(input.location)
         label = clean_label(os.path.basename(folder)) or label
-    if format.binary and not file.seekable():
+    if format.binary and (isinstance(file.raw, gzip.GzipFile) or not file.seekable()):
         file = io.BytesIO(decoding.whole_file(file))
     if format.records and not options.whole_files:
         yield from rows_of(format.records(file, options), input.name, options, label)

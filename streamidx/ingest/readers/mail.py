@@ -23,6 +23,7 @@ MAX_DEPTH = 30
 # The line before each message of an mbox file.
 is_separator = re.compile(rb"From \S* .{0,60}\d\d:\d\d|From - ?\r?$").match
 
+_LONGEST_HEADER = 8000
 _WORDLESS = re.compile(r"(image|audio|video)/|application/(x-)?(pgp|pkcs7)-(signature|keys)")
 _WORD = re.compile(r"\w+")
 _ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
@@ -98,7 +99,7 @@ class _Reader:
 
     def _header(self, value: str, charset: str | None = None) -> str:
         """Bytes outside encoded words are taken to be in the body's `charset`."""
-        data = value.encode(errors="surrogateescape")
+        data = value[:_LONGEST_HEADER].encode(errors="surrogateescape")
         words: list[tuple[Any, str | None]] = [(data, None)]
         if b"=?" in data:
             with suppress(email.errors.HeaderParseError):

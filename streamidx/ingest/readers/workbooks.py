@@ -8,7 +8,7 @@ from datetime import datetime, time
 from itertools import chain, islice
 from typing import IO, Any
 
-from streamidx.errors import InputError
+from streamidx.errors import InputError, LimitError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, office_margins, tables
 from streamidx.ingest.readers.cells import CellReader
@@ -69,6 +69,10 @@ class _Workbook:
         try:
             sheet = self.book.get_sheet_by_name(title, load_merged_cells=False)
         except python_calamine.CalamineError as error:
+            if "limit exceeded" in str(error):
+                raise LimitError(
+                    f"sheet {title} spans too many cells; is one filled far from the rest?"
+                ) from None
             raise damaged(error) from None
         if sheet.start is None:
             return
