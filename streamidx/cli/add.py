@@ -49,7 +49,7 @@ def add(
     """Add or replace documents, creating DB if need be.
 
     INPUTS are files, folders, SQLAlchemy URLs, or - for standard input. A table (JSON Lines, JSON, CSV, TSV,
-    Excel, Parquet) gives a document per row; a text, HTML, PDF, Word or e-mail file is one document. Adding a
+    Excel, Parquet) gives a document per row; a text, HTML, PDF, office file or mail is one document. Adding a
     file again changes only what differs. Bad rows are left out and named, and the exit status is then 1.
 
     \b

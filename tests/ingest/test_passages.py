@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 from streamidx import Index, InputError
 from streamidx.ingest import loading
+from streamidx.ingest.daemon.streams import follow_pipe
 from streamidx.ingest.options import ReadOptions
 from tests.cli.running import run
 from tests.ingest import samples
@@ -95,3 +97,17 @@ def test_all_passages_of_a_file_share_a_commit(monkeypatch):
     assert max(sizes) == len(stored()) == 9
     run("add", "x.db", "a.txt")
     assert list(stored()) == ["a.txt"]
+
+
+def test_a_streams_passages_have_ids_of_their_own_and_are_replaced(sink, index):
+    lines = [
+        {"text": "One. Two."},
+        {"id": "a", "text": "Old. Older. Oldest."},
+        {"id": "a", "text": "Six. Ten."},
+    ]
+    source, end = os.pipe()
+    os.write(end, "\n".join(map(json.dumps, lines)).encode() + b"\n")
+    os.close(end)
+    follow_pipe(source, sink, ReadOptions(passages=1))
+    os.close(source)
+    assert sorted(document.text for document in index.documents()) == ["One.", "Six.", "Ten.", "Two."]
