@@ -13,6 +13,7 @@ from streamidx.sharded import ShardedIndex, cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from tests.oracle import Fit, assert_top
+from tests.sharded import questions
 
 TEXTS = {str(n): f"common word{n} group{n % 3}" + " twice" * (n % 4) for n in range(20)}
 
@@ -70,12 +71,8 @@ def test_a_moving_window_reuses_term_ids_and_forgets_old_terms(folder, sharded):
         sharded.compact()
         assert_exact(sharded, texts, f"common s{step}w1 s{step}w7 s{step - 1}w2")
     assert sharded.stats().terms == 22
-    remembered = sharded.cluster.read(lambda reading: reading.ask_all(_remembered_terms))
+    remembered = sharded.cluster.read(lambda reading: reading.ask_all(questions.remembered_terms))
     assert max(remembered) < 6 * 22
-
-
-def _remembered_terms(_, reader):
-    return len(reader.snapshot.statistics.foreign)
 
 
 def test_an_agreement_that_reaches_only_some_shards_is_made_good(sharded):

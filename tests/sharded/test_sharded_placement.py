@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -117,8 +118,11 @@ def test_workers_with_their_own_disks_are_lost_and_restarted(client, tmp_path, m
     ):
         with pytest.raises(ShardError, match="lost the worker"):
             call()
-    client.wait_for_workers(2)
-    assert not old.keys() & client.nthreads().keys()
+    # The scheduler may still count a dead worker.
+    deadline = time.monotonic() + 120
+    while len(client.nthreads().keys() - old.keys()) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
     mount("b", "empty")
     with pytest.raises(ShardError, match=r"no worker has shard-000\.db, shard-002\.db"):

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from streamidx import Document, Index, InputError, NotFoundError, StreamidxError, Weighting
-from streamidx.analysis.counts import Terms
 from streamidx.sharded import ShardedIndex
 from streamidx.sharded.routing import shard_of
 from tests.oracle import WEIGHTINGS, Fit, assert_top, zipf_texts
+from tests.sharded import questions
 
 
 def assert_same(ours, theirs):
@@ -193,15 +193,6 @@ def test_update_changes_metadata_and_label_and_keeps_the_place(sharded):
         sharded.update("unknown", label="x")
 
 
-def _statistics(_, reader):
-    ids, terms = reader.sorted_terms()
-    return reader.snapshot.statistics[:2], dict(zip(terms.strings(), reader.df(ids).tolist(), strict=True))
-
-
-def _spelt_back(_, reader, words):
-    return reader.terms(reader.term_ids(Terms.of(words)))
-
-
 def test_every_shard_has_the_statistics_of_fields_too(client, folder):
     fields = {"title": 2, "topic": 1}
     with (
@@ -212,12 +203,12 @@ def test_every_shard_has_the_statistics_of_fields_too(client, folder):
             index.add_many(Document(str(n), f"a word{n}", {"title": "long " * n}) for n in range(9))
             index.update(2, metadata={"topic": "long birds"})
         with single.readers.open() as reader:
-            totals, df = _statistics(None, reader)
-        parts = sharded.cluster.read(lambda reading: reading.ask_all(_statistics))
+            totals, df = questions.statistics(None, reader)
+        parts = sharded.cluster.read(lambda reading: reading.ask_all(questions.statistics))
         assert [part[0] for part in parts] == [totals] * 3 and totals[1] == [9, 36, 2]
         assert {item for _, own in parts for item in own.items()} == df.items()
         words = [f"word{n}" for n in range(9)]
-        job = partial(_spelt_back, words=words)
+        job = partial(questions.spelt_back, words=words)
         assert sharded.cluster.read(lambda reading: reading.ask_all(job)) == [words] * 3
         assert sharded.fields == fields
 
