@@ -68,13 +68,14 @@ def _with_signed_int(function: Any) -> Callable[..., Any]:
 
 
 def _keep_only(entry: str, module: Any, machine: Any) -> None:
-    """Hide every other symbol, so that kernels cannot clash, and drop what is then unused."""
+    """Hide every other symbol, so that kernels cannot clash, and optimise what is left as a whole."""
     for symbol in _symbols(module):
         if not symbol.is_declaration and symbol.name != entry and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
-    passes = binding.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = True
+    builder = binding.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
 
 
 def _symbols(module: Any) -> list[Any]:

@@ -24,10 +24,8 @@ from streamidx.segments.segment import DOCUMENTS, lengths_address, locate
 # Documents swept at a time, so that their sums stay in the processor's nearest cache.
 BLOCK = 2048
 # The costs of walking a posting, in documents swept, and of probing a list, in postings walked.
-_WALK_COST = 12
+_WALK_COST = 16
 _PROBE_COST = 16
-# A sweep leaves out dense terms that together can give up to this share of the threshold.
-_SWEPT_REST = 0.7
 UNLOCATED = -2
 # A candidate's sum is never 0.
 TINY = 1e-30
@@ -55,6 +53,8 @@ class Sums(NamedTuple):
     by_document: F32  # 0 but for candidates
     block: F32
     candidates: U16
+    passes: U8  # by document of a block
+    passes_by_word: I64  # the same bytes
 
 
 class Window(NamedTuple):
@@ -134,7 +134,7 @@ def find_candidates(window: Window, mask: U8, is_masked: bool) -> int:
     walked = walked * width // record[DOCUMENTS]
     if is_masked and _count(mask[window.start : window.end]) * _WALK_COST * 2 < min(width, 4 * walked):
         count = _list_mask(window, mask)
-    elif walked * _WALK_COST < width:
+    elif walked * scoring.walk_cost < width:
         count = _walk(window, essential)
         count = _keep_masked(window, count, mask) if is_masked else count
     else:
@@ -144,12 +144,25 @@ def find_candidates(window: Window, mask: U8, is_masked: bool) -> int:
             count = _keep_hopeful(window, count, terms.rests[i])
             if count and size_here(pages, terms, record, i):
                 _fetch_lengths(pages, scoring, terms, record, i)
-                _add_to_candidates(window, i, count)
+                if not pages.misses[MISSED]:
+                    _add_to_candidates(window, i, count)
     if pages.misses[MISSED]:
         for place in window.sums.candidates[:count]:
             window.sums.by_document[place] = 0.0
         return -1
     return _keep_hopeful(window, count, 0.0)
+
+
+@inlined
+def lower_estimates(window: Window, i: int, bounds: F64, most: int) -> int:
+    """What one fetched list alone adds to the bounds of its first documents. Gives how many."""
+    documents, codes = _in_window(window, window.terms.places[i], window.terms.sizes[i])
+    part = _part_of(window, i)
+    for j in range(min(len(documents), most)):
+        place = window.sums.candidates[j] = documents[j]
+        divisor = np.float32(window.unit) * np.float32(window.divisors[place]) + np.float32(window.offset)
+        bounds[j] = _part(part, codes[j], place) / divisor if divisor else 0.0
+    return min(len(documents), most)
 
 
 @inlined
@@ -205,21 +218,35 @@ def _keep_hopeful(window: Window, count: int, rest: float) -> int:
     unit, offset = np.float32(needed * window.unit), np.float32(needed * window.offset)
     for i in range(count if needed > 0 else 0):
         place = sums.candidates[kept & INDEX] = sums.candidates[i]
-        is_hopeful = sums.by_document[place] > unit * window.divisors[place] + offset
+        is_hopeful = sums.by_document[place] > unit * np.float32(window.divisors[place]) + offset
         sums.by_document[place] *= np.float32(is_hopeful)
         kept += is_hopeful
     return kept if needed > 0 else count
 
 
+class _Part(NamedTuple):
+    """What turns one term's codes into sums. Loops keep it in registers."""
+
+    unit: float
+    most_tf: F32
+    per_token: float  # 0 but for BM25
+    lengths: U16
+
+
 @inlined
-def _part(window: Window, i: int, code: int, place: int) -> np.float32:
-    """At least what a term with this code adds to a document's sum."""
+def _part_of(window: Window, i: int) -> _Part:
     scoring, terms = window.scoring, window.terms
-    most = scoring.most_tf[code]
-    if scoring.bound == SATURATION:
-        length = window.pages.u16[terms.lengths[i] + place & INDEX]
-        most /= most + np.float32(SATURATED_AT) + np.float32(scoring.per_token[terms.sections[i]]) * length
-    return terms.units[i] * most
+    per_token = scoring.per_token[terms.sections[i]] if scoring.bound == SATURATION else 0.0
+    return _Part(terms.units[i], scoring.most_tf, np.float32(per_token), window.pages.u16[terms.lengths[i] :])
+
+
+@inlined
+def _part(part: _Part, code: int, place: int) -> float:
+    """At least what a term with this code adds to a document's sum."""
+    most = part.most_tf[code]
+    if part.per_token:
+        most /= most + np.float32(SATURATED_AT) + part.per_token * np.float32(part.lengths[place])
+    return part.unit * most
 
 
 @inlined
@@ -234,54 +261,72 @@ def _in_window(window: Window, at: int, size: int) -> tuple[U16, U8]:
 @inlined
 def _walk(window: Window, essential: int) -> int:
     """Add the essential lists. The documents met are the candidates."""
-    pages, terms, (sums, _, candidates) = window.pages, window.terms, window.sums
+    pages, terms = window.pages, window.terms
+    sums, candidates = window.sums.by_document, window.sums.candidates
     for i in range(essential):
         fetch_term(pages, window.scoring, terms, window.record, i)
     if pages.misses[MISSED]:
         return 0
-    count = 0
+    count, last = 0, essential - 1
+    while last and not terms.sizes[last]:
+        last -= 1
+    for i in range(last):
+        documents, codes = _in_window(window, terms.places[i], terms.sizes[i])
+        part = _part_of(window, i)
+        for j in range(len(documents)):
+            place = candidates[count & INDEX] = documents[j]
+            count += sums[place] == 0
+            sums[place] += _part(part, codes[j], place)
+    # The last list is the longest, and few of its documents stand a chance.
+    needed = window.threshold - terms.rests[essential]
+    unit, offset = np.float32(needed * window.unit), np.float32(needed * window.offset)
+    documents, codes = _in_window(window, terms.places[last], terms.sizes[last])
+    part, is_alone = _part_of(window, last), not count
+    for j in range(len(documents)):
+        place = documents[j]
+        value = _part(part, codes[j], place)
+        if not is_alone and sums[place]:
+            sums[place] += value
+        elif value > unit * np.float32(window.divisors[place]) + offset:
+            candidates[count & INDEX], sums[place] = place, value
+            count += 1
     for i in range(essential):
-        if terms.sizes[i]:
-            documents, codes = _in_window(window, terms.places[i], terms.sizes[i])
-            for j in range(len(documents)):
-                place = candidates[count & INDEX] = documents[j]
-                count += sums[place] == 0
-                sums[place] += _part(window, i, codes[j], place)
         terms.places[i] = -1
     return count
 
 
 @inlined
 def _add_to_candidates(window: Window, i: int, count: int) -> None:
-    pages, terms, (sums, _, candidates) = window.pages, window.terms, window.sums
-    size, documents_here = terms.sizes[i], window.record[DOCUMENTS]
+    pages, terms = window.pages, window.terms
+    sums, candidates = window.sums.by_document, window.sums.candidates
+    size, documents_here, part = terms.sizes[i], window.record[DOCUMENTS], _part_of(window, i)
     if size == DENSE and count < _PROBE_COST:
         # A page or two of the column will do.
         for place in candidates[:count]:
             at = fetch(pages, terms.addresses[i] + place, 1)
             if not pages.misses[MISSED]:
-                sums[place] += _part(window, i, pages.u8[at], place)
+                sums[place] += _part(part, pages.u8[at], place)
         return
     at = fetch_postings(pages, terms.addresses[i], size, documents_here)
     if pages.misses[MISSED]:
         return
     if size == DENSE:
         for place in candidates[:count]:
-            sums[place] += _part(window, i, pages.u8[at + place & INDEX], place)
+            sums[place] += _part(part, pages.u8[at + place & INDEX], place)
     elif count * _PROBE_COST * documents_here < size * (window.end - window.start):
         for place in candidates[:count]:
-            sums[place] += _part(window, i, code_in(pages, at, size, place), place)
+            sums[place] += _part(part, code_in(pages, at, size, place), place)
     else:
         documents, codes = _in_window(window, at, size)
         for j in range(len(documents)):
             place = documents[j]
-            sums[place] += _part(window, i, codes[j], place) * np.float32(sums[place] != 0)
+            sums[place] += _part(part, codes[j], place) * np.float32(sums[place] != 0)
 
 
 class _Rest(NamedTuple):
     """What the dense terms that a sweep leaves out can add to a sum: the lesser of two bounds."""
 
-    per_divisor: float
+    most: float
     per_mass: float
     besides: float  # the terms of fields are not in the mass
 
@@ -290,28 +335,32 @@ class _Rest(NamedTuple):
 def _sweep(window: Window, mask: U8) -> int:
     """Add every list, and test each document with as many dense columns as leave a small rest."""
     pages, scoring, terms, record = window.pages, window.scoring, window.terms, window.record
-    swept, rest = _choose_columns(window)
+    masses = fetch(pages, start_of(record, segment.POSTINGS + postings.MASSES), padded(record[DOCUMENTS]))
+    if masses < 0:
+        return 0
+    swept, rest = _choose_columns(window, pages.u8[masses:])
     for i in range(window.term_count):
         if terms.sizes[i] != DENSE:
             fetch_term(pages, scoring, terms, record, i)
     for i in terms.swept[:swept]:
         fetch_term(pages, scoring, terms, record, i)
-    masses = fetch(pages, start_of(record, segment.POSTINGS + postings.MASSES), padded(record[DOCUMENTS]))
     if pages.misses[MISSED]:
         return 0
     sums = window.sums.by_document
     for i in range(window.term_count):
         if terms.sizes[i] > 0:
             documents, codes = _in_window(window, terms.places[i], terms.sizes[i])
+            part = _part_of(window, i)
             for j in range(len(documents)):
-                sums[documents[j]] += _part(window, i, codes[j], documents[j])
+                sums[documents[j]] += _part(part, codes[j], documents[j])
         if terms.sizes[i] != DENSE:
             terms.places[i] = -1
     count = 0
     for start in range(window.start, window.end, BLOCK):
         totals = source = sums[start : min(start + BLOCK, window.end)]
         for first in range(0, swept, 2):
-            totals = window.sums.block[: len(source)]
+            # Two blocks take turns, since a loop whose arrays overlap is not vectorised.
+            totals = window.sums.block[BLOCK * (first >> 1 & 1) :][: len(source)]
             _add_columns(
                 window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, source, totals
             )
@@ -321,23 +370,27 @@ def _sweep(window: Window, mask: U8) -> int:
 
 
 @inlined
-def _choose_columns(window: Window) -> tuple[int, _Rest]:
-    terms, left, squares, besides, swept = window.terms, 0.0, 0.0, 0.0, 0
-    is_squared = window.scoring.bound == NORMS
-    most = (_SWEPT_REST * window.threshold) ** (2 if is_squared else 1)
+def _choose_columns(window: Window, masses: U8) -> tuple[int, _Rest]:
+    """Lightest first, dense terms are left out while the rest stays small for a sample of documents."""
+    mass = divisors = 0
+    for place in range(window.start, window.start + GROUP):
+        mass, divisors = mass + int(masses[place & INDEX]), divisors + int(window.divisors[place & INDEX])
+    allowed = window.scoring.swept_rest * window.threshold * (window.unit * divisors + window.offset * GROUP)
+    terms, total, squares, besides, swept = window.terms, 0.0, 0.0, 0.0, 0
     for i in range(window.term_count - 1, -1, -1):
         if size_here(window.pages, terms, window.record, i) != DENSE:
             continue
-        more = left + terms.shares[i]
-        if not swept and more <= most:
-            left, unit = more, float(terms.units[i])
-            squares, besides = (
-                (squares, besides + unit) if terms.sections[i] else (squares + unit**2, besides)
-            )
-        else:
+        unit, is_field = float(terms.units[i]), terms.sections[i] != 0
+        more = math.sqrt(squares + unit * unit * (not is_field)) * mass + (besides + unit * is_field) * GROUP
+        if window.scoring.bound != NORMS:
+            more = min(more, (total + unit) * GROUP)
+        if swept or more > allowed:
             terms.swept[swept] = i
             swept += 1
-    return swept, _Rest(math.sqrt(left) if is_squared else left, math.sqrt(squares), besides)
+        else:
+            total, besides = total + unit, besides + unit * is_field
+            squares = squares + unit * unit * (not is_field)
+    return swept, _Rest(math.inf if window.scoring.bound == NORMS else total, math.sqrt(squares), besides)
 
 
 @inlined
@@ -347,15 +400,11 @@ def _add_columns(window: Window, one: int, other: int, start: int, source: F32, 
     first, second = pages.u8[terms.places[one] + start :], pages.u8[terms.places[other] + start :]
     unit, other_unit = terms.units[one], terms.units[other] * np.float32(one != other)
     if scoring.bound == SATURATION:
-        lengths, other_lengths = (
-            pages.u16[terms.lengths[one] + start :],
-            pages.u16[terms.lengths[other] + start :],
-        )
+        lengths = pages.u16[terms.lengths[one] + start :]
+        other_lengths = pages.u16[terms.lengths[other] + start :]
         per_token = np.float32(scoring.per_token[terms.sections[one]])
-        other_per_token, least = (
-            np.float32(scoring.per_token[terms.sections[other]]),
-            np.float32(SATURATED_AT),
-        )
+        other_per_token = np.float32(scoring.per_token[terms.sections[other]])
+        least = np.float32(SATURATED_AT)
         for j in range(len(totals)):
             a, b = np.float32(first[j]), np.float32(second[j])
             below_a = a + least + per_token * np.float32(lengths[j])
@@ -376,27 +425,35 @@ def _test_block(
     window: Window, start: int, totals: F32, all_masses: U8, mask: U8, rest: _Rest, count: int
 ) -> int:
     """Append the block's candidates, and clear the sums of the other documents."""
-    threshold, left = np.float32(window.threshold), np.float32(rest.per_divisor)
-    per_mass, besides = np.float32(rest.per_mass), np.float32(rest.besides)
-    unit, offset = np.float32(window.unit), np.float32(window.offset)
-    for group in range(0, len(totals), GROUP):
-        first = start + group
-        these, masses, allowed = totals[group:], all_masses[first:], mask[first:]
-        divisors, sums = window.divisors[first:], window.sums.by_document[first:]
-        any_passes = False
-        for j in range(GROUP):
-            divisor = unit * np.float32(divisors[j]) + offset
-            most = these[j] + min(left * divisor, per_mass * np.float32(masses[j]) + besides)
-            any_passes |= ((most > threshold * divisor) | (masses[j] == HEAVY)) & (allowed[j] != 0)
-        if any_passes:
-            for j in range(GROUP):
-                divisor = unit * np.float32(divisors[j]) + offset
-                most = these[j] + min(left * divisor, per_mass * np.float32(masses[j]) + besides)
-                passes = ((most > threshold * divisor) | (masses[j] == HEAVY)) & (allowed[j] != 0)
-                window.sums.candidates[count & INDEX] = first + j
-                sums[j] = (sums[j] + np.float32(TINY)) * np.float32(passes)
-                count += passes
-        else:
-            for j in range(GROUP):
-                sums[j] = 0.0
+    cap, per_mass, besides = np.float32(rest.most), np.float32(rest.per_mass), np.float32(rest.besides)
+    unit, offset = np.float32(window.threshold * window.unit), np.float32(window.threshold * window.offset)
+    passes = window.sums.passes
+    masses, divisors, allowed = all_masses[start:], window.divisors[start:], mask[start:]
+    for j in range(len(totals)):
+        most = totals[j] + min(cap, per_mass * np.float32(masses[j]) + besides)
+        is_high = (most > unit * np.float32(divisors[j]) + offset) | (masses[j] == HEAVY)
+        passes[j] = is_high & (allowed[j] != 0)
+    first, sums, candidates = count, window.sums.by_document, window.sums.candidates
+    count = _append_set(window.sums, len(totals), start, count)
+    for i in range(first, count):
+        window.sums.block[i - first] = sums[candidates[i]]
+    cleared = sums[start : start + len(totals)]
+    for j in range(len(cleared)):
+        cleared[j] = 0.0
+    for i in range(first, count):
+        sums[candidates[i]] = window.sums.block[i - first] + np.float32(TINY)
+    return count
+
+
+@inlined
+def _append_set(sums: Sums, size: int, start: int, count: int) -> int:
+    """Append the documents that are set in `sums.passes`, which are few, testing 32 at a time."""
+    words = sums.passes_by_word
+    for word in range(0, size >> 3, 4):
+        at = word & INDEX
+        if words[at] | words[at + 1] | words[at + 2] | words[at + 3]:
+            for one in range(at, at + 4):
+                for j in range(8 * one, 8 * one + 8 if words[one] else 0):
+                    sums.candidates[count & INDEX] = start + j
+                    count += sums.passes[j & INDEX] != 0
     return count

@@ -26,19 +26,20 @@ from streamidx.segments.segment import (
     record_span,
 )
 
-# A row of more bytes has its norm kept.
+# A row of more bytes has its norm kept, and the counts that are too large for their codes to be exact.
 _LONG_ROW = 192
 # Finding a count in the postings costs as much as reading this many bytes of a row.
 _PROBE_COST = 32
-KEPT_NORMS = 1 << 16
+KEPT = 1 << 16
+_WHOLE = -1
 
 
 class Scratch(NamedTuple):
     tally: U32  # by id, all zero between documents
     distinct: U32
     counts: I64  # by term of the query
-    norm_keys: I64  # exact norms of long rows, each under its scoring's edition << 32 | its number
-    norms: F64
+    keys: I64  # pairs: a scoring's edition << 32 | a document's number, and a term's id or _WHOLE
+    kept: F64
 
 
 @subroutine
@@ -51,27 +52,26 @@ def exact_score(
     at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
     if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
         return 0.0
-    key, slot = (
-        scoring.edition << 32 & INDEX | number,
-        number + 0x9E37 * (number >> PLACE_BITS) & KEPT_NORMS - 1,
-    )
+    key = scoring.edition << 32 & INDEX | number
     # What a score needs of the whole row: its norm, or for BM25 its length.
-    whole = scratch.norms[slot] if size > _LONG_ROW and scratch.norm_keys[slot] == key else -1.0
+    whole = _recall(scratch, key, _WHOLE) if size > _LONG_ROW else -1.0
     if scoring.bound == SATURATION:
         length = _length(pages, record, 0, place)
         whole = float(length) if length < LONGEST else whole
     if (
         whole < 0
         or size < _PROBE_COST * count
-        or not _probe(pages, record, place, terms, count, scratch.counts)
+        or not _probe(pages, record, place, terms, count, scratch, key)
     ):
         distinct = scratch.distinct[: tally_row(pages.u8, at, at + size, scratch.tally, scratch.distinct, 0)]
         for i in range(count):
             scratch.counts[i] = scratch.tally[terms.ids[i] & INDEX]
+            if scratch.counts[i] > EXACT:
+                _keep(scratch, key, terms.ids[i], float(scratch.counts[i]))
         if whole < 0:
             whole = _measure(pages, scoring, distinct, scratch.tally)
             if size > _LONG_ROW and pages.misses[MISSED] == missed:
-                scratch.norm_keys[slot], scratch.norms[slot] = key, whole
+                _keep(scratch, key, _WHOLE, whole)
         for term in distinct:
             scratch.tally[term] = 0
     dot = ZERO
@@ -91,15 +91,37 @@ def _length(pages: Pages, record: I64, section: int, place: int) -> int:
 
 
 @inlined
-def _probe(pages: Pages, record: I64, place: int, terms: Terms, count: int, counts: I64) -> bool:
-    """Take the counts from the postings. False if some are too large for a code to be exact."""
-    is_exact = True
+def _slot(key: int, term: int) -> int:
+    return key + 0x9E37 * ((key >> PLACE_BITS & PLACE) + 31 * term) & KEPT - 1
+
+
+@inlined
+def _keep(scratch: Scratch, key: int, term: int, value: float) -> None:
+    slot = _slot(key, term)
+    scratch.keys[2 * slot], scratch.keys[2 * slot + 1], scratch.kept[slot] = key, term, value
+
+
+@inlined
+def _recall(scratch: Scratch, key: int, term: int) -> float:
+    slot = _slot(key, term)
+    return (
+        scratch.kept[slot] if scratch.keys[2 * slot] == key and scratch.keys[2 * slot + 1] == term else -1.0
+    )
+
+
+@inlined
+def _probe(
+    pages: Pages, record: I64, place: int, terms: Terms, count: int, scratch: Scratch, key: int
+) -> bool:
+    """Take the counts from the postings. False if they do not tell one exactly."""
     for i in range(count):
         address, size = locate(pages, record, terms.ids[i])
         at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
-        counts[i] = code_in(pages, at, size, place) if at >= 0 else 0
-        is_exact &= counts[i] <= EXACT
-    return is_exact
+        code = code_in(pages, at, size, place) if at >= 0 else 0
+        scratch.counts[i] = code if code <= EXACT else int(_recall(scratch, key, terms.ids[i]))
+        if scratch.counts[i] < 0:
+            return False
+    return True
 
 
 @inlined

@@ -37,6 +37,10 @@ _ROUNDING = 2.0**-23
 # A window is this many times the documents before it, so that the threshold rises early.
 _WINDOW_GROWTH = 4
 _FIRST_WINDOW = 256
+_GUESSED_WINDOW = 4096
+# The first threshold comes from this many postings for each result, of up to this many terms.
+_GUESSED_FROM = 100
+_TERMS_GUESSED_FROM = 4
 _SEGMENTS_AHEAD = 8
 _DOCUMENTS_AHEAD = 32
 
@@ -108,10 +112,11 @@ def top_k(
             end += 1
         if not state[TERMS]:
             count = _weigh(search, queries, state[ITEM], end)
+            guess = 0.0 if pages.misses[MISSED] or len(program.steps) else _guess_threshold(search, count)
             if pages.misses[MISSED]:
                 break
             state[TERMS] = count
-            _begin(search, search.floor, len(program.checks) > 0 or not scoring.optimism)
+            _begin(search, max(search.floor, guess), len(program.checks) > 0 or not scoring.optimism)
         if state[TERMS] and not _answer(search):
             break
         sort_best_first(
@@ -159,6 +164,37 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
         terms.units[i] = max((share if scoring.bound == OVERLAP else unit) * stretch, TINY)
         terms.rests[i] = math.sqrt(rest) if scoring.bound == NORMS else rest
     return kept
+
+
+@subroutine
+def _guess_threshold(search: _Search, count: int) -> float:
+    """The heaviest terms' lists are short, and give most of the best documents most of their scores."""
+    pages, table, scoring, _, (_, _, terms, sums, _, pool, _, _), k, _ = search
+    left, best = _GUESSED_FROM * k if scoring.optimism else 0, 0
+    for i in range(min(count, _TERMS_GUESSED_FROM)):
+        for segment in range(len(table) // WIDTH):
+            record, terms.sizes[i] = table[record_span(segment)], UNLOCATED
+            size = maxscore.size_here(pages, terms, record, i) if left > 0 else 0
+            if size == DENSE or not can_look_ahead(pages):
+                left = 0
+            if size <= 0 or not left:
+                continue
+            maxscore.fetch_term(pages, scoring, terms, record, i)
+            divisors, unit, offset = maxscore.fetch_divisors(pages, scoring, record, segment)
+            tombstones, left = fetch_tombstones(pages, record), left - size
+            if pages.misses[MISSED]:
+                continue
+            window = Window(
+                pages, scoring, terms, count, sums, record, 0, record[DOCUMENTS], 0.0, divisors, unit, offset
+            )
+            for j in range(maxscore.lower_estimates(window, i, pool.bounds, left + size)):
+                is_high = best < k or pool.bounds[j] > pool.best_bounds[0]
+                if is_high and not is_deleted(pages, record, tombstones, sums.candidates[j]):
+                    best = keep_best(pool.best_bounds, pool.best_numbers, best, k, pool.bounds[j], 0)
+        if best == k:
+            # A document may be in several lists, so the guess is safest from few.
+            return scoring.optimism * pool.best_bounds[0]
+    return 0.0
 
 
 @inlined
@@ -216,7 +252,8 @@ def _scan_window(search: _Search) -> bool:
         if is_masked and state[MASKED] != segment + 1:
             fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
             state[MASKED] = 0 if pages.misses[MISSED] else segment + 1
-        end = min(end, state[START] + padded(max(_WINDOW_GROWTH * state[SEEN], _FIRST_WINDOW, 4 * k)))
+        least = _FIRST_WINDOW if threshold <= search.floor else _GUESSED_WINDOW
+        end = min(end, state[START] + padded(max(_WINDOW_GROWTH * state[SEEN], least, 4 * k)))
         divisors, unit, offset = maxscore.fetch_divisors(pages, scoring, record, segment)
         tombstones = fetch_tombstones(pages, record)
         if pages.misses[MISSED]:

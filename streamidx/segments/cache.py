@@ -16,9 +16,11 @@ from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.store import pages as stored
 from streamidx.store.pages import PAGE
 
-# `misses` begins with how many were noted and their bytes. Pairs of a start and an end address follow.
-MISSED, MISSED_BYTES, FIRST_MISS = range(3)
-MOST_MISSES = 2048
+# `misses` begins with the number of misses, of those that are noted, and of their pages. A note is a first
+# page and the one after its last. The rest is a hash table that keeps most repeats from being noted.
+MISSED, NOTED, NOTED_PAGES, FIRST_NOTE = range(4)
+MOST_NOTES = 2048
+_REPEATS = FIRST_NOTE + 2 * MOST_NOTES
 # Kernels read a little past what they fetch, and a malformed list may name any of 65,536 documents.
 _OVERRUN = 1 << 18
 _WORD = 8
@@ -63,11 +65,18 @@ def fetch(pages: Pages, address: int, size: int) -> int:
 
 @subroutine
 def _miss(misses: I64, address: int, size: int) -> int:
-    at = FIRST_MISS + 2 * misses[MISSED]
-    if at < len(misses):
-        misses[at], misses[at + 1] = address, address + size
-        misses[MISSED] += 1
-        misses[MISSED_BYTES] += max(size, PAGE)
+    first = address // PAGE
+    end = (address + size - 1) // PAGE + 1 if size > 0 else -1
+    key, slot, at = (
+        first + (end - first << 44),
+        _REPEATS + (first & MOST_NOTES - 1),
+        FIRST_NOTE + 2 * misses[NOTED],
+    )
+    misses[MISSED] += 1
+    if at < _REPEATS < len(misses) and (misses[slot] != key or at == FIRST_NOTE):
+        misses[at], misses[at + 1], misses[slot] = first, end, key
+        misses[NOTED] += 1
+        misses[NOTED_PAGES] += end - first
     return -1
 
 
@@ -92,18 +101,25 @@ def fetch_piece(pages: Pages, bounds: int, data: int, item: int) -> tuple[int, i
 @inlined
 def can_look_ahead(pages: Pages) -> bool:
     """Whether a kernel that has to stop should go on asking for what it will need next."""
-    return pages.misses[MISSED] < MOST_MISSES and pages.misses[MISSED_BYTES] < len(pages.u8) // 16
+    return pages.misses[NOTED] < MOST_NOTES and 16 * PAGE * pages.misses[NOTED_PAGES] < len(pages.u8)
 
 
 def no_misses() -> I64:
-    return np.zeros(FIRST_MISS + 2 * MOST_MISSES, np.int64)
+    return np.zeros(_REPEATS + MOST_NOTES, np.int64)
+
+
+def take_misses(misses: I64) -> list[tuple[int, int]]:
+    """The noted runs of pages, sorted. `misses` is left clear."""
+    noted = misses[FIRST_NOTE : FIRST_NOTE + 2 * misses[NOTED]].tolist()
+    misses[:FIRST_NOTE] = misses[_REPEATS:] = 0
+    return sorted(zip(noted[::2], noted[1::2], strict=True))
 
 
 class PageCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity = capacity // _WORD * _WORD
         self._bytes = np.empty(capacity + _OVERRUN, np.uint8)
-        self._most_pages = max(2 * capacity // PAGE, 2 * MOST_MISSES)
+        self._most_pages = max(2 * capacity // PAGE, 2 * MOST_NOTES)
         self._slots = np.zeros(4 << self._most_pages.bit_length(), np.int64)
         self._views = (
             self._bytes,
@@ -123,7 +139,7 @@ class PageCache:
 
     def view(self, start: int, end: int) -> U8 | None:
         """The bytes between two addresses, if they are here."""
-        at = _place(self.pages(np.zeros(FIRST_MISS, np.int64)), start, end - start)
+        at = _place(self.pages(np.zeros(FIRST_NOTE, np.int64)), start, end - start)
         return self._bytes[at : at + end - start] if at >= 0 else None
 
     def reserve(self, pages: int, size: int) -> int | None:

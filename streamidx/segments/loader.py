@@ -13,10 +13,10 @@ from streamidx.arrays import U8, U32, Array
 from streamidx.errors import damaged
 from streamidx.kernels import kernel
 from streamidx.segments import layout
-from streamidx.segments.cache import FIRST_MISS, MISSED, MISSED_BYTES, PageCache, Pages, fetch, no_misses
+from streamidx.segments.cache import MISSED, PageCache, Pages, fetch, no_misses, take_misses
 from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
-from streamidx.store.pages import PAGE, spanned
+from streamidx.store.pages import PAGE
 
 Borrowed = TypeVar("Borrowed")
 
@@ -87,8 +87,7 @@ class Loader:
         last: Any = None
         stuck_at: Any = self
         while missed[MISSED]:
-            wanted = missed[FIRST_MISS : FIRST_MISS + 2 * missed[MISSED]].tolist()
-            missed[MISSED] = missed[MISSED_BYTES] = 0
+            wanted = take_misses(self.workspace.misses)
             deadlines.check()
             spans = self._spans(wanted)
             if (wanted, self._cache) == last:
@@ -116,17 +115,16 @@ class Loader:
         bounds = list(map(int, addresses[: len(types) + 1]))
         return layout.unpack(self.bytes_between(bounds[0] + 7 & -8, bounds[-1]), bounds, types)
 
-    def _spans(self, wanted: list[int]) -> list[range]:
+    def _spans(self, wanted: list[tuple[int, int]]) -> list[range]:
         """The runs of pages to load. Those that overlap are joined."""
         spans: list[range] = []
-        for start, end in sorted(set(zip(wanted[::2], wanted[1::2], strict=True))):
-            if not PAGE <= start < end <= self.snapshot.manifest.next_page * PAGE:
-                raise damaged(f"an array points outside the index, to page {start // PAGE}")
-            span = spanned(start, end)
-            if spans and span.start < spans[-1].stop:
-                spans[-1] = range(spans[-1].start, max(spans[-1].stop, span.stop))
-            else:
-                spans.append(span)
+        for first, end in wanted:
+            if not 0 < first < end <= self.snapshot.manifest.next_page:
+                raise damaged(f"an array points outside the index, to page {first}")
+            if not spans or first >= spans[-1].stop:
+                spans.append(range(first, end))
+            elif end > spans[-1].stop:
+                spans[-1] = range(spans[-1].start, end)
         return spans
 
     def _load(self, spans: list[range]) -> bool:
