@@ -3,6 +3,7 @@
 Postings settle all but phrases. A document that has a phrase's words is MAYBE, and its row settles that.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,34 +25,56 @@ NO, MAYBE, YES = range(3)
 MASK = 1 << PLACE_BITS
 # A row's stack is the bits of one integer.
 _MOST_DEPTH = 60
+# Of a required word's terms. For more, a mask is quicker.
+_MOST_ALTERNATIVES = 16
 
 # A step is its kind and four operands. _PUSH puts one value for all documents on the stack. The three leaves
 # set some documents to YES in the top of the stack, and _PHRASE holds that to its phrase.
 _PUSH, _TERMS, _VALUES, _LISTED, _PHRASE, _NOT, _AND, _OR = range(8)
 _STEP = 5
+_NO_TERM = -9
 
 
 class Program(NamedTuple):
     steps: I64  # empty if every document matches
     checks: I64  # the steps for those parts of the query that rows must settle
+    required: I64  # if `steps` leave them out, ranges of ids: a match has a term of each
     numbers: I64  # the ids and documents of which operands give a range
     keys: U8  # the same for the keys of columns
     depth: int
 
 
 _NONE = np.zeros(0, np.int64)
-EVERYTHING = Program(_NONE, _NONE, _NONE, np.zeros(0, np.uint8), 0)
+EVERYTHING = Program(_NONE, _NONE, _NONE, _NONE, np.zeros(0, np.uint8), 0)
 
 
-def compiled(reader: Reader, parts: list[Query]) -> Program:
-    """The program for the documents that match all of some queries. One with a phrase may not use columns."""
+def compiled(reader: Reader, parts: list[Query], for_ranking: bool = False) -> Program:
+    """The program for the documents that match all of some queries. One with a phrase may not use columns.
+
+    Ranking looks at few documents, so it asks the postings about required words and needs no mask for them.
+    """
     if not parts:
         return EVERYTHING
-    compiler = _Compiler(reader)
-    steps = compiler.steps(And(tuple(parts)), 1)
+    compiler, masked, required = _Compiler(reader), list[Query](), list[int]()
+    parts = list(_conjuncts(parts))
+    for part in parts:
+        groups = compiler.groups(part) if for_ranking else []
+        required += groups
+        masked += [] if groups else [part]
+    steps = compiler.steps(And(tuple(masked)), 1) if masked or not for_ranking else []
     checked = tuple(filter(_has_phrase, parts))
-    checks = np.array(compiler.steps(And(checked), 1), np.int64) if checked else _NONE
-    return Program(np.array(steps, np.int64), checks, *compiler.operands(), compiler.depth)
+    checks = compiler.steps(And(checked), 1) if checked else []
+    numbers, keys = compiler.operands()
+    arrays = (np.array(values, np.int64) if values else _NONE for values in (steps, checks, required))
+    return Program._make([*arrays, numbers, keys, compiler.depth])
+
+
+def _conjuncts(parts: Iterable[Query]) -> Iterator[Query]:
+    for part in parts:
+        if isinstance(part, And) or (isinstance(part, Or) and len(part.children) == 1):
+            yield from _conjuncts(part.children)
+        else:
+            yield part
 
 
 def _has_phrase(query: Query) -> bool:
@@ -94,6 +117,22 @@ class _Compiler:
         for child in query.children if isinstance(query, Or) else (query,):
             steps += self._leaf(child) or (*self.steps(child, depth + 1), _OR, 0, 0, 0, 0)
         return steps
+
+    def groups(self, query: Query) -> list[int]:
+        """Ranges of ids such that a match has a term of each, and rows settle the rest; or none."""
+        children = query.children if isinstance(query, Or) else (query,)
+        phrases = [child.tokens for child in children if isinstance(child, Phrase)]
+        ids = [child.ids for child in children if isinstance(child, AnyTerm)]
+        lengths = {*map(len, phrases), *(1 for _ in ids)}
+        is_plain = len(phrases) + len(ids) == len(children) and len(lengths) == 1
+        if not is_plain or len(phrases) + sum(map(len, ids)) > _MOST_ALTERNATIVES:
+            return []
+        start, bounds = self._size, list[int]()
+        for some in ids:
+            self._range(some)
+        for alternatives in dict.fromkeys(zip(*phrases, strict=True)) or [()]:
+            bounds += start, (start := self._ids(alternatives)[1])
+        return bounds
 
     def operands(self) -> tuple[I64, U8]:
         numbers = np.concatenate(self._numbers) if self._numbers else _NONE
@@ -202,7 +241,7 @@ def row_matches(program: Program, row: U8, end: int) -> bool:
         elif kind == _TERMS:
             stack |= int(stack & 1 or _has_any(row, end, numbers))
         elif kind == _PHRASE:
-            stack ^= int(stack & 1 and not has_sequence(row, end, numbers))
+            stack ^= int(stack & 1 and not count_sequences(row, end, numbers, 1))
         elif kind == _NOT:
             stack ^= 1
         elif kind == _AND:
@@ -223,16 +262,14 @@ def _has_any(row: U8, end: int, terms: I64) -> bool:
 
 
 @inlined
-def has_sequence(row: U8, end: int, terms: I64) -> bool:
-    at = 0
-    while at < end:
+def count_sequences(row: U8, end: int, terms: I64, most: int) -> int:
+    """How often some terms follow one another in a row, counting no further than `most`."""
+    at = count = 0
+    while at < end and count < most:
         term, at = read_token(row, at)
         matched, after = 0, at
-        while term == terms[matched]:
+        while matched < len(terms) and term == terms[matched]:
             matched += 1
-            if matched == len(terms):
-                return True
-            if after >= end:
-                return False
-            term, after = read_token(row, after)
-    return False
+            term, after = read_token(row, after) if after < end else (_NO_TERM, end)
+        count += matched == len(terms)
+    return count

@@ -7,9 +7,9 @@ from streamidx.arrays import F64, I64, U32
 from streamidx.kernels import INDEX, inlined, subroutine
 from streamidx.scoring.sums import ZERO, plus, rounded
 from streamidx.scoring.weighting import tf_of
-from streamidx.search.matching import Program, row_matches
-from streamidx.search.maxscore import Terms
+from streamidx.search.matching import Program, count_sequences, row_matches
 from streamidx.search.scoring import SATURATION, Scoring, term_score, weight_of
+from streamidx.search.window import Terms
 from streamidx.segments.cache import MISSED, Pages, fetch, fetch_piece
 from streamidx.segments.frequencies import df_of
 from streamidx.segments.layout import start_of
@@ -80,8 +80,23 @@ def exact_score(
             section = terms.sections[i]
             length = _length(pages, record, section, place) if section else int(whole)
             dot = plus(dot, terms.weights[i] * term_score(scoring, scratch.counts[i], section, length))
+    for pair in range(len(scoring.pair_weights)):
+        ids = scoring.pairs[2 * pair : 2 * pair + 2]
+        if _has_term(terms, scratch.counts[:count], ids[0]) and _has_term(
+            terms, scratch.counts[:count], ids[1]
+        ):
+            together = count_sequences(pages.u8[at:], size, ids, size)
+            dot = plus(dot, scoring.pair_weights[pair] * term_score(scoring, together, 0, int(whole)))
     total = dot[0] + dot[1]
     return rounded(total if scoring.bound == SATURATION or not whole else total / whole)
+
+
+@inlined
+def _has_term(terms: Terms, counts: I64, term: int) -> bool:
+    found = False
+    for i in range(len(counts)):
+        found |= terms.ids[i] == term and counts[i] > 0
+    return found
 
 
 @inlined

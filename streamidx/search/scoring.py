@@ -34,9 +34,6 @@ NORMS, SATURATION, OVERLAP = range(3)
 SATURATED_AT = BM25_K1 * (1 - BM25_B)
 # The k-th score is likely to reach this share of the k-th bound. If it does not, the search runs again.
 _OPTIMISM = {NORMS: 0.96 * HEADROOM, SATURATION: 0.999, OVERLAP: 0.0}
-# A sweep leaves out dense terms that can give a document of mean mass up to this share of the threshold.
-_SWEPT_REST = {NORMS: 0.3, SATURATION: 0.5, OVERLAP: 0.5}
-_WALK_COST = {NORMS: 16, SATURATION: 16, OVERLAP: 16}
 # Dense columns bound a tf by its tangent at this count.
 _TANGENT = 6
 
@@ -83,9 +80,10 @@ class Scoring(NamedTuple):
     norms: U16  # in place of the stored norms, if `norm_places` has each segment's start here and exponent
     norm_places: I64
     optimism: float
-    swept_rest: float
-    walk_cost: float
     edition: int  # tells one set of exact norms from another
+    # For BM25: two ids, and a weight with which their count side by side in the text scores as a term's does.
+    pairs: I64 = _NO_PLACES
+    pair_weights: F64 = _NO_WEIGHTS
 
 
 @inlined
@@ -145,8 +143,6 @@ def scoring(reader: Reader, weighting: Weighting | None, wants_norms: bool = Tru
         norms,
         places,
         _OPTIMISM[bound],
-        _SWEPT_REST[bound],
-        _WALK_COST[bound],
         next(_editions),
     )
     return snapshot.remember((weighting, wants_norms), made)

@@ -93,7 +93,9 @@ class Searcher:
             reader.need_text("a snippet")
         self._program = matching.EVERYTHING
         if also or options.where is not None or options.require or options.exclude:
-            self._program = matching.compiled(reader, [*also, *restrictions(reader, options)])
+            self._program = matching.compiled(
+                reader, [*also, *restrictions(reader, options)], for_ranking=True
+            )
 
     def of_stream(self, reader: Reader, stream: U8, texts: int) -> Found:
         """The results for each text of a token stream, as views into the reader's workspace."""

@@ -11,12 +11,22 @@ from streamidx.arrays import F64, I64, U8
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import ZERO, plus
 from streamidx.scoring.weighting import tf_of
-from streamidx.search import maxscore
+from streamidx.search import conjunctions, maxscore
 from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
 from streamidx.search.matching import Program, fill_mask
-from streamidx.search.maxscore import TINY, UNLOCATED, Sums, Terms, Window
 from streamidx.search.rescoring import Scratch, exact_score
 from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, Scoring, weight_of
+from streamidx.search.window import (
+    TINY,
+    UNLOCATED,
+    Sums,
+    Terms,
+    Window,
+    essential_terms,
+    fetch_divisors,
+    fetch_term,
+    size_here,
+)
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead
 from streamidx.segments.dictionary import END_OF_TEXT
 from streamidx.segments.postings import DENSE, GROUP, padded
@@ -80,7 +90,7 @@ class Work(NamedTuple):
     """All the memory that one thread writes to."""
 
     state: I64
-    threshold: F64  # a document whose bound is below it is passed over
+    threshold: F64  # a lower bound is passed over; then the share of the k-th bound that it follows
     terms: Terms
     sums: Sums
     masks: U8
@@ -106,13 +116,14 @@ def top_k(
 ) -> int:  # fmt: skip
     """`work.state` is all zero before the first call. Returns a number that rises as it gets on."""
     search, state = _Search(pages, table, scoring, program, work, k, max(min_score, LEAST_SCORE)), work.state
+    is_restricted = len(program.steps) + len(program.required) > 0
     while state[QUERY] < queries.size:
         end = state[ITEM]
         while queries.ids[end] != END_OF_TEXT:
             end += 1
         if not state[TERMS]:
             count = _weigh(search, queries, state[ITEM], end)
-            guess = 0.0 if pages.misses[MISSED] or len(program.steps) else _guess_threshold(search, count)
+            guess = 0.0 if pages.misses[MISSED] or is_restricted else _guess_threshold(search, count)
             if pages.misses[MISSED]:
                 break
             state[TERMS] = count
@@ -152,11 +163,18 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
     sort_best_first(terms.weights, items, kept)
     norm = 1.0 if scoring.bound == SATURATION else math.sqrt(squares[0] + squares[1])
     stretch, rest = 1 + (kept + 16) * _ROUNDING, 0.0
-    terms.rests[kept] = 0.0
+    terms.rests[kept], search.work.threshold[1] = 0.0, scoring.optimism
     for i in range(kept - 1, -1, -1):
         terms.ids[i], terms.sections[i] = queries.ids[items[i]], queries.sections[items[i]]
         unit = share = terms.weights[i] = terms.weights[i] / norm
-        if scoring.bound != SATURATION:
+        if scoring.bound == SATURATION:
+            # A pair scores no more than either of its terms would, so each bears half of its bound.
+            for j in range(len(scoring.pairs)):
+                unit = share = unit + scoring.pair_weights[j >> 1] / 2 * (scoring.pairs[j] == terms.ids[i])
+            search.work.threshold[1] = min(
+                search.work.threshold[1], scoring.optimism * terms.weights[i] / unit
+            )
+        else:
             # Its entry in the unit query, squared. By Cauchy-Schwarz these sum to a bound on cosine squared.
             share = (unit / weight_of(search.pages, scoring.weights, terms.ids[i], 0)) ** 2
         terms.shares[i] = share * stretch * stretch
@@ -174,13 +192,13 @@ def _guess_threshold(search: _Search, count: int) -> float:
     for i in range(min(count, _TERMS_GUESSED_FROM)):
         for segment in range(len(table) // WIDTH):
             record, terms.sizes[i] = table[record_span(segment)], UNLOCATED
-            size = maxscore.size_here(pages, terms, record, i) if left > 0 else 0
+            size = size_here(pages, terms, record, i) if left > 0 else 0
             if size == DENSE or not can_look_ahead(pages):
                 left = 0
             if size <= 0 or not left:
                 continue
-            maxscore.fetch_term(pages, scoring, terms, record, i)
-            divisors, unit, offset = maxscore.fetch_divisors(pages, scoring, record, segment)
+            fetch_term(pages, scoring, terms, record, i)
+            divisors, unit, offset = fetch_divisors(pages, scoring, record, segment)
             tombstones, left = fetch_tombstones(pages, record), left - size
             if pages.misses[MISSED]:
                 continue
@@ -193,7 +211,7 @@ def _guess_threshold(search: _Search, count: int) -> float:
                     best = keep_best(pool.best_bounds, pool.best_numbers, best, k, pool.bounds[j], 0)
         if best == k:
             # A document may be in several lists, so the guess is safest from few.
-            return scoring.optimism * pool.best_bounds[0]
+            return search.work.threshold[1] * pool.best_bounds[0]
     return 0.0
 
 
@@ -244,17 +262,19 @@ def _scan_window(search: _Search) -> bool:
             terms.sizes[i] = UNLOCATED
         state[LOCATED] = segment + 1
     is_hopeless = True
-    for i in range(maxscore.essential_terms(terms, threshold)):
-        is_hopeless &= maxscore.size_here(pages, terms, record, i) == 0
+    for i in range(essential_terms(terms, threshold)):
+        is_hopeless &= size_here(pages, terms, record, i) == 0
+    if len(program.required) and not is_hopeless:
+        is_hopeless = not conjunctions.shortest(pages, program, record)[1]
     end = padded(record[DOCUMENTS])
     if not is_hopeless:
         is_masked = len(program.steps) > 0
         if is_masked and state[MASKED] != segment + 1:
             fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
             state[MASKED] = 0 if pages.misses[MISSED] else segment + 1
-        least = _FIRST_WINDOW if threshold <= search.floor else _GUESSED_WINDOW
+        least = _FIRST_WINDOW if threshold <= search.floor and not len(program.required) else _GUESSED_WINDOW
         end = min(end, state[START] + padded(max(_WINDOW_GROWTH * state[SEEN], least, 4 * k)))
-        divisors, unit, offset = maxscore.fetch_divisors(pages, scoring, record, segment)
+        divisors, unit, offset = fetch_divisors(pages, scoring, record, segment)
         tombstones = fetch_tombstones(pages, record)
         if pages.misses[MISSED]:
             return False
@@ -272,7 +292,7 @@ def _scan_window(search: _Search) -> bool:
             unit,
             offset,
         )
-        count = maxscore.find_candidates(window, work.masks[int(is_masked) << PLACE_BITS :], is_masked)
+        count = maxscore.find_candidates(window, program, work.masks[int(is_masked) << PLACE_BITS :])
         for place in work.sums.candidates[: max(count, 0)]:
             bound = maxscore.bound_of(window, place)
             if place < record[DOCUMENTS] and not is_deleted(pages, record, tombstones, place):
@@ -295,7 +315,7 @@ def _pool(search: _Search, number: int, bound: float) -> None:
     if not state[CAREFUL] and bound < math.inf:
         state[BOUNDS] = keep_best(pool.best_bounds, pool.best_numbers, state[BOUNDS], search.k, bound, number)
         if state[BOUNDS] == search.k:
-            threshold[0] = max(threshold[0], search.scoring.optimism * pool.best_bounds[0])
+            threshold[0] = max(threshold[0], threshold[1] * pool.best_bounds[0])
 
 
 @subroutine
@@ -339,16 +359,16 @@ def _look_ahead(search: _Search) -> None:
     pages, table, scoring, program, work, _, _ = search
     state, terms = work.state, work.terms
     threshold = work.threshold[0] ** 2 if scoring.bound == OVERLAP else work.threshold[0]
-    essential, first = maxscore.essential_terms(terms, threshold), state[SEGMENT]
+    essential, first = essential_terms(terms, threshold), state[SEGMENT]
     for segment in range(first, min(first + _SEGMENTS_AHEAD, len(table) // WIDTH)):
         if not can_look_ahead(pages):
             break
         record = table[record_span(segment)]
         for i in range(state[TERMS]):
             terms.sizes[i] = UNLOCATED
-            size = maxscore.size_here(pages, terms, record, i)
+            size = size_here(pages, terms, record, i)
             if size != DENSE and (i < essential or segment == first):
-                maxscore.fetch_term(pages, scoring, terms, record, i)
+                fetch_term(pages, scoring, terms, record, i)
         if segment > first and len(program.steps):
             fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
             state[MASKED] = 0

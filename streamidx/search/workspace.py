@@ -6,9 +6,10 @@ import numpy as np
 
 from streamidx.arrays import Array, all_with_room, with_room
 from streamidx.search.matching import MASK, YES
-from streamidx.search.maxscore import BLOCK, Sums, Terms
 from streamidx.search.rescoring import KEPT, Scratch
+from streamidx.search.sweep import BLOCK
 from streamidx.search.top_k import POOL, STATES, Found, Pool, Queries, Work
+from streamidx.search.window import Sums, Terms
 from streamidx.segments.reader import Reader
 
 _CACHE_LINE = 64
@@ -26,7 +27,7 @@ class SearchSpace:
         self.plain = Queries._make([*empty(i64, f64, i64), 1])
         self._work = Work(
             np.zeros(STATES, i64),
-            np.zeros(1),
+            np.zeros(2),
             Terms(*empty(i64, i64, f64, f32, f64, f32, i64, i64, i64, i64, i64)),
             Sums(
                 _aligned(MASK),
@@ -34,6 +35,7 @@ class SearchSpace:
                 np.empty(MASK + 1, np.uint16),
                 passes.view(np.uint8),
                 passes,
+                np.zeros(MASK, np.uint8),
             ),
             # The first mask allows everything, and a program's stack follows.
             np.full(MASK, YES, np.uint8),
