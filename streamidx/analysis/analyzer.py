@@ -12,7 +12,7 @@ from streamidx.analysis.pipeline import Pipeline
 from streamidx.analysis.places import Placed
 from streamidx.analysis.recipes import LATEST_RULES
 from streamidx.analysis.settings import Settings, checked
-from streamidx.analysis.streams import count_stream, prefixed, side_by_side, tokens_of
+from streamidx.analysis.streams import count_stream, prefixed, side_by_side, token_lists, tokens_of
 from streamidx.arrays import U8
 from streamidx.checks import checked_text
 from streamidx.errors import InputError
@@ -130,8 +130,27 @@ class Analyzer:
     def phrase(self, text: str) -> list[str]:
         """The tokens that follow one another in the `indexed` stream of just the texts with this phrase."""
         pipeline = self._pipeline_for(checked_text("a text", text))
-        prefix = _UNCUT_WORD if pipeline is not self._pipeline else "" if self._terms_are_words else _WORD
+        prefix = _UNCUT_WORD if pipeline is not self._pipeline else self.word_mark
         return [prefix + word for word in tokens_of(pipeline.word_stream([text]))]
+
+    @property
+    def word_mark(self) -> str:
+        """What comes before each of the `words` in the `indexed` stream. Empty if they are the terms."""
+        return "" if self._terms_are_words else _WORD
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether a term may be spelt otherwise than its word."""
+        return bool(self._settings.stemmer or self._settings.synonyms)
+
+    def words(self, texts: Sequence[str], as_spelt: bool = False) -> list[list[str]]:
+        """Each text's words as terms, or behind NOT_A_TERM if they have none; or else only folded."""
+        stream = (self._pipeline.spelt if as_spelt else self._pipeline.word_stream)(texts)
+        return token_lists(stream)
+
+    def rewritten(self, texts: Sequence[str]) -> U8:
+        """A stream of the folded words that a stem or a synonym stands for."""
+        return self._pipeline.rewritten(texts)
 
     def count(self, texts: Sequence[str]) -> Counts:
         return count_stream(self.stream(texts))

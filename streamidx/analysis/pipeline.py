@@ -51,6 +51,7 @@ class Pipeline:
         self._marking = self._every_word if has_rules else self._dropping._replace(keep=True)
         self._to_terms = Rewriter(self._terms) if has_rules else None
         self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
+        self._to_rewritten = Rewriter(self._rewritten)
 
     def stream(self, texts: Sequence[str]) -> U8:
         stream = self._words(self.fold(texts), self._dropping)
@@ -81,6 +82,14 @@ class Pipeline:
         """Each word's term, or else the word behind NOT_A_TERM."""
         stream = self._words(self.fold(texts), self._marking)
         return self._to_sequence(stream) if self._to_sequence else stream
+
+    def spelt(self, texts: Sequence[str]) -> U8:
+        """The words of the `word_stream`, only folded."""
+        return self._words(self.fold(texts), self._every_word)
+
+    def rewritten(self, texts: Sequence[str]) -> U8:
+        """Those of the `spelt` words whose terms are spelt otherwise."""
+        return self._to_rewritten(self.spelt(texts))
 
     def sequence(self, text: str) -> bytes:
         """A text as phrases see it: every word, term or not, with TOKEN_END on both sides."""
@@ -117,6 +126,9 @@ class Pipeline:
 
     def _terms_or_marked(self, words: list[str]) -> list[str]:
         return [term or chr(NOT_A_TERM) + word for word, term in zip(words, self._terms(words), strict=True)]
+
+    def _rewritten(self, words: list[str]) -> list[str]:
+        return [word * (term not in ("", word)) for word, term in zip(words, self._terms(words), strict=True)]
 
     def _stems(self, words: list[str]) -> list[str]:
         if not self._settings.stemmer:

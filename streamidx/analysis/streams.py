@@ -30,6 +30,12 @@ def tokens_of(stream: U8) -> list[str]:
     return stream.tobytes()[:-1].replace(TOKEN_END_BYTE, b"\0").decode().split("\0")[:-1]
 
 
+def token_lists(stream: U8) -> list[list[str]]:
+    """The same for each text of a stream."""
+    texts = stream.tobytes().replace(TOKEN_END_BYTE, b"\0").split(TEXT_END_BYTE)[:-1]
+    return [text.decode().split("\0")[:-1] for text in texts]
+
+
 def prefixed(stream: U8, prefix: str) -> U8:
     """The stream with this before each token."""
     start = prefix.encode()

@@ -1,5 +1,8 @@
 """All the documents that match a query, unranked."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from streamidx.arrays import I64, U8
@@ -18,25 +21,72 @@ from streamidx.segments.segment import (
     ROWS,
     fetch_tombstones,
     is_deleted,
+    record_span,
 )
+
+_UNCOUNTED = -1
+
+
+class Matches(NamedTuple):
+    """`marks` is YES or NO by a document's number, in the segments whose count is above 0."""
+
+    marks: U8
+    counts: I64
+
+
+def marked(reader: Reader, parts: Sequence[Query], with_marks: bool = True) -> Matches:
+    """The documents that match all of some queries. Without marks they are only counted."""
+    program, segments = matching.compiled(reader, [And(tuple(parts))]), len(reader.snapshot.segments)
+    # A segment's mask is made in its place, and those of later ones are room for the program's stack.
+    marks = np.empty((segments * with_marks + program.depth) * MASK, np.uint8)
+    matches = Matches(marks, np.full(segments, _UNCOUNTED))
+    reader.run(_collect, reader.snapshot.table, program, matches, MASK * with_marks)
+    return matches if with_marks else Matches(marks[:0], matches.counts)
+
+
+def count(reader: Reader, parts: Sequence[Query]) -> int:
+    return int(marked(reader, parts, with_marks=False).counts.sum())
+
+
+def numbers_of(reader: Reader, matches: Matches, most: int = INDEX, from_newest: bool = False) -> I64:
+    """The first matches in order of arrival, or from the last backwards."""
+    numbers = np.empty(min(most, int(matches.counts.sum())) + 1, np.int64)
+    _list(reader.snapshot.table, matches, from_newest, numbers)
+    return numbers[:-1]
 
 
 def all_matches(reader: Reader, query: Query) -> I64:
     """Their numbers, rising."""
-    program = matching.compiled(
-        reader, list(query.children) if isinstance(query, And) and query.children else [query]
-    )
-    masks, parts = np.empty(program.depth * MASK, np.uint8), [np.zeros(0, np.int64)]
-    for place, record in enumerate(reader.snapshot.segments):
-        reader.run(_settle, program, record, place, masks)
-        parts.append(place << PLACE_BITS | np.flatnonzero(masks[: record[DOCUMENTS]]))
-    return np.concatenate(parts)
+    return numbers_of(reader, marked(reader, [query]))
 
 
 @kernel
-def _settle(pages: Pages, program: Program, record: I64, segment: int, masks: U8) -> int:
-    settle(pages, program, record, segment, masks)
-    return 0
+def _collect(pages: Pages, table: I64, program: Program, matches: Matches, stride: int) -> int:
+    """Gives the segment that it has got to."""
+    for segment in range(len(matches.counts)):
+        if matches.counts[segment] == _UNCOUNTED:
+            record, masks = table[record_span(segment)], matches.marks[segment * stride :]
+            settle(pages, program, record, segment, masks)
+            if pages.misses[MISSED]:
+                return segment
+            total = np.uint16(0)
+            for place in range(record[DOCUMENTS]):
+                total = np.uint16(total + np.uint16(masks[place] != NO))
+            matches.counts[segment] = int(total)
+    return len(matches.counts)
+
+
+@kernel
+def _list(table: I64, matches: Matches, from_newest: bool, numbers: I64) -> None:
+    """`numbers` has one place to spare."""
+    size, segments = 0, len(matches.counts)
+    for turn in range(segments):
+        segment = segments - 1 - turn if from_newest else turn
+        end, step = min(size + matches.counts[segment], len(numbers) - 1), -1 if from_newest else 1
+        number = segment << PLACE_BITS | (table[record_span(segment)][DOCUMENTS] - 1 if from_newest else 0)
+        while size < end:
+            numbers[size & INDEX] = number
+            size, number = size + int(matches.marks[number & INDEX] != NO), number + step
 
 
 @subroutine

@@ -1,11 +1,15 @@
 """From texts and metadata to numbered tokens: the part of indexing that needs no file."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+import xxhash
 
+from streamidx.analysis.accents import unaccented
+from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import NOT_A_TERM, Counts, Terms
 from streamidx.analysis.streams import count_stream, number_tokens, prefixed, side_by_side, stream_of
 from streamidx.analysis.vocabulary import Vocabulary
@@ -17,6 +21,9 @@ from streamidx.segments.settings import Settings
 # A field's tokens begin with this byte, and then one that gives its section.
 FIELD_MARK = 0x02
 _SECTION_BASE = 0x20
+# These begin tokens that are no terms: a word as it was spelt before stemming, and a field's whole value.
+SPELLING, _VALUE = chr(NOT_A_TERM) + "\x03", chr(NOT_A_TERM) + "\x04"
+_VALUE_PARTS = re.compile(r"[^\W_]+|[+#]+")
 
 
 class Tokens(NamedTuple):
@@ -36,8 +43,13 @@ class Arrivals(NamedTuple):
 
 
 def field_prefix(section: int) -> str:
-    """Sections count from 1, in the order of the index's fields."""
-    return chr(FIELD_MARK) + chr(_SECTION_BASE + section)
+    """Sections count from 1, in the order of the index's fields. The text is section 0."""
+    return chr(FIELD_MARK) + chr(_SECTION_BASE + section) if section else ""
+
+
+def value_token(value: str) -> str:
+    """One token for all that differs from a value only in case, accents and punctuation."""
+    return _VALUE + xxhash.xxh3_64_hexdigest(" ".join(_VALUE_PARTS.findall(unaccented(value))).encode())[:12]
 
 
 def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) -> Tokens:
@@ -45,6 +57,7 @@ def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) 
     analyzer = settings.analyzer
     streams = [
         (analyzer.indexed if settings.store_text else analyzer.stream)(texts),
+        *_spellings(analyzer, texts),
         *field_streams(settings, metadata),
     ]
     stream = side_by_side(streams) if len(streams) > 1 else streams[0]
@@ -61,8 +74,17 @@ def field_streams(settings: Settings, metadata: Sequence[str]) -> list[U8]:
     """A stream of the documents for each searched field that some of them have."""
     if not settings.fields or metadata.count("{}") == len(metadata):
         return []
-    found = _field_texts(list(settings.fields), metadata)
-    return [prefixed(settings.analyzer.indexed(texts), field_prefix(section)) for section, texts in found]
+    analyzer, streams = settings.analyzer, []
+    for section, values in _all_values(list(settings.fields), metadata):
+        texts, wholes = list(map("\n".join, values)), stream_of(map(value_token, own) for own in values)
+        parts = [analyzer.indexed(texts), *_spellings(analyzer, texts), wholes]
+        streams += [prefixed(part, field_prefix(section)) for part in parts]
+    return streams
+
+
+def _spellings(analyzer: Analyzer, texts: Sequence[str]) -> list[U8]:
+    """An unfinished or mistyped word cannot be stemmed, so it is compared with the words as they were."""
+    return [prefixed(analyzer.rewritten(texts), SPELLING)] if analyzer.rewrites else []
 
 
 def with_fields(old: list[str], fields: Sequence[U8]) -> Tokens:
@@ -97,20 +119,19 @@ def sections(terms: Terms) -> I32:
     return found
 
 
-def field_text(metadata: Any, field: str) -> str:
+def field_values(metadata: Any, field: str) -> list[str]:
     """What is searched of a field: its string or number, or those in its list. Dots may lead into objects."""
     value = metadata.get(field)
     if value is None and "." in field:
         value = metadata
         for key in field.split("."):
             value = value.get(key) if isinstance(value, dict) else None
-    if isinstance(value, list):
-        return "\n".join(str(item) for item in value if type(item) in (str, int, float))
-    return str(value) if type(value) in (str, int, float) else ""
+    items = value if isinstance(value, list) else (value,)
+    return [str(item) for item in items if type(item) in (str, int, float) and item != ""]
 
 
-def _field_texts(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, list[str]]]:
-    """The section and the texts of each field that some document has."""
+def _all_values(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, list[list[str]]]]:
+    """The section of each field that some document has, and each document's values."""
     everything = "".join(metadata)
 
     def may_occur(field: str) -> bool:
@@ -118,8 +139,8 @@ def _field_texts(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, 
 
     likely = [(section, field) for section, field in enumerate(fields, 1) if may_occur(field)]
     parsed = list(map(orjson.loads, metadata)) if likely else []
-    found = [(section, [field_text(one, field) for one in parsed]) for section, field in likely]
-    return [(section, texts) for section, texts in found if any(texts)]
+    found = [(section, [field_values(one, field) for one in parsed]) for section, field in likely]
+    return [(section, values) for section, values in found if any(values)]
 
 
 @kernel

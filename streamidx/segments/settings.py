@@ -14,7 +14,7 @@ from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.store import schema
 
 # The metadata that `find` searches in a new index, with weights beside the text's 1.
-DEFAULT_FIELDS = {"title": 3.0, "subject": 3.0, "name": 3.0, "file": 2.0, "from": 1.0, "sender": 1.0}
+DEFAULT_FIELDS = {"title": 3.0, "subject": 3.0, "name": 3.0, "filename": 2.0, "from": 1.0, "sender": 1.0}
 MOST_FIELDS = 64
 
 

@@ -1,0 +1,123 @@
+"""One request on one snapshot: its matches, their order, and the page of hits."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamidx.arrays import I64
+from streamidx.find import rerank
+from streamidx.find.lexicon import Lexicon
+from streamidx.find.meanings import is_nothing
+from streamidx.find.query import Reading
+from streamidx.find.ranking import NO_HITS, Ranked, Ranker
+from streamidx.find.request import Request
+from streamidx.find.results import Results
+from streamidx.records import Hit
+from streamidx.search import collectors
+from streamidx.search.collectors import Matches
+from streamidx.search.hits import bare_hits, filled_hits
+from streamidx.search.top_k import Found
+from streamidx.search.tree import Query
+from streamidx.segments.reader import Reader
+
+if TYPE_CHECKING:
+    from streamidx.analysis.snippets import Highlighter
+
+
+def find(reader: Reader, request: Request) -> Results:
+    finder = Finder(Lexicon(reader), request)
+    any_word, relaxed = request.words == "any", False
+    ranked, matches = finder.ranked(any_word)
+    if request.words == "auto" and not len(ranked.numbers):
+        any_word = True
+        if finder.reading.can_relax:
+            ranked, matches = finder.ranked(any_word)
+            relaxed = len(ranked.numbers) > 0
+    if finder.reranks:
+        top = ranked.take(slice(rerank.DEPTH))
+        order, scores = rerank.reranked(top.scores, rerank.vectors(reader, top.numbers))
+        ranked = Ranked(top.numbers[order], scores).then(ranked.take(slice(rerank.DEPTH, None)))
+    results = Results(
+        finder.hits(ranked.take(slice(request.offset, request.offset + request.k))),
+        int(matches.counts.sum()) if matches and request.count else None,
+        {},
+        finder.reading.corrections(),
+        finder.reading.ignored(any_word),
+        relaxed,
+    )
+    if matches and request.facets:
+        from streamidx.find.facets import MOST_VALUES, by_value, counts
+
+        results.facets = {name: by_value(counts(reader, matches, name, MOST_VALUES)) for name in request.facets}
+    return results
+
+
+class Finder:
+    def __init__(self, lexicon: Lexicon, request: Request) -> None:
+        self.reader, self.request = lexicon.reader, request
+        if "snippet" in request.include:
+            self.reader.need_text("a snippet")
+        self.reading = Reading(lexicon, request)
+        self.ranker = Ranker(self.reading, request.scoring)
+        self.reranks = bool(request.rerank and request.k and not request.sort)
+        self._filters: list[Query] = []
+        if request.where is not None:
+            from streamidx.search import filters
+
+            self._filters.append(filters.parse(request.where, self.reader))
+
+    def ranked(self, any_word: bool) -> tuple[Ranked, Matches | None]:
+        """The hits up to the end of the page, or one if there is a match; and all matches, if they are needed."""
+        request, query = self.request, self.reading.query(any_word)
+        depth = max(request.k and request.offset + request.k, rerank.DEPTH * self.reranks, 1)
+        depth, matches = min(depth, self.reader.snapshot.manifest.documents), None
+        if request.count or request.facets or request.sort:
+            is_marked = bool(request.facets or request.sort or not self.ranker.tokens)
+            matches = collectors.marked(self.reader, [query, *self._filters], is_marked)
+            depth = min(depth, int(matches.counts.sum()))
+        if not depth or is_nothing(query):
+            return NO_HITS, matches
+
+        def first(more: list[Query], size: int) -> Ranked:
+            parts = [query, *self._filters, *more]
+            own = matches if matches and len(matches.marks) and not more else None
+            if request.sort:
+                from streamidx.find import sorting
+
+                return sorting.first(self.ranker, own or collectors.marked(self.reader, parts), request.sort, size)
+            if self.ranker.scores_just_matches(any_word):
+                return self.ranker.scored(parts[1:], size)
+            return self.ranker.best(parts, size, own, from_newest=not self.reading.wanted)
+
+        if request.distinct is None or request.distinct == "_id":
+            return first([], depth), matches
+        from streamidx.find import distinct
+
+        return distinct.best(self.reader, request.distinct, depth, first), matches
+
+    def hits(self, ranked: Ranked) -> list[Hit]:
+        include, found = self.request.include, Found(ranked.numbers[:0], ranked.scores, ranked.numbers)
+        if not include:
+            return bare_hits(self.reader, found)
+        hits, texts = filled_hits(self.reader, found, include)
+        if "snippet" in include and hits:
+            marker = self._highlighter(ranked.numbers)
+            for hit, text in zip(hits, texts, strict=True):
+                hit.snippet = marker.snippet(text)
+        return hits
+
+    def _highlighter(self, numbers: I64) -> "Highlighter":
+        """For the phrases, and for the words as the texts have them: completed, corrected or accented."""
+        from streamidx.analysis.snippets import Highlighter
+
+        wanted = self.reading.wanted
+        phrases: Sequence[Sequence[str]] = [phrase for meaning in wanted for phrase in meaning.phrases]
+        loose = [meaning for meaning in wanted if not (meaning.phrases and meaning.word.text.isascii())]
+        expansions = [one for meaning in loose if not (meaning.phrases and meaning.word.is_quoted) for one in meaning.expansions if one]
+        df = {token.id: token.df for one in expansions for token in one.tokens if not token.section}
+        ids = np.fromiter(df, np.int64, len(df))
+        if any(one.completions for one in expansions):
+            ids = np.intersect1d(ids, self.reader.entries(numbers).terms)
+        weights = [1 / df[id] ** 0.25 for id in ids.tolist()]
+        return Highlighter(self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases)

@@ -1,0 +1,176 @@
+"""Which of the index's tokens a typed word stands for: itself, with accents, completed, or corrected."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx import deadlines
+from streamidx.analysis.accents import unaccented
+from streamidx.analysis.streams import stream_of
+from streamidx.segments.arrivals import SPELLING, field_prefix
+from streamidx.segments.dictionary_walk import Walked, walk
+from streamidx.segments.reader import Reader
+
+# A word of this many letters may be wrong by one edit, or by two.
+_LETTERS_FOR_EDITS = (5, 9)
+_LONGEST_CORRECTED = 64
+
+
+class Token(NamedTuple):
+    id: int
+    section: int
+    df: int
+    edits: int = 0
+
+
+@dataclass(slots=True)
+class Expansion:
+    """The live tokens for one word. `own` are spelt just so, and `others` with accents or after edits."""
+
+    own: list[Token]
+    others: Sequence[Token] = ()
+    completions: Sequence[Token] = ()
+    correction: str | None = None
+
+    @property
+    def tokens(self) -> list[Token]:
+        return [*self.own, *self.others, *self.completions]
+
+
+class Lexicon:
+    """A *word* is as `Analyzer.words` gives it, and its *spelling* is as it was before any stemming."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self._analyzer = reader, reader.analyzer
+        self._mark, self._has_positions = self._analyzer.word_mark, reader.snapshot.settings.store_text
+        self._known: dict[str, tuple[int, int]] = {}
+        self._accented: dict[str, list[tuple[int, int]]] = {}
+
+    def token(self, word: str, section: int) -> str:
+        """How the index stores a word. Without positions, a text has only its terms."""
+        if section:
+            return field_prefix(section) + self._mark + word
+        return self._mark + word if self._has_positions else word
+
+    def look_up(self, tokens: Iterable[str]) -> None:
+        """Get ready for `live`, which is quicker for many tokens at once."""
+        if new := [token for token in tokens if token not in self._known]:
+            ids = np.empty(len(new) + 1, np.int64)
+            self.reader.token_ids(stream_of([new]), ids)
+            df = np.abs(self.reader.df(ids[:-1]))
+            self._known.update(zip(new, zip(ids.tolist(), df.tolist(), strict=False), strict=True))
+
+    def live(self, tokens: Sequence[str], sections: Iterable[int]) -> list[Token]:
+        """Those of some tokens, each with its section, that a document has."""
+        self.look_up(tokens)
+        found = zip(map(self._known.__getitem__, tokens), sections, strict=False)
+        return [Token(id, section, df) for (id, df), section in found if df]
+
+    def look_up_accented(self, words: Iterable[str], sections: Iterable[int]) -> None:
+        """The same for `expand` with accents."""
+        plain = {unaccented(word) for word in words}
+        tokens = sorted(self.token(word, section) for section in sections for word in plain)
+        if tokens := [token for token in tokens if token not in self._accented]:
+            found = self._walk(tokens, 0, False, True)
+            self._accented |= {token: [] for token in tokens}
+            for token, id, df in zip(found.tokens, found.ids, found.df, strict=True):
+                self._accented[tokens[token]].append((id, df))
+
+    def expand(
+        self, word: str, spelling: str, sections: Sequence[int], *, accents: bool, typos: bool, prefix: bool
+    ) -> Expansion:
+        found = Expansion(self.live([self.token(word, section) for section in sections], sections))
+        plain = unaccented(spelling)
+        # Accents that were typed are meant, unless no document has them. The dotless i is not one.
+        accents = accents and (not found.own or plain == spelling.replace("ı", "i"))
+        if accents:
+            found.others = _besides(self._with_accents(word, plain, sections), found.own)
+        if prefix:
+            completions = self._like(plain if accents else spelling, sections, 0, True, accents)
+            found.completions = _besides(completions, [*found.own, *found.others])
+        if typos and not (found.own or found.others or found.completions) and (edits := _edits(plain)):
+            deadlines.check()
+            spelt: dict[str, Token] = {}
+            found.others = _besides(self._like(plain, sections, edits, False, True, spelt), ())
+            found.correction = self._likeliest(found.others, spelt) if found.others else None
+        return found
+
+    def words_of(self, tokens: Sequence[Token]) -> list[str]:
+        spelt = self.reader.terms(np.array([token.id for token in tokens], np.int64))
+        return [text[len(self.token("", token.section)) :] for text, token in zip(spelt, tokens, strict=True)]
+
+    def _walk(self, tokens: list[str], edits: int, is_prefix: bool, any_accents: bool) -> Walked:
+        return walk(self.reader, tokens, edits, is_prefix, any_accents)
+
+    def _with_accents(self, word: str, plain: str, sections: Sequence[int]) -> list[Token]:
+        self.look_up_accented([word], sections)
+        found = [
+            Token(id, section, df)
+            for section in sections
+            for id, df in self._accented[self.token(unaccented(word), section)]
+        ]
+        return found + self._rewritten(plain, sections, 0, False, True, {})
+
+    def _like(
+        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
+        spelt: dict[str, Token] | None = None,
+    ) -> list[Token]:  # fmt: skip
+        found = self._walk([self.token(spelling, section) for section in sections], edits, is_prefix, any_accents)
+        direct = map(Token, found.ids, map(sections.__getitem__, found.tokens), found.df, found.edits)
+        spelt = {} if spelt is None else spelt
+        return [*direct, *self._rewritten(spelling, sections, edits, is_prefix, any_accents, spelt)]
+
+    def _rewritten(
+        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
+        spelt: dict[str, Token],
+    ) -> list[Token]:  # fmt: skip
+        """The stems of the spellings that suit. `spelt` gets each spelling's stem, with its own df."""
+        if not self._analyzer.rewrites:
+            return []
+        marks = [field_prefix(section) + SPELLING for section in sections]
+        found = self._walk([mark + spelling for mark in marks], edits, is_prefix, any_accents)
+        if not found.ids:
+            return []
+        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(np.array(found.ids))]
+        places = [sections[token] for token in found.tokens]
+        words = [" ".join(own) for own in self._analyzer.words(spellings)]
+        tokens, stems = list(map(self.token, words, places)), []
+        self.look_up(tokens)
+        for text, token, section, df, away in zip(spellings, tokens, places, found.df, found.edits, strict=True):
+            for stem in self.live([token], [section]):
+                stems.append(stem._replace(edits=away))
+                spelt.setdefault(text, Token(stem.id, section, df, away))
+        return stems
+
+    def _likeliest(self, tokens: Sequence[Token], spelt: dict[str, Token]) -> str:
+        """The commonest of the nearest words. A stem may be no word, so it yields to its spellings."""
+        fewest = min(token.edits for token in tokens)
+        nearest = [token for token in tokens if token.edits == fewest]
+        counts, spelt_out = Counter[str](), Counter[int]()
+        for text, token in spelt.items():
+            if token.edits == fewest:
+                counts[text] += token.df
+                spelt_out[token.id] += token.df
+        for text, token in zip(self.words_of(nearest), nearest, strict=True):
+            counts[text] += 0 if spelt_out[token.id] else token.df
+        return min(counts, key=lambda text: (-counts[text], text))
+
+
+def _edits(word: str) -> int:
+    if len(word) > _LONGEST_CORRECTED or any(map(str.isnumeric, word)):
+        return 0
+    return sum(len(word) >= letters for letters in _LETTERS_FOR_EDITS)
+
+
+def _besides(tokens: Iterable[Token], others: Iterable[Token]) -> list[Token]:
+    """Each token once, with its fewest edits, unless it is among the others."""
+    kept: dict[int, Token] = {}
+    for token in tokens:
+        if token.id not in kept or token.edits < kept[token.id].edits:
+            kept[token.id] = token
+    for other in others:
+        kept.pop(other.id, None)
+    return list(kept.values())

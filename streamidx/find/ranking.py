@@ -1,0 +1,200 @@
+"""What a query's words weigh, and the best matches by those weights."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamidx.arrays import F64, I64
+from streamidx.find.lexicon import Expansion, Token
+from streamidx.find.query import Reading
+from streamidx.find.syntax import Word
+from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
+from streamidx.search import collectors, scoring
+from streamidx.search.collectors import Matches
+from streamidx.search.options import Options
+from streamidx.search.searcher import Searcher
+from streamidx.search.top_k import Queries
+from streamidx.search.tree import Query
+from streamidx.segments.arrivals import field_prefix, value_token
+from streamidx.segments.dictionary import END_OF_TEXT
+
+# Two words side by side score as one more word would, with this share of their weights.
+PAIR_SHARE = 0.15
+# All completions together weigh this share of the whole word, if the index has that.
+_COMPLETIONS_SHARE = 0.2
+_OTHER_SPELLING_SHARE = 0.9
+# A field that few documents have would otherwise seem very long in each of them.
+_LEAST_MEAN_LENGTH = 3
+_OPTIONS = {name: Options(scoring=name) for name in ("bm25", "cosine")}
+
+
+class Ranked(NamedTuple):
+    numbers: I64
+    scores: F64
+
+    def take(self, places: I64 | slice) -> "Ranked":
+        return Ranked(self.numbers[places], self.scores[places])
+
+    def then(self, other: "Ranked") -> "Ranked":
+        return Ranked(np.concatenate([self.numbers, other.numbers]), np.concatenate([self.scores, other.scores]))
+
+
+NO_HITS = Ranked(np.zeros(0, np.int64), np.zeros(0))
+
+
+class Ranker:
+    """The term `tokens[i]` counts `boosts[i]` times. Under cosine those are just the terms of the text."""
+
+    def __init__(self, reading: Reading, formula: str) -> None:
+        self.reader = reader = reading.lexicon.reader
+        self._reading, self._options = reading, _OPTIONS[formula]
+        self.tokens: list[Token] = []
+        self.boosts: list[float] = []
+        analyzer = reader.analyzer
+        self._are_words_terms = not analyzer.word_mark and analyzer.name != "jieba"
+        self._is_by_words = formula == "bm25" and self._are_words_terms
+        self.scoring = scoring.scoring(reader, None if formula == "bm25" else reader.weighting)
+        self._has_values = False
+        if not self._is_by_words:
+            self._add_text()
+        if formula == "bm25":
+            self._add_words()
+            self._add_values()
+            self._adjust_scoring()
+
+    def scores_just_matches(self, any_word: bool) -> bool:
+        """Whether the documents with a score are just those that match, which then need no test."""
+        reading = self._reading
+        return (
+            self._is_by_words
+            and not self._has_values
+            and (any_word or len(reading.meanings) == 1)
+            and all(isinstance(node, Word) and not (node.is_quoted or node.field) for node in reading.tree.children)
+            and all(len(meaning.expansions) == 1 for meaning in reading.meanings)
+            and not any(one and one.completions for meaning in reading.meanings for one in meaning.expansions)
+        )
+
+    def scored(self, parts: Sequence[Query], depth: int) -> Ranked:
+        """The best of the documents that match all the parts and have a score."""
+        if not self.tokens or not depth:
+            return NO_HITS
+        ids, sections = np.array([*(token[:2] for token in self.tokens), (END_OF_TEXT, 0)]).T.copy()
+        searcher = Searcher(self.reader, self._options, parts)
+        searcher.scoring = self.scoring
+        found = searcher.top(self.reader, Queries(ids, np.array(self.boosts), sections, 1), len(ids), depth)
+        return Ranked(found.numbers.copy(), found.scores.copy())
+
+    def best(
+        self, parts: Sequence[Query], depth: int, matches: Matches | None = None, from_newest: bool = False
+    ) -> Ranked:
+        """Matches without a score come last. `matches` are those of the parts, if they are at hand."""
+        found = self.scored(parts, depth)
+        if len(found.numbers) == depth:
+            return found
+        matches = matches or collectors.marked(self.reader, parts)
+        if len(found.numbers) == matches.counts.sum():
+            return found
+        others = collectors.numbers_of(self.reader, matches, depth, from_newest)
+        if len(found.numbers):
+            others = others[~np.isin(others, found.numbers)][: depth - len(found.numbers)]
+        return found.then(Ranked(others, np.zeros(len(others))))
+
+    def _idf(self, df: int) -> float:
+        return idf_of(self.scoring.weights.curve, df)
+
+    def _add(self, token: Token, boost: float) -> None:
+        self.tokens.append(token)
+        self.boosts.append(boost)
+
+    def _add_text(self) -> None:
+        """The terms that `search` would take from the words, and those of words that the texts lack."""
+        lexicon, wanted = self._reading.lexicon, [one for one in self._reading.wanted if not one.word.field]
+        terms = self.reader.analyzer(" ".join(meaning.word.text for meaning in wanted))
+        for expansion in (one for meaning in wanted for one in meaning.expansions if one):
+            if all(token.section for token in expansion.own) and self.reader.analyzer.name != "char":
+                terms += lexicon.words_of([token for token in expansion.tokens if not token.section])
+        for token in lexicon.live(terms, [0] * len(terms)):
+            self._add(token, 1.0)
+
+    def _add_words(self) -> None:
+        weights = self._reading.weights
+        for meaning in self._reading.wanted:
+            for expansion in filter(None, meaning.expansions):
+                for token, boost in self._shares(expansion):
+                    if token.section or self._is_by_words:
+                        self._add(token, boost * weights[token.section])
+
+    def _shares(self, expansion: Expansion) -> list[tuple[Token, float]]:
+        """What stands for a word weighs as its commonest form does, so that a rare one does not lead."""
+        shares = [(token, 1.0) for token in expansion.own]
+        whole = [*expansion.own, *expansion.others]
+        if expansion.others:
+            commonest, fewest = _commonest(whole), min(token.edits for token in whole)
+            for token in expansion.others:
+                share = _OTHER_SPELLING_SHARE if expansion.own else 1.0
+                if token.edits:
+                    share = (1 + token.df / commonest[token.section]) / 2 ** (1 + token.edits - fewest)
+                shares.append((token, share * self._idf(commonest[token.section]) / self._idf(token.df)))
+        if completions := expansion.completions:
+            idfs = {section: self._idf(df) for section, df in _commonest(completions).items()}
+            if whole:
+                cap = _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole))
+                sizes = np.bincount([token.section for token in completions]).tolist()
+                idfs = {section: min(idf, cap) / sizes[section] for section, idf in idfs.items()}
+            own = self.scoring.weights.curve(np.array([token.df for token in completions], np.int32)).tolist()
+            shares += [(token, idfs[token.section] / idf) for token, idf in zip(completions, own, strict=True)]
+        return shares
+
+    def _add_values(self) -> None:
+        """A field that equals the query is like one more word of that field."""
+        reading = self._reading
+        named = {meaning.word.field for meaning in reading.wanted}
+        if not reading.wanted or (len(reading.sections) == 1 and named == {None}):
+            return
+        fields = [None, *self.reader.snapshot.settings.fields]
+        sections = reading.sections[1:] if None in named else sorted(map(fields.index, named))
+        corrections = reading.corrections()
+        value = value_token(" ".join(corrections.get(one.word.text, one.word.text) for one in reading.wanted))
+        for token in reading.lexicon.live([field_prefix(section) + value for section in sections], sections):
+            self._add(token, reading.weights[token.section])
+            self._has_values = True
+
+    def _adjust_scoring(self) -> None:
+        pairs: list[int] = []
+        weights: list[float] = []
+        if self._is_by_words and len(self._reading.wanted) > 1:
+            words = [
+                None if meaning.word.field or not one else _in_text(one)
+                for meaning in self._reading.wanted
+                for one in meaning.expansions or [None]
+            ]
+            for one, other in dict.fromkeys(pairwise(words)):
+                if one and other:
+                    pairs += one.id, other.id
+                    weights.append(PAIR_SHARE * (self._idf(one.df) + self._idf(other.df)))
+        if pairs and self.reader.snapshot.settings.store_text:
+            self.scoring = self.scoring._replace(pairs=np.array(pairs), pair_weights=np.array(weights))
+        if any(token.section for token in self.tokens):
+            per_token = np.minimum(self.scoring.per_token, BM25_K1 * BM25_B / _LEAST_MEAN_LENGTH)
+            per_token[0] = self.scoring.per_token[0]
+            self.scoring = self.scoring._replace(per_token=per_token)
+
+
+def _commonest(tokens: Sequence[Token]) -> dict[int, int]:
+    """The highest df in each section."""
+    highest: dict[int, int] = {}
+    for _, section, df, _ in tokens:
+        if df > highest.get(section, 0):
+            highest[section] = df
+    return highest
+
+
+def _in_text(expansion: Expansion) -> Token | None:
+    """The likeliest whole word."""
+    for token in expansion.own:
+        if not token.section:
+            return token
+    others = [token for token in expansion.others if not token.section]
+    return min(others, key=lambda token: (token.edits, -token.df), default=None)
