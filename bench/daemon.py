@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from bench.daemons import daemon, kill_repeatedly, wait_until
+from bench.daemons import RotatingLog, daemon, kill_repeatedly, wait_until
 from bench.timing import timed
 from bench.trial import Trial, check
 from streamidx import Index
@@ -150,7 +150,8 @@ def _processor_seconds(pid: int) -> float:
 
 
 def _kills(trial: Trial) -> None:
-    lost, doubled, log = kill_repeatedly(_folder(trial, "kills"), KILLS, seed=0)
+    log = RotatingLog((folder := _folder(trial, "kills")) / "app.jsonl", seed=0)
+    lost, doubled = kill_repeatedly(folder, KILLS, 0, log)
     work = f"{KILLS} kills, {log.rotations} rotations, {log.lines:,} lines"
     trial.record(f"{work}: lost", lost, "lines", peer="limit", theirs=0, target=1)
     trial.record(f"{work}: doubled", doubled, "lines", peer="limit", theirs=0, target=1)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,15 +40,39 @@ def wait_until(holds: Callable[[], object], timeout: float = 60, every: float = 
         time.sleep(every)
 
 
-class RotatingLog(threading.Thread):
+class Feed(threading.Thread, ABC):
+    """Writes to a source until it is stopped. `flags` have a daemon follow that source."""
+
+    def __init__(self, seed: int, *flags: object) -> None:
+        super().__init__()
+        self.flags = flags
+        self.stop = threading.Event()
+        self._random = random.Random(seed)
+
+    @abstractmethod
+    def finish(self) -> list[str]:
+        """Write records that will be read last, and return their ids."""
+
+    @abstractmethod
+    def texts(self) -> list[str]:
+        """What the index should then have beside those."""
+
+
+class RotatingLog(Feed):
     """Numbered lines without ids, written in torn pieces and rotated in each way that logrotate has."""
 
     def __init__(self, path: Path, seed: int) -> None:
-        super().__init__()
+        super().__init__(seed, "--tail", "*.jsonl")
         self.lines = self.rotations = 0
-        self.stop = threading.Event()
         self._path = path
-        self._random = random.Random(seed)
+
+    def finish(self) -> list[str]:
+        with open(self._path, "a") as file:
+            file.write('{"id": "end", "text": ""}\n')
+        return ["end"]
+
+    def texts(self) -> list[str]:
+        return [f"line {number}" for number in range(self.lines)]
 
     def run(self) -> None:
         while not self.stop.is_set():
@@ -75,31 +100,29 @@ class RotatingLog(threading.Thread):
             old.unlink()
 
 
-def kill_repeatedly(folder: Path, kills: int, seed: int) -> tuple[int, int, RotatingLog]:
-    """How many lines were lost, how many doubled, and the log that had them."""
+def kill_repeatedly(folder: Path, kills: int, seed: int, feed: Feed) -> tuple[int, int]:
+    """How many of the feed's records were lost, and how many are in the index too often or at all."""
     moments, db = random.Random(seed), folder / "killed.db"
-    log = RotatingLog(folder / "app.jsonl", seed)
-    flags = ("--tail", "*.jsonl", "--no-http")
+    flags = (*feed.flags, "--no-http")
     with Index(db) as index:
-        log.start()
+        feed.start()
         try:
             for _ in range(kills):
                 before = len(index)
                 with daemon(db, *flags):
                     # Most kills wait for the first commit, or they would all fall within start-up.
                     if moments.random() < 0.8:
-                        wait_until(lambda before=before: len(index) > before)
+                        wait_until(lambda before=before: len(index) != before)
                     time.sleep(moments.uniform(0, 0.4))
         finally:
-            log.stop.set()
-            log.join()
-        with open(folder / "app.jsonl", "a") as file:
-            file.write('{"id": "end", "text": ""}\n')
+            feed.stop.set()
+            feed.join()
+        ends = feed.finish()
         with daemon(db, *flags) as process:
-            wait_until(lambda: "end" in index)
+            wait_until(lambda: all(id in index for id in ends))
             process.terminate()
             process.wait()
         index.verify()
-        found = Counter(document.text for document in index.documents() if document.id != "end")
-    written = Counter(f"line {number}" for number in range(log.lines))
-    return (written - found).total(), (found - written).total(), log
+        found = Counter(document.text for document in index.documents() if document.id not in ends)
+    written = Counter(feed.texts())
+    return (written - found).total(), (found - written).total()

@@ -17,14 +17,16 @@ from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import creation_options, reading_options, replace_option
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
-from streamidx.ingest import loading
+from streamidx.ingest import databases, loading
 from streamidx.ingest.daemon.runner import Daemon, Plan
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import where
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources.folder import SETTLE_SECONDS
+from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import log
+from streamidx.ingest.sources.table import Poll
 from streamidx.store import sources
 from streamidx.web import serve
 
@@ -33,6 +35,11 @@ from streamidx.web import serve
 @index_argument
 @click.option("--watch", metavar="DIR", multiple=True, help="Keep the index equal to a folder. Repeatable.")
 @click.option("--tail", metavar="GLOB", multiple=True, help="Follow growing files; quote it. Repeatable.")
+@click.option("--poll", metavar="URL", help="Follow a database's rows; it takes --query and --cursor.")
+@click.option("--query", metavar="SQL", help="The rows to follow.")
+@click.option("--cursor", metavar="COLUMN", help="Of the query: one that grows as rows are added or changed.")
+@click.option("--kafka", metavar="HOST:PORT/TOPIC", multiple=True, help="Follow a topic. Repeatable.")
+@click.option("--kafka-config", metavar="FILE", help="Credentials and other properties, as NAME=VALUE lines.")
 @click.option("--stdin", is_flag=True, help="Read JSON Lines or plain lines from standard input.")
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen (127.0.0.1).")
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, metavar="N", help="0 for any (8750).")
@@ -58,6 +65,11 @@ def daemon(
     db: str,
     watch: tuple[str, ...],
     tail: tuple[str, ...],
+    poll: str | None,
+    query: str | None,
+    cursor: str | None,
+    kafka: tuple[str, ...],
+    kafka_config: str | None,
     stdin: bool,
     host: str,
     port: int,
@@ -71,7 +83,7 @@ def daemon(
     replace: bool,
     settings: dict[str, Any],
 ) -> None:
-    """Keep DB up to date from folders, growing files and standard input, and serve it over HTTP.
+    """Keep DB up to date from folders, growing files, tables, topics and pipes, and serve it over HTTP.
 
     It runs until SIGTERM or Ctrl-C, and then commits what it has read. Bad records are set aside for
     'streamidx rejects'.
@@ -79,10 +91,16 @@ def daemon(
     \b
     Example:
       streamidx daemon news.db --watch inbox/ --tail 'logs/*.jsonl'
+      streamidx daemon posts.db --poll sqlite:///app.db --query 'SELECT * FROM posts' --cursor updated
+      streamidx daemon events.db --kafka localhost:9092/events
     """
+    if kafka_config and not kafka:
+        raise InputError("--kafka-config needs --kafka")
     plan = Plan(
         watch=watch,
         tail=tail,
+        poll=_poll(poll, query, cursor),
+        topics=[KafkaSettings.parse(address, kafka_config) for address in kafka],
         stdin=stdin,
         serving=not no_http,
         options=options,
@@ -107,6 +125,15 @@ def daemon(
             log.info("serving %s at %s", db, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")
+
+
+def _poll(url: str | None, query: str | None, cursor: str | None) -> Poll | None:
+    if url and query and cursor:
+        databases.public_url(url)
+        return Poll(url, query, cursor)
+    if url or query or cursor:
+        raise InputError("--poll URL, --query SQL and --cursor COLUMN go together")
+    return None
 
 
 def _allow_open_files() -> None:

@@ -35,6 +35,9 @@ class SourceBatch:
     skipped: list[tuple[Place, str]] = field(default_factory=list)
     notices: list[tuple[Place, str]] = field(default_factory=list)
     original: Callable[[Any], bytes] | None = None
+    spell_place: Callable[[Any], str | None] = spelt
+    # Ids that the source has deleted, before these rows.
+    deletes: list[str] = field(default_factory=list)
     # Ids of documents that these rows stand in for.
     supersedes: list[str] = field(default_factory=list)
     # For each document here that may have had other passages, the ids that it has now.
@@ -130,6 +133,8 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
         return Receipt(Tally(), [], stale=withdraw(transaction, batch.source))
     # Like the API, standard input owns nothing: what it held cannot be told from what it holds now.
     source = None if batch.source == STDIN_NAME else sources.number(sql, batch.source)
+    deleted = sources.passages_of(sql, list(set(batch.deletes)), ID_MARK, source) if batch.deletes else []
+    removed = transaction.remove(list({seq for seq, _ in deleted}))
     owners = sources.other_owners(sql, documents.ids, source)
     refused, twins = [], 0
     if owners and replace:
@@ -146,7 +151,7 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
         earlier = sources.passages_of(sql, list(batch.passages), ID_MARK, source)
         transaction.remove([seq for seq, id in earlier if id not in current])
     receipt.tally.unchanged += twins
-    receipt.contested = twins + len(refused)
+    receipt.stale, receipt.contested = removed, twins + len(refused)
     receipt.displaced = set(owners.values()) if replace else set()
     if batch.opens or batch.rereads:
         sources.clear_rereadable_rejects(sql, batch.source, batch.rereads)
@@ -183,7 +188,7 @@ def _rejects(batch: SourceBatch, bad: list[tuple[Any, str]]) -> list[Reject]:
     return [
         Reject(
             batch.source,
-            spelt(place),
+            batch.spell_place(place),
             reason.encode(errors="backslashreplace").decode(),
             batch.original(place)[:MAX_KEPT_BYTES] if batch.original else None,
         )

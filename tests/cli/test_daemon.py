@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from bench.daemons import daemon, kill_repeatedly, wait_until
+from bench.daemons import RotatingLog, daemon, kill_repeatedly, wait_until
 from streamidx import Index
 from tests.cli.running import error, printed
 
@@ -103,8 +103,8 @@ def test_a_full_disk_is_waited_out(db, index, tmp_path):
 
 
 def test_kills_amid_rotation_lose_and_double_nothing(tmp_path):
-    lost, doubled, log = kill_repeatedly(tmp_path, kills=4, seed=1)
-    assert (lost, doubled) == (0, 0)
+    log = RotatingLog(tmp_path / "app.jsonl", seed=1)
+    assert kill_repeatedly(tmp_path, 4, 1, log) == (0, 0)
     assert log.rotations
 
 
@@ -113,4 +113,6 @@ def test_mistakes_are_refused_at_once(db):
     assert "cannot read utf-16" in error("daemon", db, "--stdin", "--encoding", "utf-16")
     assert "span of time" in error("daemon", db, "--max-age", "30")
     assert "no such folder" in error("daemon", db, "--watch", db.parent / "typo", "--no-http")
+    assert "go together" in error("daemon", db, "--poll", "sqlite:///app.db", "--query", "SELECT 1")
+    assert "HOST:PORT/TOPIC" in error("daemon", db, "--kafka", "127.0.0.1:1")
     assert not db.exists()

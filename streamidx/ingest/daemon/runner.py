@@ -12,16 +12,20 @@ from functools import partial
 
 from streamidx.errors import InputError
 from streamidx.index import Index
+from streamidx.ingest import databases
 from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.selection import EVERYTHING, Selection
 from streamidx.ingest.sources import lines, moves
 from streamidx.ingest.sources.folder import SETTLE_SECONDS, Folder
+from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.pipe import Pipe
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.source import Source, log
+from streamidx.ingest.sources.table import Poll, PolledTable
 from streamidx.ingest.sources.tail import Tail
+from streamidx.ingest.sources.topic import Topic
 from streamidx.segments.writer import Transaction
 from streamidx.store import sources
 from streamidx.store.lock import daemon_lock
@@ -35,6 +39,8 @@ class Plan:
 
     watch: Sequence[str] = ()
     tail: Sequence[str] = ()
+    poll: Poll | None = None
+    topics: Sequence[KafkaSettings] = ()
     stdin: bool = False
     serving: bool = False
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -46,14 +52,16 @@ class Plan:
 
     def __post_init__(self) -> None:
         if not (self.follows or self.stdin or self.serving):
-            raise InputError("nothing to do: give --watch, --tail or --stdin, or leave out --no-http")
-        if self.tail or self.stdin:
+            raise InputError(
+                "nothing to do: give --watch, --tail, --poll, --kafka or --stdin, or leave out --no-http"
+            )
+        if self.tail or self.stdin or self.topics:
             lines.check_options(self.options)
 
     @property
     def follows(self) -> bool:
         """Whether it has a source with a position."""
-        return bool(self.watch or self.tail)
+        return bool(self.watch or self.tail or self.poll or self.topics)
 
 
 class Daemon:
@@ -92,7 +100,9 @@ class Daemon:
     def _sources(self) -> list[Source]:
         plan, index = self._plan, self._index
         patterns = Patterns(plan.tail, plan.chosen)
-        if paths := [*plan.watch, *(folder for folder, *_ in patterns.folders())] or plan.tail:
+        paths = [*plan.watch, *(folder for folder, *_ in patterns.folders())]
+        paths += filter(None, [plan.poll and databases.sqlite_file(plan.poll.url)])
+        if paths or plan.tail:
             self._sink.persist(partial(moves.locate, index, paths, plan.options))
         found: list[Source] = []
         roots = {os.path.realpath(folder): folder for folder in plan.watch}
@@ -104,6 +114,12 @@ class Daemon:
             log.info(
                 "tailing %s%s", found[-1].name, "" if patterns.survey((), ()) else " (no file matches yet)"
             )
+        if plan.poll:
+            found.append(PolledTable(index, plan.poll, plan.options, replace=plan.replace))
+            log.info("polling %s", found[-1].name)
+        for settings in {(topic.servers, topic.topic): topic for topic in plan.topics}.values():
+            found.append(Topic(index, settings, plan.options))
+            log.info("consuming %s", found[-1].name)
         if plan.stdin:
             found.append(Pipe(sys.stdin.fileno(), plan.options))
         return found

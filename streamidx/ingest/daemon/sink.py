@@ -83,7 +83,7 @@ class Sink:
         self.commit(partial(self._write, delivery), sum(map(len, documents)), size)
         for batch, receipt in zip(delivery.batches, delivery.receipts, strict=True):
             for place, notice in batch.notices:
-                log.warning("%s: %s", where(batch.source, place), notice)
+                log.warning("%s: %s", where(batch.source, batch.spell_place(place)), notice)
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:
                 log.warning("set aside %s: %s", where(reject.source, reject.place), reject.reason)

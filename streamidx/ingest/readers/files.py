@@ -182,10 +182,13 @@ def stream_rows(
             return iter(()), None
         format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
     orders = orjson.loads(saved or "{}")
-    rows = list(
-        _finished(Fields(options).rows(LINE_PARSERS[format](lines, first, options)), source, options, orders)
-    )
+    rows = list(rows_of_stream(LINE_PARSERS[format](lines, first, options), source, options, orders))
     return iter(rows), f"{format} {orjson.dumps(orders).decode()}" if orders else format
+
+
+def rows_of_stream(records: Records, name: str, options: ReadOptions, date_orders: dict[str, str]) -> Rows:
+    """The rows of a stream's next records, among which an id may well recur."""
+    return _finished(Fields(options).rows(records), name, options, date_orders)
 
 
 def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str] | None) -> Rows:

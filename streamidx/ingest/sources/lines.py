@@ -20,9 +20,11 @@ _MOST_LINES = 50_000
 
 def check_options(options: ReadOptions) -> None:
     if options.format not in (None, *LINE_PARSERS):
-        raise InputError(f"--tail and --stdin read jsonl or lines, not {options.format}")
+        raise InputError(f"--tail, --stdin and --kafka read jsonl or lines, not {options.format}")
     if b"\n".decode(options.codec, "ignore") != "\n":
-        raise InputError(f"--tail and --stdin cannot read {options.encoding}: use --watch, or convert it")
+        raise InputError(
+            f"--tail, --stdin and --kafka cannot read {options.encoding}: use --watch, or convert it"
+        )
 
 
 def new_position(source: str) -> Position:
