@@ -112,14 +112,14 @@ def kill_repeatedly(folder: Path, kills: int, seed: int, feed: Feed) -> tuple[in
                 with daemon(db, *flags):
                     # Most kills wait for the first commit, or they would all fall within start-up.
                     if moments.random() < 0.8:
-                        wait_until(lambda before=before: len(index) != before)
+                        wait_until(lambda before=before: len(index) != before, 600)
                     time.sleep(moments.uniform(0, 0.4))
         finally:
             feed.stop.set()
             feed.join()
         ends = feed.finish()
         with daemon(db, *flags) as process:
-            wait_until(lambda: all(id in index for id in ends))
+            wait_until(lambda: all(id in index for id in ends), 600)
             process.terminate()
             process.wait()
         index.verify()

@@ -1,6 +1,8 @@
+import bz2
 import errno
 import gzip
 import json
+import lzma
 import os
 import random
 import shutil
@@ -10,13 +12,14 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
+import zstandard
 
 from streamidx.ingest import folders, loading
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.reading import find_inputs
-from streamidx.ingest.sources import file_cursor, rotations, tail, tailed_files
+from streamidx.ingest.sources import compression, file_cursor, rotations, tail, tailed_files
 from streamidx.ingest.sources import lines as line_streams
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.tail import Tail
@@ -385,6 +388,23 @@ def test_a_file_that_cannot_be_opened_for_a_while_is_read_without_changing(logs,
     monkeypatch.setattr(file_cursor, "RETRY_SECONDS", 0)
     logs.append("one\n")
     with monkeypatch.context() as patch, suppress(OSError):
-        patch.setattr(file_cursor, "open_file", failing)
+        patch.setattr(compression, "open_file", failing)
         logs.step()
     assert logs.texts() == ["one"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "library"), [("bz2", bz2), ("xz", lzma), ("zst", zstandard), ("zip", None)]
+)
+def test_a_rotation_that_is_compressed_while_the_daemon_is_down(logs, monkeypatch, caplog, suffix, library):
+    monkeypatch.setattr(line_streams, "BLOCK", 3000)
+    lines = [f"line {number}\n" for number in range(2000)]
+    logs.append("".join(lines[:1000]))
+    logs.texts()
+    logs.stop()
+    (logs / f"app.log.1.{suffix}").write_bytes(
+        library.compress("".join(lines).encode()) if library else b"PK"
+    )
+    (logs / "app.log").write_text("new\n")
+    assert logs.texts() == [*map(str.strip, lines[: 2000 if library else 1000]), "new"]
+    assert ("any lines after line 1000 are lost" in caplog.text) == (not library)

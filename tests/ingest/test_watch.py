@@ -297,3 +297,16 @@ def test_a_row_that_was_overwritten_comes_back_when_its_rival_goes(root, index, 
         assert synced(watcher)["1"] == f"from {name}"
     (root / "y.csv").unlink()
     assert synced(watcher)["1"] == "from x"
+
+
+def test_a_table_that_was_read_in_parts_is_read_whole_once_it_rests(root, start, synced, index, clock):
+    table = root / "t.csv"
+    table.write_text("id,text,when\n" + "".join(f"{n},row,{n}\n" for n in range(6000)))
+    watcher = start()
+    synced(watcher)
+    index.delete("0")
+    with open(table, "a") as file:
+        file.write("new,row,1\n")
+    assert {"0", "new"} & synced(watcher).keys() == {"new"}
+    clock[0] += 100
+    assert "0" in synced(watcher)

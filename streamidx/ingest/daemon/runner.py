@@ -63,6 +63,10 @@ class Plan:
         """Whether it has a source with a position."""
         return bool(self.watch or self.tail or self.poll or self.topics)
 
+    @property
+    def expires(self) -> bool:
+        return self.max_age is not None or self.keep_last is not None
+
 
 class Daemon:
     """`run` returns once `stop` is set and the batches in hand are committed. A fault sets `stop` too."""
@@ -81,7 +85,7 @@ class Daemon:
                 # Two daemons that followed one file would each add its lines.
                 stack.enter_context(daemon_lock(database.path, database.name))
             tasks: list[Callable[[], None]] = [partial(self._follow, source) for source in self._sources()]
-            if plan.max_age is not None or plan.keep_last is not None:
+            if plan.expires:
                 tasks.append(self._keep_expiring)
             for task in tasks:
                 (thread := threading.Thread(target=self._guarded, args=(task,))).start()
@@ -107,7 +111,9 @@ class Daemon:
         found: list[Source] = []
         roots = {os.path.realpath(folder): folder for folder in plan.watch}
         for root, folder in roots.items():
-            found.append(Folder(index, folder, plan.options, plan.settle, plan.chosen, patterns, roots))
+            found.append(
+                Folder(index, folder, plan.options, plan.settle, plan.chosen, patterns, roots, plan.expires)
+            )
             log.info("watching %s", root)
         if plan.tail:
             found.append(Tail(index, patterns, plan.options))

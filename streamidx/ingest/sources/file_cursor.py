@@ -1,10 +1,9 @@
 """One tailed file, known by its content: a name moves on, and an inode is soon used again."""
 
-import gzip
+import io
 import math
 import os
 import time
-import zlib
 from contextlib import suppress
 from typing import Any
 
@@ -13,12 +12,11 @@ import xxhash
 from streamidx.ingest import folders
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.sources import lines
+from streamidx.ingest.sources import compression, lines
 from streamidx.ingest.sources.parse_ahead import ParseAhead
 from streamidx.ingest.sources.rotations import Sighting
 from streamidx.store.sources import Position
 
-READ_ERRORS = (OSError, EOFError, zlib.error)
 # How long a rotated file must lie still before a last line without an end counts as whole.
 QUIET_SECONDS = 3.0
 # The same for one that only its name makes a rotation.
@@ -32,13 +30,8 @@ class Replaced(Exception):
     """The file no longer holds what was read from it."""
 
 
-def open_file(path: str) -> Any:
-    # Unbuffered, or a read after a truncation could return the old bytes.
-    return gzip.GzipFile(path) if path.endswith(".gz") else open(path, "rb", 0)
-
-
 def open_sighting(seen: Sighting) -> Any:
-    file = open_file(seen.path)
+    file = compression.open_file(seen.path)
     if folders.identity(os.fstat(file.fileno()), seen.path) != seen.identity:
         file.close()
         raise FileNotFoundError(seen.path)
@@ -71,7 +64,7 @@ def holds(file: Any, position: Position) -> bool:
 
 
 def is_start_of(file: Any, seen: Sighting, other: str) -> bool:
-    if seen.path.endswith(".gz") or not os.path.isfile(other):
+    if compression.is_compressed(seen.path) or not os.path.isfile(other):
         return False
     with open(other, "rb", 0) as longer:
         return _edges(file, seen.size) == _edges(longer, seen.size)
@@ -158,7 +151,7 @@ class FileCursor:
 
     @property
     def is_compressed(self) -> bool:
-        return isinstance(self.file, gzip.GzipFile)
+        return self.file is not None and not isinstance(self.file, io.FileIO)
 
     @property
     def is_linked(self) -> bool:

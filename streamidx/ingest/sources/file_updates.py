@@ -51,9 +51,14 @@ class FileUpdates:
         files: WatchedFiles,
         options: ReadOptions,
         on_skip: Callable[[str, Skipped], None],
+        expiring: bool,
     ) -> None:
-        self.due = {name: 0.0 for name, file in files.items() if file.trouble}
-        self.due |= {name: _reread_time(file) for name, file in files.items() if file.trouble == _APPENDED}
+        self._expiring = expiring
+        self.due = {
+            name: self._reread_time(file) if file.trouble == _APPENDED else 0.0
+            for name, file in files.items()
+            if file.trouble
+        }
         self._index = index
         self._files = files
         self._options = options
@@ -126,7 +131,7 @@ class FileUpdates:
                 if batch.closes:
                     trouble = states[name].trouble
                     if table and table.appended:
-                        self.due[name] = _reread_time(states[name])
+                        self.due[name] = self._reread_time(states[name])
                         trouble = trouble or (known and known.trouble) or _APPENDED
                     states[name] = states[name]._replace(
                         trouble=trouble, position=table.position if table else None
@@ -181,6 +186,7 @@ class FileUpdates:
         self._failures[name], self.due[name] = (reason, wait), time.monotonic() + wait
         return reason != before
 
-
-def _reread_time(file: Watched) -> float:
-    return time.monotonic() + _REREAD_SECONDS + file.size / _REREAD_BYTES_PER_SECOND
+    def _reread_time(self, file: Watched) -> float:
+        if self._expiring:
+            return float("inf")  # A whole reading would bring back the rows that have expired.
+        return time.monotonic() + _REREAD_SECONDS + file.size / _REREAD_BYTES_PER_SECOND

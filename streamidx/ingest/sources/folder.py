@@ -53,6 +53,7 @@ class Folder(Source):
         chosen: Selection = EVERYTHING,
         tailed: Patterns | None = None,
         others: Collection[str] = (),
+        expiring: bool = False,
     ) -> None:
         self.name = folder
         self._given = os.path.abspath(folder)
@@ -62,6 +63,7 @@ class Folder(Source):
         self._chosen = chosen
         self._tailed = tailed
         self._others = others
+        self._expiring = expiring
         self._stop: threading.Event | None = None
         self._reports: Generator[set[str] | None, None, None] | None = None
         self._skips: dict[tuple[str, bool], list[str]] = defaultdict(list)
@@ -81,7 +83,7 @@ class Folder(Source):
             root,
             lambda p: folders.is_under(p, root) and not p.startswith(self._inner),
         )
-        self._updates = FileUpdates(self._index, self._files, self._options, self._note_skip)
+        self._updates = FileUpdates(self._index, self._files, self._options, self._note_skip, self._expiring)
         self._changes: dict[str, _Change] = {}
         self._tops: set[str] = set()
         self._faulty: dict[str, float] = {}

@@ -19,7 +19,7 @@ from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import consult, home_of
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all
-from streamidx.ingest.sources import file_cursor
+from streamidx.ingest.sources import compression, file_cursor
 from streamidx.segments.writer import digest
 from streamidx.store import sources
 
@@ -212,8 +212,8 @@ def _is_same_file(index: Index, name: str, path: str, options: ReadOptions) -> b
             folder, start = os.path.dirname(path), os.path.basename(path).partition(".")[0]
             for rotation in (entry for entry in os.listdir(folder) if entry.startswith(start)):
                 with (
-                    suppress(*file_cursor.READ_ERRORS),
-                    file_cursor.open_file(os.path.join(folder, rotation)) as file,
+                    suppress(*compression.READ_ERRORS),
+                    compression.open_file(os.path.join(folder, rotation)) as file,
                 ):
                     if any(file_cursor.holds(file, position) for position in positions):
                         return True

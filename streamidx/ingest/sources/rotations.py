@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from streamidx.ingest import folders
 from streamidx.ingest.selection import EVERYTHING, Selection, unwanted
+from streamidx.ingest.sources.compression import is_compressed, plain_name
 
 _DATE = r"\d{4}-?\d\d-?\d\d(?:[-_.T]?\d)*"
 # app.log.1, app.log-20240131, syslog.2; but worker-1 is a name of its own.
@@ -18,7 +19,7 @@ _AFTER = re.compile(rf"(.+?)(?:\.\d+|\.old|[-_.]({_DATE}))")
 # app.1.log and app-2024-01-31.log
 _INSIDE = re.compile(rf"(.+?)(?:\.\d+|[-_.]({_DATE}))(\.[A-Za-z]+)")
 _SUFFIXED = re.compile(r".+\.[A-Za-z]+")
-_UNREADABLE = (".xz", ".bz2", ".zst", ".zip", ".lz4")
+_UNREADABLE = (".zip", ".lz4")
 
 Identity = tuple[int, int]
 
@@ -94,7 +95,7 @@ class Patterns:
                 continue
             prefix = os.path.join(folder, "")
             for name, entry in entries.items():
-                if name.endswith(".gz") and name[:-3] in entries:
+                if is_compressed(name) and plain_name(name) in entries:
                     continue  # It is still being compressed.
                 own, base, typical = _read_name(name, pattern)
                 if base and typical and not own:
@@ -108,7 +109,7 @@ class Patterns:
                     status = os.stat(entry.path)
                 except OSError:
                     continue
-                live = own or (base and name.removesuffix(".gz"))
+                live = own or (base and plain_name(name))
                 identity = folders.identity(status, entry.path)
                 if not stat.S_ISREG(status.st_mode) or not (live or str(identity[1]) in inodes):
                     continue
@@ -155,7 +156,7 @@ def _read_name(name: str, pattern: str) -> _Reading:
 
     if name.endswith(_UNREADABLE):
         return _Reading()
-    plain = name.removesuffix(".gz")
+    plain = plain_name(name)
     own = plain if matches(plain) or matches(name) else None
     if (after := _AFTER.fullmatch(plain)) and matches(after[1]):
         return _Reading(own, after[1], not own or bool(_SUFFIXED.fullmatch(after[1])))

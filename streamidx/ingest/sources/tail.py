@@ -15,7 +15,7 @@ from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.loading import consult, home_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.sources import file_cursor, lines
+from streamidx.ingest.sources import compression, file_cursor, lines
 from streamidx.ingest.sources.file_cursor import FileCursor
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, log
@@ -98,7 +98,7 @@ class Tail(Source):
         for cursor in waiting:
             if not cursor.file and self._open < self._most_open:
                 # Its read will meet the same fault.
-                with suppress(*file_cursor.READ_ERRORS):
+                with suppress(*compression.READ_ERRORS):
                     cursor.open()
                     self._open += 1
 
@@ -111,7 +111,7 @@ class Tail(Source):
         except file_cursor.Replaced:
             self._files.truncated(cursor)
             return []
-        except file_cursor.READ_ERRORS as error:
+        except compression.READ_ERRORS as error:
             if folders.is_shortage(error):
                 raise
             if not (isinstance(error, FileNotFoundError) or cursor.has_failed):

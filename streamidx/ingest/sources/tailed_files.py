@@ -8,7 +8,7 @@ from typing import Any
 
 from streamidx.ingest import folders
 from streamidx.ingest.folders import Home
-from streamidx.ingest.sources import file_cursor, lines, rotations
+from streamidx.ingest.sources import compression, file_cursor, lines, rotations
 from streamidx.ingest.sources.file_cursor import FileCursor
 from streamidx.ingest.sources.rotations import Identity, Patterns, Sighting
 from streamidx.ingest.sources.source import log
@@ -110,7 +110,14 @@ class TailedFiles:
             self._try(self._adopt, seen)
         taken = {cursor.live for cursor in self._attached.values() if not cursor.is_rotated}
         for cursor in self._loose:
-            if cursor.live in taken:
+            if cursor.live in taken and cursor.position.retired is None:
+                if not (cursor.file or cursor.was_live or cursor.live in self._held_up):
+                    log.warning(
+                        "%s was replaced while the daemon was down, and the old file is not beside it:"
+                        " any lines after line %d are lost",
+                        cursor.position.source,
+                        cursor.position.line,
+                    )
                 cursor.retire()
         self._remember()
 
@@ -122,7 +129,7 @@ class TailedFiles:
                 attach(seen, file, *arguments)
         except FileNotFoundError:
             pass  # It was renamed just now; the next look finds it.
-        except file_cursor.READ_ERRORS as error:
+        except compression.READ_ERRORS as error:
             if folders.is_shortage(error):
                 raise
             if seen not in self._passed_over:
@@ -196,7 +203,7 @@ class TailedFiles:
         if was_read and os.path.exists(seen.base) and not self._is_followed(seen.base):
             return seen.base  # That has been replaced since, so it has been rotated.
         first_size, first_seen = self._waiting[seen.identity]
-        if seen.path.endswith(".gz"):
+        if compression.is_compressed(seen.path):
             return seen.base
         if not seen.presumed or seen.size > first_size:
             return own
