@@ -48,16 +48,21 @@ def _build(folder: Path) -> None:
     texts = [re.sub(r"[\0-\x08\x0b-\x1f]", "", text) for text in corpora.load("linux")]
     for number, text in enumerate(texts[:: len(texts) // _WORD_FILES][:_WORD_FILES]):
         document = docx.Document()
-        for paragraph in text.split("\n\n"):
-            document.add_paragraph(" ".join(paragraph.split()))
+        for paragraph in _pieces(text, 50):
+            document.add_paragraph(paragraph)
         document.save(folder / f"{number}.docx")
-    lines = (line for text in texts for line in text.split("\n") if line[:1].isalpha())
+    lines = (line for text in texts for line in _pieces(text, 12) if line[:1].isalpha())
     for number in range(_WORKBOOKS):
         book = openpyxl.Workbook()
         book.active.append(["id", "text", "length"])
         for row, line in zip(range(_ROWS), lines, strict=False):
             book.active.append([f"{number}-{row}", line, len(line)])
         book.save(folder / f"{number}.xlsx")
+
+
+def _pieces(text: str, length: int) -> list[str]:
+    words = text.split()
+    return [" ".join(words[start : start + length]) for start in range(0, len(words), length)]
 
 
 def _ours(folder: Path) -> set[str]:
