@@ -104,14 +104,14 @@ class Pool:
 
     def _start(self) -> subprocess.Popen[bytes]:
         variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        # In a session of its own, Ctrl-C does not reach it and pass for a crash.
+        # In a process group of its own, Ctrl-C does not reach it and pass for a crash.
         worker = subprocess.Popen(
             COMMAND,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | variables,
-            start_new_session=True,
+            process_group=0,
         )
         self._workers.add(worker)
         return worker
