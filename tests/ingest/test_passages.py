@@ -1,7 +1,8 @@
 import json
-import os
 import random
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,15 +100,12 @@ def test_all_passages_of_a_file_share_a_commit(monkeypatch):
     assert list(stored()) == ["a.txt"]
 
 
-def test_a_streams_passages_have_ids_of_their_own_and_are_replaced(sink, index):
+def test_a_streams_passages_have_ids_of_their_own_and_are_replaced():
     lines = [
         {"text": "One. Two."},
         {"id": "a", "text": "Old. Older. Oldest."},
         {"id": "a", "text": "Six. Ten."},
     ]
-    source, end = os.pipe()
-    os.write(end, "\n".join(map(json.dumps, lines)).encode() + b"\n")
-    os.close(end)
-    follow_pipe(source, sink, ReadOptions(passages=1))
-    os.close(source)
-    assert sorted(document.text for document in index.documents()) == ["One.", "Six.", "Ten.", "Two."]
+    command = [sys.executable, "-m", "streamidx", "daemon", "x.db", "--stdin", "--no-http", "--passages", "1"]
+    subprocess.run(command, input="\n".join(map(json.dumps, lines)), text=True, check=True, timeout=120)
+    assert sorted(stored().values()) == ["One.", "Six.", "Ten.", "Two."]
