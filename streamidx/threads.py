@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamidx import deadlines
 from streamidx.checks import whole_number
@@ -61,3 +61,8 @@ def map_on_threads(job: Callable[[int, int], Result], jobs: int, threads: int) -
         for other in others:
             other.result()
     return [results[number] for number in range(jobs)]
+
+
+def all_at_once(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+    """The results of some calls, made on all cores. The first runs on the calling thread."""
+    return map_on_threads(lambda _, number: jobs[number](), len(jobs), thread_count(None))

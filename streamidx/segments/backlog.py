@@ -12,7 +12,7 @@ from streamidx.segments import arrivals, columns, segment
 from streamidx.segments.arrivals import Arrivals, Tokens
 from streamidx.segments.batch import Batch
 from streamidx.segments.settings import Settings
-from streamidx.threads import map_on_threads, thread_count
+from streamidx.threads import all_at_once
 
 # One core tokenises about this much text at a time.
 PART_BYTES = 4 << 20
@@ -55,7 +55,7 @@ class Backlog:
             meanwhile()
             return
         jobs: list[Callable[[], Any]] = [meanwhile, *self._jobs()]
-        self._parts += map_on_threads(lambda _, number: jobs[number](), len(jobs), thread_count(None))[1:]
+        self._parts += all_at_once(jobs)[1:]
 
     def take(self) -> Iterator[Arrivals]:
         """All the documents, in groups that each fit a segment."""

@@ -6,7 +6,7 @@ lives on for as long as some read still uses it.
 
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +129,7 @@ class PageCache:
         )
         self._used = self._pages = 0
         self._lock = threading.Lock()
+        self._unnoted = self.pages(np.zeros(FIRST_NOTE, np.int64))
 
     def pages(self, misses: I64) -> Pages:
         return Pages(self._slots, *self._views, misses)
@@ -139,7 +140,7 @@ class PageCache:
 
     def view(self, start: int, end: int) -> U8 | None:
         """The bytes between two addresses, if they are here."""
-        at = _place(self.pages(np.zeros(FIRST_NOTE, np.int64)), start, end - start)
+        at = _place(self._unnoted, start, end - start)
         return self._bytes[at : at + end - start] if at >= 0 else None
 
     def reserve(self, pages: int, size: int) -> int | None:
@@ -160,6 +161,15 @@ class PageCache:
         """Let kernels find filled room. Each extent is three numbers: a page, its place, and a size."""
         with self._lock:
             _publish(self._slots, np.array(extents, np.int64))
+
+    def keep(self, files: Iterable[tuple[int, bytes]]) -> None:
+        """Take in committed bytes, each from its first page on, as far as there is room."""
+        extents: list[int] = []
+        for first, data in files:
+            place = self.reserve(len(data) // PAGE + 1, len(data))
+            if place is not None:
+                extents += first, place, self.fill(place, data) - place
+        self.publish(extents)
 
     def load(self, connection: sqlite3.Connection, spans: Sequence[range]) -> bool:
         """Load runs of pages, each to lie in one piece. False if they do not fit."""

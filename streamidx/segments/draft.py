@@ -10,8 +10,14 @@ from streamidx.segments import layout
 from streamidx.segments.dictionary import Dictionary
 from streamidx.segments.frequencies import Frequencies
 from streamidx.segments.reader import Reader
-from streamidx.segments.snapshot import Snapshot
+from streamidx.segments.snapshot import Snapshot, Statistics
 from streamidx.store import pages
+from streamidx.store.pages import PAGE
+
+# Pages are held back, to be stored by one statement, unless an array has this many bytes.
+_MOST_HELD = 1 << 20
+# A commit hands up to this many bytes of its own to the cache, as the next commit or search will want them.
+_MOST_KEPT = 1 << 23
 
 
 class Draft:
@@ -23,6 +29,10 @@ class Draft:
         self._snapshot = reader.snapshot = old.followed_by(
             self.manifest, old.segments.copy(), old.frequencies
         )
+        self.kept: dict[int, bytes] = {}  # by first page
+        self._held: dict[int, bytes] = {}
+        self._dropped: list[range] = []
+        reader.before_loading = self._store
 
     @property
     def segments(self) -> I64:
@@ -48,14 +58,35 @@ class Draft:
 
     def write(self, arrays: Sequence[Array]) -> list[int]:
         """Store arrays, and give their layout."""
-        addresses, data = layout.pack(arrays, self.manifest.next_page)
-        self.manifest.next_page = pages.write(self.reader.connection, self.manifest.next_page, data)
+        first = self.manifest.next_page
+        addresses, data = layout.pack(arrays, first)
+        self.manifest.next_page += -(-len(data) // PAGE)
+        if data:
+            self._held[first] = data
+        if 0 < len(data) <= _MOST_KEPT - sum(map(len, self.kept.values())):
+            self.kept[first] = data
+        if len(data) > _MOST_HELD:
+            self._store()
         return addresses
 
     def drop(self, start: int, end: int) -> None:
-        """Delete the arrays between two addresses."""
-        if end > start:
-            pages.delete(self.reader.connection, pages.spanned(int(start), int(end)))
+        """Delete the arrays between two addresses, which were written together."""
+        span = pages.spanned(int(start), int(end))
+        if span:
+            self.kept.pop(span.start, None)
+            if self._held.pop(span.start, None) is None:
+                self._dropped.append(span)
 
     def finished(self) -> Snapshot:
-        return self._snapshot.followed_by(self.manifest, self.segments, self.frequencies)
+        self._store()
+        self.reader.before_loading = None
+        self._snapshot.statistics = Statistics(self.manifest.documents, self.manifest.tokens)
+        return self._snapshot
+
+    def _store(self) -> None:
+        """Deleting first lets SQLite use the same room again."""
+        if self._dropped:
+            pages.delete(self.reader.connection, self._dropped)
+        if self._held:
+            pages.write(self.reader.connection, self._held.items())
+        self._held, self._dropped = {}, []

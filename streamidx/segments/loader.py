@@ -45,8 +45,8 @@ class Loader:
     """For one thread. Pages from `uncommitted` on may be rolled back, and stay out of the shared cache."""
 
     __slots__ = (
-        *("_cache", "_connection_lock", "_shared", "borrowed", "connection"),
-        *("loaded", "pages", "snapshot", "uncommitted", "workspace"),
+        *("_cache", "_connection_lock", "_is_private", "_shared", "borrowed", "connection"),
+        *("loaded", "pages", "snapshot", "uncommitted", "workspace", "before_loading"),
     )
 
     def __init__(
@@ -55,9 +55,13 @@ class Loader:
         self.connection, self.snapshot, self.workspace, self._shared = connection, snapshot, workspace, shared
         self._cache = shared.of(snapshot)
         self.pages = self._cache.pages(workspace.misses)
+        self._is_private = False
         self.loaded = 0  # pages
         self.borrowed: dict[type, Any] = {}
         self.uncommitted = snapshot.manifest.next_page
+        self.before_loading: Callable[[], None] | None = (
+            None  # stores any uncommitted pages that are held back
+        )
         self._connection_lock: Any = _UNSHARED
 
     def beside(self, workspace: Workspace) -> Self:
@@ -105,6 +109,8 @@ class Loader:
             return data
         if end - start > _MOST_CACHED or end > self.uncommitted * PAGE:
             deadlines.check()
+            if self.before_loading and end > self.uncommitted * PAGE:
+                self.before_loading()
             with self._connection_lock:
                 return layout.read(self.connection, start, end)
         at = self.run(_fetch, start, end - start)
@@ -112,7 +118,8 @@ class Loader:
 
     def arrays(self, addresses: Sequence[int] | Array, types: Sequence[type]) -> list[Array]:
         """The first arrays of a layout, one for each type."""
-        bounds = list(map(int, addresses[: len(types) + 1]))
+        some = addresses[: len(types) + 1]
+        bounds = some.tolist() if isinstance(some, np.ndarray) else some
         return layout.unpack(self.bytes_between(bounds[0] + 7 & -8, bounds[-1]), bounds, types)
 
     def _spans(self, wanted: list[tuple[int, int]]) -> list[range]:
@@ -128,8 +135,10 @@ class Loader:
         return spans
 
     def _load(self, spans: list[range]) -> bool:
-        if spans[-1].stop > self.uncommitted:
-            self._shared, self.uncommitted = SharedCache(self._shared.most_bytes), 1 << 48
+        if self.before_loading:
+            self.before_loading()
+        if spans[-1].stop > self.uncommitted and not self._is_private:
+            self._shared, self._is_private = SharedCache(self._shared.most_bytes), True
             self._use(self._shared.of(self.snapshot))
         with self._connection_lock:
             fitted = self._cache.load(self.connection, spans)

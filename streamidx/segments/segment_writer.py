@@ -16,7 +16,7 @@ from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
 from streamidx.segments.term_writer import TermWriter
-from streamidx.threads import map_on_threads, thread_count
+from streamidx.threads import all_at_once
 
 # Ids below this take under three bytes in a row, so they go to the commonest of the first terms.
 _SHORT_IDS = 1 << 14
@@ -30,6 +30,11 @@ class SegmentWriter:
     def __init__(self, reader: Reader) -> None:
         self._draft = draft = Draft(reader)
         self._reader, self._manifest, self._terms = reader, draft.manifest, TermWriter(draft)
+
+    @property
+    def written(self) -> dict[int, bytes]:
+        """Some of the new arrays, by their first pages."""
+        return self._draft.kept
 
     def finish(self) -> Snapshot:
         self._terms.finish()
@@ -106,7 +111,7 @@ class SegmentWriter:
 
     def _with_new_terms(self, tokens: Tokens, ids: I64, job: Callable[[], Any]) -> Any:
         """Give the unknown terms their places in `ids`, and store them while a job that uses no SQL runs."""
-        new = np.flatnonzero(ids < 0)
+        new = (ids < 0).nonzero()[0]
         if not len(new):
             return job()
         if self._manifest.ids < _SHORT_IDS:
@@ -114,8 +119,7 @@ class SegmentWriter:
         ids[new] = new_ids = self._terms.new_ids(len(new))
         runs = self._terms.absorbed_runs(len(new))
         jobs = job, lambda: dictionary.merge(runs, tokens.terms.take(new), new_ids, self._manifest.seed)
-        threads = thread_count(None) if len(tokens.numbers) >= _OVERLAP_TOKENS else 1
-        result, run = map_on_threads(lambda _, number: jobs[number](), len(jobs), threads)
+        result, run = all_at_once(jobs) if len(tokens.numbers) >= _OVERLAP_TOKENS else (job(), jobs[1]())
         self._terms.add_run(run, len(runs))
         return result
 

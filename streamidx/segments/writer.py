@@ -66,6 +66,7 @@ class Writer:
             finally:
                 self._local.transaction = None
         self.readers.publish(transaction.snapshot)
+        self.readers.cache.of(transaction.snapshot).keep(transaction.written.items())
 
     @scoped
     def atomic(self) -> Iterator["Transaction"]:
@@ -90,6 +91,7 @@ class Transaction:
         self._first_page = self.snapshot.manifest.next_page
         self._backlog = Backlog(self._settings)
         self._deleted: list[int] = []
+        self.written: dict[int, bytes] = {}  # by the last edit
         self._now = time.time_ns() // 1000
         self._failed = False
         self._savepoints = 0
@@ -182,7 +184,7 @@ class Transaction:
                 writer.delete(np.sort(self._deleted))
             if change:
                 change(writer)
-            self.snapshot, self._deleted = writer.finish(), []
+            self.snapshot, self.written, self._deleted = writer.finish(), writer.written, []
             self.advance()
             self._readers.release(reader)
 
@@ -221,7 +223,7 @@ class Transaction:
                 with self.changing():
                     self.connection.execute(f"ROLLBACK TO {name}")
                     self.connection.execute(f"RELEASE {name}")
-                    self.state, self.snapshot = state, snapshot
+                    self.state, self.snapshot, self.written = state, snapshot, {}
                     self._backlog, self._deleted = Backlog(self._settings), []
             raise
         with self.changing():

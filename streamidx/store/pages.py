@@ -4,7 +4,7 @@ A byte's address is its page's number times PAGE, plus its place in the page. No
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
 from xxhash import xxh3_64_intdigest
@@ -16,15 +16,17 @@ PAGE = 8128
 _CHECKSUM_BITS = (1 << 63) - 1
 
 
-def write(connection: sqlite3.Connection, first: int, data: bytes) -> int:
-    """Store bytes from the page `first` on. Returns the number of the next free page."""
-    view = memoryview(data)
-    pieces = (view[start : start + PAGE] for start in range(0, len(data), PAGE))
-    connection.executemany(
-        "INSERT OR FAIL INTO pages VALUES (?, ?, ?)",
-        ((n, xxh3_64_intdigest(piece, n) & _CHECKSUM_BITS, piece) for n, piece in enumerate(pieces, first)),
-    )
-    return first + -(-len(data) // PAGE)
+def write(connection: sqlite3.Connection, files: Iterable[tuple[int, bytes]]) -> None:
+    """Store each run of bytes from its first page on."""
+    connection.executemany("INSERT OR FAIL INTO pages VALUES (?, ?, ?)", _rows(files))
+
+
+def _rows(files: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, int, memoryview]]:
+    for first, data in files:
+        view = memoryview(data)
+        for number, start in enumerate(range(0, len(data), PAGE), first):
+            piece = view[start : start + PAGE]
+            yield number, xxh3_64_intdigest(piece, number) & _CHECKSUM_BITS, piece
 
 
 def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[bytes]:
@@ -50,8 +52,9 @@ def spanned(start: int, end: int) -> range:
     return range(start // PAGE, -(-end // PAGE) if end > start else start // PAGE)
 
 
-def delete(connection: sqlite3.Connection, numbers: range) -> None:
-    connection.execute("DELETE FROM pages WHERE number >= ? AND number < ?", (numbers.start, numbers.stop))
+def delete(connection: sqlite3.Connection, spans: Iterable[range]) -> None:
+    bounds = [(span.start, span.stop) for span in spans]
+    connection.executemany("DELETE FROM pages WHERE number >= ? AND number < ?", bounds)
 
 
 def delete_all(connection: sqlite3.Connection) -> None:
