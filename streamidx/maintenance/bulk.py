@@ -6,7 +6,6 @@ from typing import Any
 from streamidx.checks import whole_number
 from streamidx.errors import StreamidxError
 from streamidx.segments.batch import batches
-from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.segments.writer import Writer
 from streamidx.store import sources
 
@@ -33,6 +32,6 @@ def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, pro
 def compact(writer: Writer) -> None:
     writer.check_idle("compact")
     with writer.transaction() as transaction, transaction.changing():
-        transaction.edit(SegmentWriter.compact)
+        transaction.edit(lambda segments: segments.compact())
         sources.forget_unused(transaction.connection)
     writer.database.vacuum()

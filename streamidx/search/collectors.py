@@ -4,7 +4,7 @@ import numpy as np
 
 from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, kernel, subroutine
-from streamidx.search import matching
+from streamidx.search.compiler import compiled
 from streamidx.search.matching import MASK, MAYBE, NO, YES, Program, fill_mask, row_matches
 from streamidx.search.tree import And, Query
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch_piece
@@ -23,9 +23,7 @@ from streamidx.segments.segment import (
 
 def all_matches(reader: Reader, query: Query) -> I64:
     """Their numbers, rising."""
-    program = matching.compiled(
-        reader, list(query.children) if isinstance(query, And) and query.children else [query]
-    )
+    program = compiled(reader, list(query.children) if isinstance(query, And) and query.children else [query])
     masks, parts = np.empty(program.depth * MASK, np.uint8), [np.zeros(0, np.int64)]
     for place, record in enumerate(reader.snapshot.segments):
         reader.run(_settle, program, record, place, masks)

@@ -92,6 +92,18 @@ def exact_score(
 
 
 @inlined
+def read_ahead(pages: Pages, table: I64, numbers: I64, scratch: Scratch) -> None:
+    """Touch some documents' rows in a loop that waits for none, so that their cache misses overlap."""
+    touched = 0
+    for number in numbers:
+        record = table[record_span(number >> PLACE_BITS)]
+        at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), number & PLACE)
+        if at >= 0:
+            touched += int(pages.u8[at & INDEX]) + int(pages.u8[at + min(size, 64) & INDEX])
+    scratch.counts[0] = touched  # Or the compiler would drop the reads.
+
+
+@inlined
 def _has_term(terms: Terms, counts: I64, term: int) -> bool:
     found = False
     for i in range(len(counts)):

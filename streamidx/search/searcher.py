@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain, islice, pairwise
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from streamidx.arrays import I64, U8
 from streamidx.checks import checked_text, checked_texts
-from streamidx.errors import InputError
 from streamidx.records import Hit
 from streamidx.search import matching, scoring
 from streamidx.search.hits import bare_hits, filled_hits, highlighter
 from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.top_k import RESULTS, Found, Queries, top_k
-from streamidx.search.tree import And, Not, Phrase, Query
 from streamidx.search.workspace import search_space
 from streamidx.segments.dictionary import END_OF_TEXT
 from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
 from streamidx.threads import map_on_threads, thread_count
+
+if TYPE_CHECKING:
+    from streamidx.search.tree import Query
 
 Taken = TypeVar("Taken")
 
@@ -56,34 +57,12 @@ def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:
     return searcher.hits(searcher.like(number), (text or "",))
 
 
-def restrictions(reader: Reader, options: Options) -> list[Query]:
-    """What a hit must match."""
-    parts = [phrase(reader, "require", text) for text in options.require]
-    parts += [Not(phrase(reader, "exclude", text)) for text in options.exclude]
-    if options.where is not None:
-        from streamidx.search import filters
-
-        parts.append(filters.parse(options.where, reader))
-    return parts
-
-
-def phrase(reader: Reader, option: str, text: str) -> Query:
-    analyzer = reader.analyzer
-    if not (tokens := analyzer.phrase(text)):
-        raise InputError(f"{option} {text!r} has no word in it")
-    if reader.snapshot.settings.store_text:
-        return Phrase(tuple(tokens))
-    if not analyzer.is_word(text):
-        reader.need_text(f"the phrase {text!r}")
-    return And(tuple(Phrase((term,)) for term in analyzer(text)))
-
-
 class Searcher:
     """Ranks under one set of options. `also` is more for hits to match."""
 
     __slots__ = ("_depth", "_floor", "_program", "options", "reader", "scoring")
 
-    def __init__(self, reader: Reader, options: Options, also: Sequence[Query] = ()) -> None:
+    def __init__(self, reader: Reader, options: Options, also: Sequence["Query"] = ()) -> None:
         self.reader, self.options = reader, options
         weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
         self.scoring = scoring.scoring(reader, weighting, options.min_score < _HIGH_SCORE)
@@ -93,9 +72,11 @@ class Searcher:
             reader.need_text("a snippet")
         self._program = matching.EVERYTHING
         if also or options.where is not None or options.require or options.exclude:
-            self._program = matching.compiled(
-                reader, [*also, *restrictions(reader, options)], for_ranking=True
-            )
+            # Imported here, since a command that searches once should not wait for what it does not use.
+            from streamidx.search.compiler import compiled
+            from streamidx.search.restrictions import restrictions
+
+            self._program = compiled(reader, [*also, *restrictions(reader, options)], for_ranking=True)
 
     def of_stream(self, reader: Reader, stream: U8, texts: int) -> Found:
         """The results for each text of a token stream, as views into the reader's workspace."""

@@ -14,7 +14,7 @@ from streamidx.scoring.weighting import tf_of
 from streamidx.search import conjunctions, maxscore
 from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
 from streamidx.search.matching import Program, fill_mask
-from streamidx.search.rescoring import Scratch, exact_score
+from streamidx.search.rescoring import Scratch, exact_score, read_ahead
 from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, Scoring, weight_of
 from streamidx.search.window import (
     TINY,
@@ -53,13 +53,14 @@ _GUESSED_FROM = 100
 _TERMS_GUESSED_FROM = 4
 _SEGMENTS_AHEAD = 8
 _DOCUMENTS_AHEAD = 32
+_READ_TOGETHER = 16
 
 # The places of `Work.state`. QUERY is under way. It begins at ITEM of the queries, after RESULTS results.
 QUERY, ITEM, RESULTS, STEPS = range(4)
 # It has TERMS terms, or 0 until they are weighed. SEEN documents lie before START of SEGMENT.
 TERMS, SEGMENT, START, SEEN, LOCATED, MASKED = range(4, 10)
 # The sizes of the pool, of the heap of bounds, and of that of results. A CAREFUL pass scores as it goes.
-POOLED, BOUNDS, BEST, IS_RESCORING, CAREFUL, STATES = range(10, 16)
+POOLED, BOUNDS, BEST, IS_RESCORING, HEAPED, READ_UNTIL, CAREFUL, STATES = range(10, 18)
 
 
 class Queries(NamedTuple):
@@ -320,37 +321,54 @@ def _pool(search: _Search, number: int, bound: float) -> None:
 
 @subroutine
 def _rescore(search: _Search) -> bool:
-    """Empty the pool, highest bound first, so that few of the others still reach the k-th score."""
+    """Empty the pool. The k highest bounds go first, so that few of the others still reach the k-th score."""
     pages, table, scoring, program, work, k, floor = search
     state, (bounds, numbers, _, _) = work.state, work.pool
     if not state[IS_RESCORING]:
-        kept = 0
-        for i in range(state[POOLED]):
-            bound = bounds[kept & INDEX] = bounds[i]
-            numbers[kept & INDEX] = numbers[i]
-            kept += -bound >= work.threshold[0]
-        heapify(bounds, numbers, kept)
-        state[POOLED], state[IS_RESCORING] = kept, 1
+        _arrange_pool(search)
     scores, best = work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :]
     ahead = 0
-    while ahead < state[POOLED] and -bounds[0] >= _least_score(search):
-        score = exact_score(
-            pages, table, scoring, program, work.terms, state[TERMS], work.scratch, numbers[ahead]
-        )
+    while ahead < state[POOLED]:
+        last = state[POOLED] - 1
+        is_heaped = last < state[HEAPED]
+        if is_heaped and -bounds[0] < _least_score(search):
+            break
+        if not is_heaped and not ahead and state[STEPS] >= state[READ_UNTIL]:
+            read_ahead(pages, table, numbers[max(last + 1 - _READ_TOGETHER, 0) : last + 1], work.scratch)
+            state[READ_UNTIL] = state[STEPS] + _READ_TOGETHER
+        number = numbers[ahead if is_heaped else last - ahead]
+        score = exact_score(pages, table, scoring, program, work.terms, state[TERMS], work.scratch, number)
         if pages.misses[MISSED]:
             ahead += 1
             if ahead >= max(_DOCUMENTS_AHEAD, k - state[BEST]) or not can_look_ahead(pages):
                 break
             continue
         if score >= floor:
-            state[BEST] = keep_best(scores, best, state[BEST], k, score, numbers[0])
-        last = state[POOLED] = state[POOLED] - 1
-        sift_down(bounds, numbers, last, 0, bounds[last], numbers[last])
-        state[STEPS] += 1
+            state[BEST] = keep_best(scores, best, state[BEST], k, score, number)
+        if is_heaped:
+            sift_down(bounds, numbers, last, 0, bounds[last], numbers[last])
+        state[POOLED], state[STEPS] = last, state[STEPS] + 1
     if pages.misses[MISSED]:
         return False
     state[POOLED] = state[IS_RESCORING] = 0
     return True
+
+
+@inlined
+def _arrange_pool(search: _Search) -> None:
+    """Drop what is below the threshold. The k highest bounds go last, and the others into a heap."""
+    state, (bounds, numbers, best_bounds, _) = search.work.state, search.work.pool
+    high = math.inf if state[CAREFUL] else best_bounds[0] if state[BOUNDS] == search.k else 0.0
+    kept = heaped = 0
+    for i in range(state[POOLED]):
+        bound, number = bounds[i], numbers[i]
+        if -bound >= search.work.threshold[0]:
+            at = heaped if -bound < high else kept
+            bounds[kept], numbers[kept] = bounds[at], numbers[at]
+            bounds[at], numbers[at] = bound, number
+            kept, heaped = kept + 1, heaped + int(-bound < high)
+    heapify(bounds, numbers, heaped)
+    state[POOLED], state[HEAPED], state[IS_RESCORING] = kept, heaped, 1
 
 
 @subroutine

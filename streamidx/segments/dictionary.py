@@ -11,12 +11,15 @@ from streamidx.analysis.counts import TEXT_END, TOKEN_END, Terms
 from streamidx.arrays import I64, U8, U32
 from streamidx.kernels import INDEX, inlined, kernel
 from streamidx.segments import strings
-from streamidx.segments.cache import Pages, fetch_piece, fetch_u32
+from streamidx.segments.cache import Pages, fetch, fetch_piece, fetch_u32
 from streamidx.segments.layout import size_of, start_of
 
 # What `look_up` gives besides ids.
 ABSENT, END_OF_TEXT, PENDING = -1, -2, -3
 _MASK = (1 << 62) - 1
+# A token in a block is its place in the stream, its hash, its start and end, and two numbers read ahead.
+_TOKEN = 6
+BLOCK = 64 * _TOKEN
 
 
 class Run(NamedTuple):
@@ -160,21 +163,48 @@ def _find(pages: Pages, run: I64, hashed: int, data: U8, start: int, end: int) -
 
 
 @kernel
-def look_up(pages: Pages, dictionary: Dictionary, stream: U8, ids: I64) -> int:
-    """For each token and each end of a text in a stream, replace PENDING in `ids`. Counts those settled."""
+def look_up(pages: Pages, dictionary: Dictionary, stream: U8, ids: I64, block: I64) -> int:
+    """For each token and each end of a text in a stream, replace PENDING in `ids`. Counts those settled.
+
+    `block` is room for the tokens that are looked up together, so that their cache misses overlap.
+    """
     start = item = settled = 0
     while start < len(stream):
-        hashed, end = _hash_text(dictionary.seed, stream, start)
-        if ids[item] == PENDING:
-            found = END_OF_TEXT if stream[end] == TEXT_END else ABSENT
-            for run in range(0, len(dictionary.runs), WIDTH):
-                if found != ABSENT:
-                    break
-                found = _find(pages, dictionary.runs[run : run + WIDTH], hashed, stream, start, end)
-            ids[item] = found
-        settled += ids[item] != PENDING
-        start, item = end + 1, item + 1
+        first, size = item, 0
+        while start < len(stream) and size < len(block):
+            hashed, end = _hash_text(dictionary.seed, stream, start)
+            if ids[item] == PENDING:
+                ids[item] = END_OF_TEXT if stream[end] == TEXT_END else ABSENT
+                block[size], block[size + 1], block[size + 2], block[size + 3] = item, hashed, start, end
+                size += _TOKEN * (ids[item] == ABSENT)
+            start, item = end + 1, item + 1
+        for run in range(0, len(dictionary.runs), WIDTH):
+            size = _look_up_in(pages, dictionary.runs[run : run + WIDTH], stream, ids, block[:size])
+        for done in range(first, item):
+            settled += ids[done] != PENDING
     return settled
+
+
+@inlined
+def _look_up_in(pages: Pages, run: I64, stream: U8, ids: I64, block: I64) -> int:
+    """Leave in the block the tokens that a run lacks, and give its size. The first loops only read ahead."""
+    slots, mask, kept = size_of(run, BY_TEXT) >> 2, _place_mask(run_size(run)), 0
+    for i in range(0, len(block), _TOKEN):
+        block[i + 4] = fetch_u32(pages, start_of(run, BY_TEXT), _home(block[i + 1], slots))
+    for i in range(0, len(block), _TOKEN):
+        entry, block[i + 4] = block[i + 4], -1
+        if entry > 0 and not (entry ^ block[i + 1]) & 0xFFFFFFFF & ~mask:
+            block[i + 4] = fetch_u32(pages, start_of(run, IDS), (entry & mask) - 1)
+            block[i + 5] = fetch_u32(pages, start_of(run, BOUNDS), (entry & mask) - 1)
+    for i in range(0, len(block), _TOKEN):
+        if block[i + 4] >= 0 and block[i + 5] >= 0:
+            block[i + 4] = pages.u8[max(fetch(pages, start_of(run, TEXT) + block[i + 5], 1), 0)]
+    for i in range(0, len(block), _TOKEN):
+        found = ids[block[i]] = _find(pages, run, block[i + 1], stream, block[i + 2], block[i + 3])
+        for part in range(4):
+            block[kept + part] = block[i + part]
+        kept += _TOKEN * (found == ABSENT)
+    return kept
 
 
 @inlined

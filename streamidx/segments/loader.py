@@ -12,7 +12,7 @@ from streamidx import deadlines
 from streamidx.arrays import U8, U32, Array
 from streamidx.errors import damaged
 from streamidx.kernels import kernel
-from streamidx.segments import layout
+from streamidx.segments import dictionary, layout
 from streamidx.segments.cache import MISSED, PageCache, Pages, fetch, no_misses, take_misses
 from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
@@ -31,6 +31,7 @@ class Workspace:
     def __init__(self) -> None:
         self.misses = no_misses()
         self.missed = self.misses.data
+        self.block = np.empty(dictionary.BLOCK, np.int64)
         self.kept: dict[type, Any] = {}
         self._tally = np.zeros(1, np.uint32)
 

@@ -52,7 +52,7 @@ class Reader(Loader):
         """Fill in the id of each token of a stream, and END_OF_TEXT for each end of a text."""
         snapshot = self.snapshot
         ids.fill(dictionary.PENDING)
-        self.run(dictionary.look_up, snapshot.dictionary, stream, ids)
+        self.run(dictionary.look_up, snapshot.dictionary, stream, ids, self.workspace.block)
         if (foreign := snapshot.statistics.foreign) is not None:
             ends = np.flatnonzero(stream >= dictionary.TEXT_END)
             absent = np.flatnonzero(ids[: len(ends)] == dictionary.ABSENT)

@@ -10,7 +10,7 @@ import time
 from base64 import b32encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -23,11 +23,13 @@ from streamidx.segments.backlog import Backlog
 from streamidx.segments.batch import Batch
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
-from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.store import documents
 from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.documents import Version
 from streamidx.store.scopes import scoped
+
+if TYPE_CHECKING:
+    from streamidx.segments.segment_writer import SegmentWriter
 
 # What `update` takes for "leave the label as it is", since None removes it.
 UNCHANGED: Any = ...
@@ -173,8 +175,10 @@ class Transaction:
             yield reader
         self._readers.release(reader)
 
-    def edit(self, change: Callable[[SegmentWriter], None] | None = None) -> None:
+    def edit(self, change: Callable[["SegmentWriter"], None] | None = None) -> None:
         """Bring the segments up to date with the documents table, and then perhaps change them further."""
+        from streamidx.segments.segment_writer import SegmentWriter
+
         with self.changing():
             reader = self._reader()
             writer = SegmentWriter(reader)

@@ -61,11 +61,11 @@ A document must pass every `--where`. Quote conditions, since `<` and `>` mean s
 | `ts<7d` | Times earlier than seven days ago. An age is in `s`, `m`, `h`, `d` or `w` |
 | `name>=M`, `code>="7d"` | Text, in the order of its characters. Quote it if it begins with a digit |
 | `_id=12`, `_label=spam` | The document's own id or label. `id=` and `label=` also look in the metadata |
-| `_added>=2026-01-31`, `_added>1h` | By time of arrival, which is local unless a zone is given, as `get` shows it |
+| `_added>=2026-01-31`, `_added>1h` | By time of arrival, local unless a zone is given, as `get` shows it |
 | `{"lang": {"$in": ["en", "de"]}}` | A filter as in Python, whose types are taken as written |
 
-A command says so if no document has a condition's field, or if the field holds another kind of value, such as `$12.50`
-for `price>10`. Every document would then pass `!=`, so `delete` refuses that.
+A command says so if no document has a condition's field, or if the field holds another kind of value, such as
+`$12.50` for `price>10`. Every document would then pass `!=`, so `delete` refuses that.
 
 ## Weighting
 
