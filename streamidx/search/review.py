@@ -1,19 +1,22 @@
 """Noticing a filter that does not fit the documents, which is most likely a slip of the keyboard."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError
-from streamidx.search import fields, filters
+from streamidx.search import collectors, fields, filters
 from streamidx.search.operands import BUILT_IN, equals
 from streamidx.segments import values
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
 from streamidx.segments.values import CONSTANT, DAY, INSTANT, NUMBER, NUMERAL, TEXT, field_key
 
+_DIGIT = re.compile(r"\d")
+_GUESS = "Did you mean"
 _MOST_NAMES = 30
 _MOST_TEXTS = 10_000
 
@@ -45,7 +48,8 @@ def findings(readers: Readers, where: Any) -> list[Finding]:
 
 
 def remarks(by_shard: Sequence[list[Finding]], deleting: bool) -> list[str]:
-    worst = [max(alike) for alike in zip(*by_shard, strict=True)]
+    # A shard that has a close name knows better than one that has none.
+    worst = [max(alike, key=lambda f: (f.fit, _GUESS in f.message)) for alike in zip(*by_shard, strict=True)]
     for finding in worst:
         if deleting and finding.passes_all:
             raise InputError(f"every document would pass a test, so nothing was deleted. {finding.message}")
@@ -70,26 +74,35 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
     types = fields.types_of(reader, field)
     if not types:
         return Finding(Fit.NO_FIELD, passes_all, f"No document has a field {field!r}. {_hint(reader, field)}")
-    wanted = {NUMBER, NUMERAL} if operator == "$number" else _types(field, operator, operands)
-    if wanted and not has_none and wanted.isdisjoint(types):
-        held = fields.example(reader, field, bytes((TEXT, NUMBER, INSTANT, DAY, CONSTANT)))
-        message = f"{field!r} holds values such as {held}, which never compare with {_described(wanted)}."
+    is_equality = operator != "$number" and operator not in filters.ORDERINGS
+    wanted = {NUMBER, NUMERAL} if operator == "$number" else _types(field, operands, is_equality)
+    held = set(types)
+    if is_equality and held & {INSTANT, DAY} and _are_unknown_dates(reader, field, operands):
+        held -= {TEXT, NUMERAL}
+    if wanted and not has_none and wanted.isdisjoint(held):
+        example = fields.example(reader, field, bytes((INSTANT, DAY, TEXT, NUMBER, CONSTANT)))
+        message = f"{field!r} holds values such as {example}, which never compare with {_described(wanted)}."
         return Finding(Fit.OTHER_TYPE, passes_all, message)
-    if operator == "$number" and TEXT in types:
-        texts = fields.live_keys(reader, field_key(TEXT, field), without=field_key(NUMERAL, field))
-        for text in map(bytes.decode, islice(texts, _MOST_TEXTS)):
-            if any(map(str.isdigit, text)):
-                message = (
-                    f"{field!r} also holds text such as {text[:40]!r}, which is no number and never passes."
-                )
-                return Finding(Fit.PARTLY, False, message)
+    if not is_equality and wanted & {NUMERAL, INSTANT} and TEXT in held:
+        numerals = field_key(NUMERAL, field) if NUMERAL in wanted else None
+        texts = map(bytes.decode, fields.live_keys(reader, field_key(TEXT, field), numerals))
+        if text := next(filter(_DIGIT.search, islice(texts, _MOST_TEXTS)), None):
+            message = f"{field!r} also holds text such as {text[:40]!r}, which is not {_described(wanted)}."
+            return Finding(Fit.PARTLY, False, f"{message} It never passes.")
     return Finding(Fit.WHOLLY)
 
 
-def _types(field: str, operator: str, operands: list[Any]) -> set[int]:
+def _are_unknown_dates(reader: Reader, field: str, operands: list[Any]) -> bool:
+    """Whether these look like dates in another spelling, and no document has them."""
+    if not all(_DIGIT.search(str(value)) for value in operands):
+        return False
+    return not len(collectors.all_matches(reader, filters.parse({field: {"$in": operands}}, reader)))
+
+
+def _types(field: str, operands: list[Any], is_equality: bool) -> set[int]:
     """Text that spells a number can only equal text that does."""
     return {
-        NUMERAL if type == TEXT and operator not in filters.ORDERINGS and values.is_numeral(key) else type
+        NUMERAL if type == TEXT and is_equality and values.is_numeral(key) else type
         for value in operands
         for type, key, _ in equals(field, value)
     }
@@ -105,5 +118,5 @@ def _hint(reader: Reader, field: str) -> str:
     names = list(fields.names(reader))
     by_folded = {name.casefold(): name for name in names}
     if close := difflib.get_close_matches(field.casefold(), by_folded, 1, 0.75):
-        return f"Did you mean {by_folded[close[0]]!r}?"
+        return f"{_GUESS} {by_folded[close[0]]!r}?"
     return f"Their fields: {', '.join(name[:60] for name in names[:_MOST_NAMES]) or 'none'}."

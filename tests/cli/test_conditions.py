@@ -135,6 +135,8 @@ def found(db, *conditions):
         ("price=12.50", "such as '$12.50'"),
         ("size>1", "'size' also holds text such as '3 kg'"),
         ("a.b>x", "'a.b' holds values such as 1,"),
+        ("DATE>2024-01-01", "also holds text such as '01/03/2024', which is not a time"),
+        ("DATE=01/03/2024", ""),
         ("a.b=1", ""),
         ("a!=", ""),
         ("label=spam", ""),
@@ -142,14 +144,20 @@ def found(db, *conditions):
 )
 def test_a_condition_that_does_not_fit_is_pointed_out(tmp_path, condition, remark):
     one = {"DATE": "2024-03-15", "price": "$12.50", "size": "3 kg", "a": {"b": 1}}
-    db = added(tmp_path, one=one, two={"size": "2"}, three={"size": "n/a"}, gone={"colour": "red"})
+    db = added(
+        tmp_path,
+        one=one,
+        two={"size": "2", "DATE": "01/03/2024"},
+        three={"size": "n/a"},
+        gone={"colour": "red"},
+    )
     run("delete", db, "gone")
     said = run("search", db, "word", "--where", condition, "--json").stderr
     assert remark in said and bool(remark) == bool(said)
 
 
 def test_delete_refuses_a_test_that_all_pass_by_mistake(tmp_path):
-    db = added(tmp_path, one={"a": {"b": 1}, "day": "2024-03-15"}, two={"a": {"b": 2}})
+    db = added(tmp_path, one={"a": {"b": 1}, "day": "2024-03-15"}, two={"a": {"b": 2}, "day": "n/a"})
     for condition in ("a.c!=1", "a.c=", "day!=15.03.2024", "a.b!=one", '{"$or": [{"A.b": {"$nin": [1]}}]}'):
         assert "nothing was deleted" in error("delete", db, "--where", condition)
     assert printed("delete", db, "--where", "a.b!=1") == {"deleted": 1}
