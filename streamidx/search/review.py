@@ -16,7 +16,7 @@ from streamidx.segments.readers import Readers
 from streamidx.segments.values import CONSTANT, DAY, INSTANT, NUMBER, NUMERAL, TEXT, field_key
 
 _DIGIT = re.compile(r"\d")
-_GUESS = "Did you mean"
+_GUESS = " Did you mean"
 _MOST_NAMES = 30
 _MOST_TEXTS = 10_000
 
@@ -34,7 +34,8 @@ class Fit(IntEnum):
 class Finding(NamedTuple):
     fit: Fit
     passes_all: bool = False  # only because it does not fit
-    message: str = ""
+    cause: str = ""
+    hint: str = ""
 
 
 def findings(readers: Readers, where: Any) -> list[Finding]:
@@ -49,11 +50,15 @@ def findings(readers: Readers, where: Any) -> list[Finding]:
 
 def remarks(by_shard: Sequence[list[Finding]], deleting: bool) -> list[str]:
     # A shard that has a close name knows better than one that has none.
-    worst = [max(alike, key=lambda f: (f.fit, _GUESS in f.message)) for alike in zip(*by_shard, strict=True)]
+    worst = [
+        max(alike, key=lambda f: (f.fit, f.hint.startswith(_GUESS))) for alike in zip(*by_shard, strict=True)
+    ]
     for finding in worst:
         if deleting and finding.passes_all:
-            raise InputError(f"every document would pass a test, so nothing was deleted. {finding.message}")
-    return list(dict.fromkeys(finding.message for finding in worst if finding.message))
+            raise InputError(
+                f"{finding.cause}, so all would pass that test: nothing was deleted.{finding.hint}"
+            )
+    return list(dict.fromkeys(f"{f.cause[0].upper()}{f.cause[1:]}.{f.hint}" for f in worst if f.cause))
 
 
 def _conditions(where: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
@@ -73,7 +78,7 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
     passes_all = has_none != (operator in ("$ne", "$nin"))
     types = fields.types_of(reader, field)
     if not types:
-        return Finding(Fit.NO_FIELD, passes_all, f"No document has a field {field!r}. {_hint(reader, field)}")
+        return Finding(Fit.NO_FIELD, passes_all, f"no document has a field {field!r}", _hint(reader, field))
     is_equality = operator != "$number" and operator not in filters.ORDERINGS
     wanted = {NUMBER, NUMERAL} if operator == "$number" else _types(field, operands, is_equality)
     held = set(types)
@@ -81,14 +86,14 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
         held -= {TEXT, NUMERAL}
     if wanted and not has_none and wanted.isdisjoint(held):
         example = fields.example(reader, field, bytes((INSTANT, DAY, TEXT, NUMBER, CONSTANT)))
-        message = f"{field!r} holds values such as {example}, which never compare with {_described(wanted)}."
+        message = f"{field!r} holds values such as {example}, which never compare with {_described(wanted)}"
         return Finding(Fit.OTHER_TYPE, passes_all, message)
     if not is_equality and wanted & {NUMERAL, INSTANT} and TEXT in held:
         numerals = field_key(NUMERAL, field) if NUMERAL in wanted else None
         texts = map(bytes.decode, fields.live_keys(reader, field_key(TEXT, field), numerals))
         if text := next(filter(_DIGIT.search, islice(texts, _MOST_TEXTS)), None):
-            message = f"{field!r} also holds text such as {text[:40]!r}, which is not {_described(wanted)}."
-            return Finding(Fit.PARTLY, False, f"{message} It never passes.")
+            message = f"{field!r} also holds text such as {text[:40]!r}, which is not {_described(wanted)}"
+            return Finding(Fit.PARTLY, False, message, " It never passes.")
     return Finding(Fit.WHOLLY)
 
 
@@ -119,4 +124,4 @@ def _hint(reader: Reader, field: str) -> str:
     by_folded = {name.casefold(): name for name in names}
     if close := difflib.get_close_matches(field.casefold(), by_folded, 1, 0.75):
         return f"{_GUESS} {by_folded[close[0]]!r}?"
-    return f"Their fields: {', '.join(name[:60] for name in names[:_MOST_NAMES]) or 'none'}."
+    return f" Their fields: {', '.join(name[:60] for name in names[:_MOST_NAMES]) or 'none'}."
