@@ -1,5 +1,6 @@
 """What a snapshot's live documents hold in their metadata fields."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,14 +18,11 @@ from streamidx.segments.layout import start_of
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, PLACE_BITS, WIDTH, fetch_tombstones, is_deleted, record_span
 from streamidx.segments.segment import DOCUMENTS as SIZE
-from streamidx.segments.strings import compare
+from streamidx.segments.strings import compare, sorted_order
 
 # Every document that has a field has a value of one of these types in it.
 _VALUE_TYPES = bytes((values.CONSTANT, values.DAY, values.INSTANT, values.NUMBER, values.TEXT))
 _TYPES = _VALUE_TYPES + bytes((values.NUMERAL, values.SEVERAL))
-
-# A field's key, and the keys from which and up to which its values match.
-Span = tuple[bytes, bytes, bytes]
 
 
 class Column(NamedTuple):
@@ -103,16 +101,19 @@ def example(reader: Reader, name: str, types: bytes) -> str:
     return repr(values.value_of(type, next(live_keys(reader, values.field_key(type, name)))))[:60]
 
 
-def documents_in(reader: Reader, spans: Sequence[Span]) -> I64:
-    """The sorted numbers of the documents in any of many spans, by one pass over each field."""
-    by_field: dict[bytes, list[bytes]] = {}
-    for field, low, high in sorted(spans):
-        by_field.setdefault(field, []).extend((low, high))
+def documents_in(reader: Reader, name: str, ranges: Sequence[tuple[int, bytes, bytes]]) -> I64:
+    """The sorted numbers of the documents in any of many ranges, each a type, a low key and a high key."""
+    by_type: dict[int, list[bytes]] = defaultdict(list)
+    for type, low, high in ranges:
+        by_type[type] += low, high
     records = reader.snapshot.segments
     marks = np.zeros((len(records), 1 << PLACE_BITS), np.uint8)
-    for field, keys in by_field.items():
+    for type, keys in by_type.items():
+        data = np.frombuffer(b"".join(keys), np.uint8)
         bounds = offsets(np.fromiter(map(len, keys), np.int64, len(keys)))
-        limits = Terms(np.frombuffer(b"".join(keys), np.uint8), bounds[:-1], bounds[1:])
+        lows = 2 * sorted_order(Terms(data, bounds[:-1:2].copy(), bounds[1::2].copy()))
+        order = np.column_stack([lows, lows + 1]).ravel()
+        field, limits = values.field_key(type, name), Terms(data, bounds[order], bounds[order + 1])
         for record, marked in zip(records, marks, strict=True):
             if found := column(reader, record, field):
                 _mark_between(found, limits, marked)

@@ -12,7 +12,6 @@ import numpy as np
 
 from streamidx.errors import InputError, LimitError
 from streamidx.search import fields
-from streamidx.search.fields import Span
 from streamidx.search.operands import BUILT_IN, ID, Equals, equals, scalar
 from streamidx.search.tree import And, Listed, Not, Or, Query, Values
 from streamidx.segments import values
@@ -52,12 +51,32 @@ class _Parser:
         self._reader, self._conditions = reader, 0
 
     def all_of(self, where: Any, depth: int) -> Query:
+        if plain := self._plain(where, depth):
+            return plain
         parts: list[Query] = []
         ranges: dict[tuple[Any, ...], _Range] = {}
         self._gather(where, depth, parts, ranges)
         for key, limits in ranges.items():
             parts.append(self._within(key[0], limits))
         return parts[0] if len(parts) == 1 else And(tuple(parts))
+
+    def _plain(self, where: Any, depth: int) -> Query | None:
+        """A short cut for the commonest filter: one metadata field that equals a string or an integer."""
+        if type(where) is not dict or len(where) != 1 or depth > MOST_DEPTH:
+            return None
+        ((field, value),) = where.items()
+        if (
+            type(field) is not str
+            or not field.isascii()
+            or field[:1] in "$_"
+            or type(value) not in (str, int)
+        ):
+            return None
+        if len(keys := equals(field, value)) > 1 or self._conditions == MOST_CONDITIONS:
+            return None
+        self._conditions += 1
+        stored_as, low, high = keys[0]
+        return Values(field_key(stored_as, field), low, high)
 
     def _gather(
         self, where: Any, depth: int, parts: list[Query], ranges: dict[tuple[Any, ...], _Range]
@@ -104,22 +123,17 @@ class _Parser:
             raise InputError(f"unknown filter operator {name!a} on {field!r}: choose from {_OPERATORS}")
         elif not isinstance(operand, Collection) or isinstance(operand, str | bytes | Mapping):
             raise InputError(f"$in and $nin on {field!r} take a list")
-        stored = "" if field in BUILT_IN else field
-        spans: list[Span] = []
-        has_none = False
-        for value in operand:
-            has_none |= value is None
-            for type, low, high in equals(field, value):
-                spans.append((field_key(type, stored), low, high))
+        keys = [key for value in operand for key in equals(field, value)]
         if field == "_id":
             # No id has a NUL, at which SQLite's JSON would cut the string short.
-            return Listed(self._reader.numbers_of(list({id.decode() for _, id, _ in spans if 0 not in id})))
+            return Listed(self._reader.numbers_of(list({id.decode() for _, id, _ in keys if 0 not in id})))
+        stored = "" if field in BUILT_IN else field
         found: list[Query]
-        if len(spans) > _MOST_SEARCHES:
-            found = [Listed(fields.documents_in(self._reader, spans))]
+        if len(keys) > _MOST_SEARCHES:
+            found = [Listed(fields.documents_in(self._reader, stored, keys))]
         else:
-            found = [Values(*span) for span in spans]
-        if has_none:
+            found = [Values(field_key(type, stored), low, high) for type, low, high in keys]
+        if any(value is None for value in operand):
             types = (BUILT_IN[field],) if field in BUILT_IN else fields.types_of(self._reader, field)
             present = [field_key(type, stored) for type in types if type not in (NUMERAL, SEVERAL)]
             found.append(Not(_any([Values(key, b"", AFTER_ALL) for key in present])))
