@@ -175,3 +175,14 @@ def test_expire_by_a_field_spares_what_has_no_time_or_a_later_one(index):
 def test_metadata_whose_paths_would_swamp_the_columns_is_refused(index):
     with pytest.raises(LimitError, match="nested paths"):
         index.add("word", metadata={"k" * 100_000: dict.fromkeys(map(str, range(10_000)))})
+
+
+def test_the_limits_on_conditions_and_depth_from_both_sides(index):
+    filled(index, one=1)
+    nested = {"ts": 1}
+    for _ in range(7):
+        nested = {"$or": [nested]}
+    assert found(index, nested) == found(index, {"$or": [{"ts": n} for n in range(200)]}) == {"one"}
+    for where in ({"$or": [nested]}, {"$or": [{"ts": n} for n in range(201)]}):
+        with pytest.raises(LimitError):
+            found(index, where)
