@@ -17,5 +17,10 @@ def index(tmp_path):
 def sink(index):
     with Funnel(index) as funnel:
         stop = threading.Event()
-        yield Sink(index, funnel, stop)
+        yield Sink(funnel, stop)
         stop.set()
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
