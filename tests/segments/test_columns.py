@@ -12,7 +12,7 @@ from streamidx.arrays import I64, U8
 from streamidx.errors import CorruptionError
 from streamidx.kernels import kernel
 from streamidx.segments import columns, values
-from streamidx.segments.cache import MISSED, PageCache, Pages, no_misses
+from streamidx.segments.cache import FIRST_NOTE, NOTED, PageCache, Pages, no_misses
 from streamidx.segments.column_search import documents_between
 from streamidx.segments.layout import pack
 from streamidx.store.pages import PAGE
@@ -219,8 +219,7 @@ def between(cache, layout, stored, field, low, high):
         at, count = _between(pages, np.array(layout), keys, len(field), len(field + low))
         if at >= 0:
             return pages.u16[at : at + count].tolist(), rounds
-        for start, end in pages.misses[2 : 2 + 2 * pages.misses[MISSED]].reshape(-1, 2).tolist():
-            first, last = start // PAGE, -(-end // PAGE)
+        for first, last in pages.misses[FIRST_NOTE:][: 2 * pages.misses[NOTED]].reshape(-1, 2).tolist():
             data = stored[(first - 1) * PAGE : (last - 1) * PAGE]
             place = cache.reserve(last - first, len(data))
             cache.fill(place, data)
