@@ -49,7 +49,9 @@ def find(reader: Reader, request: Request) -> Results:
     if matches and request.facets:
         from streamidx.find.facets import MOST_VALUES, by_value, counts
 
-        results.facets = {name: by_value(counts(reader, matches, name, MOST_VALUES)) for name in request.facets}
+        results.facets = {
+            name: by_value(counts(reader, matches, name, MOST_VALUES)) for name in request.facets
+        }
     return results
 
 
@@ -68,7 +70,7 @@ class Finder:
             self._filters.append(filters.parse(request.where, self.reader))
 
     def ranked(self, any_word: bool) -> tuple[Ranked, Matches | None]:
-        """The hits up to the end of the page, or one if there is a match; and all matches, if they are needed."""
+        """The hits to the end of the page, and at least one if any match; and all matches, if needed."""
         request, query = self.request, self.reading.query(any_word)
         depth = max(request.k and request.offset + request.k, rerank.DEPTH * self.reranks, 1)
         depth, matches = min(depth, self.reader.snapshot.manifest.documents), None
@@ -85,7 +87,9 @@ class Finder:
             if request.sort:
                 from streamidx.find import sorting
 
-                return sorting.first(self.ranker, own or collectors.marked(self.reader, parts), request.sort, size)
+                return sorting.first(
+                    self.ranker, own or collectors.marked(self.reader, parts), request.sort, size
+                )
             if self.ranker.scores_just_matches(any_word):
                 return self.ranker.scored(parts[1:], size)
             return self.ranker.best(parts, size, own, from_newest=not self.reading.wanted)
@@ -114,10 +118,18 @@ class Finder:
         wanted = self.reading.wanted
         phrases: Sequence[Sequence[str]] = [phrase for meaning in wanted for phrase in meaning.phrases]
         loose = [meaning for meaning in wanted if not (meaning.phrases and meaning.word.text.isascii())]
-        expansions = [one for meaning in loose if not (meaning.phrases and meaning.word.is_quoted) for one in meaning.expansions if one]
+        expansions = [
+            one
+            for meaning in loose
+            if not (meaning.phrases and meaning.word.is_quoted)
+            for one in meaning.expansions
+            if one
+        ]
         df = {token.id: token.df for one in expansions for token in one.tokens if not token.section}
         ids = np.fromiter(df, np.int64, len(df))
         if any(one.completions for one in expansions):
             ids = np.intersect1d(ids, self.reader.entries(numbers).terms)
         weights = [1 / df[id] ** 0.25 for id in ids.tolist()]
-        return Highlighter(self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases)
+        return Highlighter(
+            self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases
+        )

@@ -118,7 +118,9 @@ class Lexicon:
         self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
         spelt: dict[str, Token] | None = None,
     ) -> list[Token]:  # fmt: skip
-        found = self._walk([self.token(spelling, section) for section in sections], edits, is_prefix, any_accents)
+        found = self._walk(
+            [self.token(spelling, section) for section in sections], edits, is_prefix, any_accents
+        )
         direct = map(Token, found.ids, map(sections.__getitem__, found.tokens), found.df, found.edits)
         spelt = {} if spelt is None else spelt
         return [*direct, *self._rewritten(spelling, sections, edits, is_prefix, any_accents, spelt)]
@@ -139,7 +141,9 @@ class Lexicon:
         words = [" ".join(own) for own in self._analyzer.words(spellings)]
         tokens, stems = list(map(self.token, words, places)), []
         self.look_up(tokens)
-        for text, token, section, df, away in zip(spellings, tokens, places, found.df, found.edits, strict=True):
+        for text, token, section, df, away in zip(
+            spellings, tokens, places, found.df, found.edits, strict=True
+        ):
             for stem in self.live([token], [section]):
                 stems.append(stem._replace(edits=away))
                 spelt.setdefault(text, Token(stem.id, section, df, away))

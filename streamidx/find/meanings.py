@@ -73,11 +73,20 @@ class Meanings:
             pairs.pop()
         units = [pairs] if is_whole else list(_units(pairs))
         queries = [self._unit(meaning, unit, is_prefix and unit is units[-1]) for unit in units if unit]
-        if len(pairs) == 1 and pairs[0][0][0] == _NO_TERM and not (word.is_prefix or is_alone or word.is_quoted):
+        if (
+            len(pairs) == 1
+            and pairs[0][0][0] == _NO_TERM
+            and not (word.is_prefix or is_alone or word.is_quoted)
+        ):
             return  # A stop word may be the start of another word, which then only adds to the score.
         if needed := [query for query in queries if query is not None]:
             meaning.every, meaning.some = joined(And, needed), joined(Or, needed)
-        if self._analyzer.name == "jieba" and self._has_positions and len(pairs) > 1 and not word.text.isascii():
+        if (
+            self._analyzer.name == "jieba"
+            and self._has_positions
+            and len(pairs) > 1
+            and not word.text.isascii()
+        ):
             self._add_uncut(meaning)
 
     def _add_uncut(self, meaning: Meaning) -> None:
@@ -104,7 +113,9 @@ class Meanings:
         typos = self._typos and len(pairs) == 1 and not (word.is_quoted or word.is_prefix or queries)
         typos = typos and not meaning.is_excluded and not _is_unspaced(last[1])
         expansions = [
-            self._lexicon.expand(*pair, sections, accents=self._typos, typos=typos, prefix=is_prefix and pair is last)
+            self._lexicon.expand(
+                *pair, sections, accents=self._typos, typos=typos, prefix=is_prefix and pair is last
+            )
             for pair in pairs
         ]
         for (term, _), expansion in zip(pairs, expansions, strict=True):

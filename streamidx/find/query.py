@@ -57,7 +57,9 @@ class Reading:
 
     def ignored(self, any_word: bool) -> list[str]:
         """Stop words, and where any word will do, those that no document has."""
-        unknown = [word for word in self._loose_words(self.tree) if self._is_unknown(word)] if any_word else []
+        unknown = (
+            [word for word in self._loose_words(self.tree) if self._is_unknown(word)] if any_word else []
+        )
         idle = [
             meaning.word.text
             for meaning in self.meanings

@@ -38,7 +38,9 @@ class Ranked(NamedTuple):
         return Ranked(self.numbers[places], self.scores[places])
 
     def then(self, other: "Ranked") -> "Ranked":
-        return Ranked(np.concatenate([self.numbers, other.numbers]), np.concatenate([self.scores, other.scores]))
+        return Ranked(
+            np.concatenate([self.numbers, other.numbers]), np.concatenate([self.scores, other.scores])
+        )
 
 
 NO_HITS = Ranked(np.zeros(0, np.int64), np.zeros(0))
@@ -71,7 +73,10 @@ class Ranker:
             self._is_by_words
             and not self._has_values
             and (any_word or len(reading.meanings) == 1)
-            and all(isinstance(node, Word) and not (node.is_quoted or node.field) for node in reading.tree.children)
+            and all(
+                isinstance(node, Word) and not (node.is_quoted or node.field)
+                for node in reading.tree.children
+            )
             and all(len(meaning.expansions) == 1 for meaning in reading.meanings)
             and not any(one and one.completions for meaning in reading.meanings for one in meaning.expansions)
         )
@@ -144,7 +149,9 @@ class Ranker:
                 sizes = np.bincount([token.section for token in completions]).tolist()
                 idfs = {section: min(idf, cap) / sizes[section] for section, idf in idfs.items()}
             own = self.scoring.weights.curve(np.array([token.df for token in completions], np.int32)).tolist()
-            shares += [(token, idfs[token.section] / idf) for token, idf in zip(completions, own, strict=True)]
+            shares += [
+                (token, idfs[token.section] / idf) for token, idf in zip(completions, own, strict=True)
+            ]
         return shares
 
     def _add_values(self) -> None:

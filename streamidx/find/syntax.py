@@ -163,7 +163,9 @@ class _Parser:
     def _joined(self, operator: str, field: str | None, depth: int) -> Node:
         children: list[Node] = []
         while not children or self._takes(operator):
-            children.append(self._joined("AND", field, depth) if operator == "OR" else self._one(field, depth))
+            children.append(
+                self._joined("AND", field, depth) if operator == "OR" else self._one(field, depth)
+            )
         return Group(operator, children) if len(children) > 1 else children[0]
 
     def _one(self, field: str | None, depth: int) -> Node:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, kernel, subroutine
-from streamidx.search import matching
+from streamidx.search.compiler import compiled
 from streamidx.search.matching import MASK, MAYBE, NO, YES, Program, fill_mask, row_matches
 from streamidx.search.tree import And, Query
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch_piece
@@ -36,7 +36,7 @@ class Matches(NamedTuple):
 
 def marked(reader: Reader, parts: Sequence[Query], with_marks: bool = True) -> Matches:
     """The documents that match all of some queries. Without marks they are only counted."""
-    program, segments = matching.compiled(reader, [And(tuple(parts))]), len(reader.snapshot.segments)
+    program, segments = compiled(reader, [And(tuple(parts))]), len(reader.snapshot.segments)
     # A segment's mask is made in its place, and those of later ones are room for the program's stack.
     marks = np.empty((segments * with_marks + program.depth) * MASK, np.uint8)
     matches = Matches(marks, np.full(segments, _UNCOUNTED))

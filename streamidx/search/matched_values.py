@@ -74,7 +74,7 @@ def listed(reader: Reader, matches: Matches, name: str) -> MatchedValues:
 
 
 def leading(reader: Reader, matches: Matches, name: str, most: int, is_descending: bool) -> MatchedValues:
-    """At least the first `most` matches by value, and those that tie with them. A day is its first instant."""
+    """At least the first `most` matches by value, and all that tie with them. A day is its first instant."""
     return _values(reader, matches, name, most, is_descending, True, INSTANT)
 
 
@@ -86,7 +86,11 @@ def _values(
     types = bytes([BUILT_IN[name]]) if name in BUILT_IN else fields.types_of(reader, name)
     numbers = np.empty((int(matches.counts.sum()) + 1) * with_numbers, np.int64)
     found = _Gathered(
-        np.empty(1 << 14, np.uint8), np.zeros(1024, np.int64), np.empty(1024, np.int64), numbers, np.zeros(3, np.int64)
+        np.empty(1 << 14, np.uint8),
+        np.zeros(1024, np.int64),
+        np.empty(1024, np.int64),
+        numbers,
+        np.zeros(3, np.int64),
     )
     for type in types.replace(bytes([NUMERAL]), b"").replace(bytes([SEVERAL]), b""):
         field = np.frombuffer(field_key_of(name, type), np.uint8)
@@ -163,7 +167,9 @@ def _gather_segment(
         value = lower_bound(bounds, 1, len(bounds) - 1, base + entry + 1) - 1
         low, high = min(entry, (int(bounds[value]) & INDEX) - base), (int(bounds[value + 1]) & INDEX) - base
         own, entry = documents[low:high], low - 1 if wanted.is_descending else max(high, entry + 1)
-        at, length = fetch_piece(pages, start_of(layout, VALUE_BOUNDS), start_of(layout, VALUES), first + value)
+        at, length = fetch_piece(
+            pages, start_of(layout, VALUE_BOUNDS), start_of(layout, VALUES), first + value
+        )
         if at >= 0 and wanted.type == CONSTANT and not FALSE <= pages.u8[at] <= TRUE:
             continue
         count = len(own) if matches.counts[segment] == record[DOCUMENTS] else _count(own, marks)

@@ -67,7 +67,10 @@ def walk(
     stream = TOKEN_END_BYTE.join([*map(str.encode, tokens), b""])
     snapshot, room, plain = reader.snapshot, _USUAL_ROOM, _PLAIN if any_accents else _AS_THEY_ARE
     while True:
-        scratch, path = np.empty((_ROW + 18) * (len(stream) + 8), np.int64), np.empty(16 * len(stream) + 128, np.uint8)
+        scratch, path = (
+            np.empty((_ROW + 18) * (len(stream) + 8), np.int64),
+            np.empty(16 * len(stream) + 128, np.uint8),
+        )
         found = np.empty(2 + 4 * room, np.int64)
         size, unknown = reader.run(
             _walk, snapshot.dictionary, snapshot.frequencies, np.frombuffer(stream, np.uint8), plain, edits,
@@ -106,7 +109,17 @@ def _walk(
             size += 1
         rows, depths = scratch[2 * room : (2 + _ROW) * room], scratch[(2 + _ROW) * room :]
         walk = _Walk(
-            pages, frequencies, plain, most, is_prefix, scratch[:size], scratch[room:], rows, path, depths, found
+            pages,
+            frequencies,
+            plain,
+            most,
+            is_prefix,
+            scratch[:size],
+            scratch[room:],
+            rows,
+            path,
+            depths,
+            found,
         )
         for cell in range(_ROW):
             rows[cell] = cell - _DIAGONAL if 0 <= cell - _DIAGONAL <= min(most, size) else _FAR

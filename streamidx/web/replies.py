@@ -60,6 +60,14 @@ class Hits(BaseModel):
     hits: list[Hit]
 
 
+class Results(Hits):
+    total: int | None = Field(description="The exact number of matches; null with `count=false`.")
+    facets: dict[str, dict[str, int]] = Field(description="For each field, counts by value, commonest first.")
+    corrections: dict[str, str] = Field(description="The likeliest word for each that no document has.")
+    ignored: list[str] = Field(description="The query's words that had no effect.")
+    relaxed: bool = Field(description="True if no document has all the words, so that any would do.")
+
+
 class HitLists(BaseModel):
     results: list[Hits] = Field(description="In the order of the queries.")
 
