@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -38,6 +39,10 @@ STORABLE = [
     {"max_features": 30},
     {"max_features": 25, "binary": True, "max_df": 0.5, "dtype": np.float32},
     {"analyzer": Analyzer("english")},
+    {"vocabulary": ["w1", "never", "cafe", "w0", "absent"], "min_df": 9, "max_features": 1},
+    {"vocabulary": {"w0 w0": 1, "seen": 2, "the": 0}, "ngram_range": (1, 2), "use_idf": False},
+    {"vocabulary": np.array(["w3", "w2"]), "smooth_idf": False, "dtype": np.float32},
+    {"dtype": np.int32},
 ]
 MEMORY_ONLY = [
     {"analyzer": "char_wb", "ngram_range": (2, 4)},
@@ -51,7 +56,9 @@ MEMORY_ONLY = [
     {"stop_words": ["The", "the", "W1", "café", "cafe"], "strip_accents": "unicode"},
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore:Your stop_words may be inconsistent")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Your stop_words may be inconsistent", "ignore:Only .* 'dtype'"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +136,36 @@ def test_bytes_files_and_token_lists_are_read_as_scikit_learn_reads_them():
     ]:
         expected = TfidfVectorizer(**parameters).fit_transform(documents())
         assert_same_matrix(Vectorizer(**parameters).fit_transform(documents()), expected)
+
+
+def test_a_subclass_makes_its_own_tokens():
+    def shouting(base):
+        class Shouting(base):
+            def build_preprocessor(self):
+                return str.upper
+
+        return Shouting().fit(TEXTS)
+
+    assert_same(shouting(Vectorizer), shouting(TfidfVectorizer))
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="an older scikit-learn")
+@pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
+def test_the_output_follows_sparse_interface(interface):
+    with config_context(sparse_interface=interface):
+        ours, theirs = Vectorizer(), TfidfVectorizer()
+        assert_same_matrix(ours.fit_transform(TEXTS), theirs.fit_transform(TEXTS))
+        assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("parameters", [{"min_df": 2}, {"vocabulary": ["w1", "never", "w0"]}])
+def test_weights_set_by_hand_hold_until_the_next_fit(parameters):
+    ours, theirs = Vectorizer(**parameters).fit(TEXTS), TfidfVectorizer(**parameters).fit(TEXTS)
+    ours.idf_ = theirs.idf_ = np.arange(1.0, len(theirs.idf_) + 1)
+    assert_same(pickle.loads(pickle.dumps(ours)), theirs)
+    with pytest.raises(InputError, match="set by hand"):
+        ours.partial_fit(TEXTS)
+    assert_same(ours.fit(TEXTS), theirs.fit(TEXTS))
 
 
 def test_pickles_and_copies_go_their_own_ways(path):
@@ -238,8 +275,10 @@ def test_a_classifier_follows_a_stream():
 @pytest.mark.parametrize(
     ("parameters", "documents", "message"),
     [
-        ({"vocabulary": ["red"]}, TEXTS, "vocabulary is not supported"),
-        ({"dtype": np.int32}, TEXTS, "dtype must be"),
+        ({"vocabulary": ["red"], "n_features": 5}, TEXTS, "leave out n_features"),
+        ({"vocabulary": ["red", "red"]}, TEXTS, "'red'"),
+        ({"vocabulary": [3]}, TEXTS, "must be strings, not 3"),
+        ({"dtype": "fast"}, TEXTS, "'fast'"),
         ({"n_features": 0}, TEXTS, "n_features must be"),
         ({"norm": "l3"}, TEXTS, "'norm' parameter"),
         ({"ngram_range": (2, 1)}, TEXTS, "ngram_range"),

@@ -22,8 +22,12 @@ class Features:
     """Learn on a `draft()` and keep that if all goes well; one that has been read from never changes.
 
     Without a `width`, the columns are the terms that count, sorted. With one, a term takes the next free
-    column when it first counts, and keeps it.
+    column when it first counts, and keeps it. With given terms, those alone count, and are the columns.
     """
+
+    # Class defaults, since an older pickle has neither.
+    given = 0  # how many terms were given; their ids come first
+    idf_override: Array | None = None  # by term
 
     def __init__(self, weighting: Weighting, max_features: int | None, dtype: np.dtype[Any]) -> None:
         self.weighting, self.max_features, self.dtype = weighting, max_features, dtype
@@ -55,7 +59,18 @@ class Features:
 
     def _learnt(self) -> dict[str, Any]:
         """The attributes, less the cached properties."""
-        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
+        return {name: value for name, value in vars(self).items() if not _is_cached(name)}
+
+    def with_terms(self, terms: list[str]) -> Self:
+        """Fix the columns of new features."""
+        self.given = len(self.intern(Terms.of(terms)))
+        return self
+
+    def with_idf(self, by_column: Array) -> Self:
+        twin = self.draft(self.width)
+        twin.idf_override = np.zeros(len(self.df))
+        twin.idf_override[self.columns] = by_column[: len(self.columns)]
+        return twin
 
     # Learning
 
@@ -95,6 +110,8 @@ class Features:
     @cached_property
     def _counts(self) -> Array:
         """By term: whether it is within the df limits and `max_features`."""
+        if self.given:
+            return np.arange(len(self.df)) < self.given
         counts = self.weighting.admits(self.documents, self.df)
         if self.max_features and np.count_nonzero(counts) > self.max_features:
             ids = self._sorted(np.flatnonzero(counts))
@@ -110,6 +127,8 @@ class Features:
     @cached_property
     def columns(self) -> Array:
         """The term id of each column in use."""
+        if self.given:
+            return np.arange(self.given)
         return self.placed if self.width else self._sorted(np.flatnonzero(self._counts))
 
     @cached_property
@@ -145,8 +164,17 @@ class Features:
         """0 for a term that does not count, and for -1."""
         idf, known = np.zeros(len(ids)), np.flatnonzero(ids >= 0)
         counting = known[self._counts[ids[known]]]
-        idf[counting] = IDF[self.weighting.idf].at(self.documents)(self.df[ids[counting]])
+        if self.idf_override is None:
+            curve, df = IDF[self.weighting.idf].at(self.documents), self.df[ids[counting]]
+            # Only a given term can be in no document. Its smoothed df is 1, whose logarithm is 0.
+            idf[counting] = np.where(df > 0, curve(df), curve.offset)
+        else:
+            idf[known] = self.idf_override[ids[known]]
         return idf
 
     def _sorted(self, ids: Array) -> Array:
         return ids[sorted_order(self.vocabulary.terms.take(ids))]
+
+
+def _is_cached(name: str) -> bool:
+    return isinstance(getattr(Features, name, None), cached_property)

@@ -26,6 +26,8 @@ _shared_analyzer = lru_cache(16)(Analyzer)
 
 def own_analyzer(vectorizer: "CountVectorizer") -> Analyzer | str:
     """The Analyzer that gives exactly the vectorizer's tokens, or else what keeps any from doing so."""
+    if method := _overridden(vectorizer):
+        return f"a subclass's {method}"
     if isinstance(vectorizer.analyzer, Analyzer):
         return vectorizer.analyzer
     matches = {
@@ -67,7 +69,16 @@ def counted_chunks(vectorizer: "CountVectorizer", documents: Any) -> Iterator[tu
         # A user's own function may take anything, such as lists of tokens.
         functions = vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer
         count, needs_text = _python_counter(vectorizer), not any(map(callable, functions))
+        needs_text &= not _overridden(vectorizer)
     return ((chunk, count(chunk)) for chunk in _chunks(vectorizer, documents, needs_text))
+
+
+def _overridden(vectorizer: "CountVectorizer") -> str | None:
+    """The first of scikit-learn's hooks for making tokens that a subclass has replaced."""
+    for name in ("build_analyzer", "build_preprocessor", "build_tokenizer"):
+        if not getattr(vectorizer, name).__module__.startswith("sklearn."):
+            return name
+    return None
 
 
 def _python_counter(vectorizer: "CountVectorizer") -> Callable[[Any], Counts]:
@@ -84,7 +95,7 @@ def _chunks(vectorizer: "CountVectorizer", documents: Iterable[Any], needs_text:
         if not (is_content and isinstance(document, str)):
             try:
                 document = vectorizer.decode(document)
-            except (ValueError, OSError) as error:
+            except ValueError as error:
                 raise InputError(f"document {number}: {error}") from error
         if isinstance(document, str):
             size += len(document)

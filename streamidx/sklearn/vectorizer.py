@@ -3,12 +3,13 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix, vstack
+from scipy.sparse import csr_array, csr_matrix, vstack
 
 from streamidx.analysis.counts import Counts
 from streamidx.arrays import Array
@@ -21,8 +22,8 @@ from streamidx.sklearn.features import Features
 from streamidx.sklearn.tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer
 
 try:
-    from sklearn import exceptions
-    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn import exceptions, get_config
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 except ImportError:
     raise missing_extra("streamidx.sklearn", "sklearn") from None
 
@@ -36,8 +37,12 @@ class NotFittedError(StreamidxError, exceptions.NotFittedError):
     """The vectorizer has seen no documents."""
 
 
+class ParameterError(InputError, TypeError):
+    """scikit-learn refuses a parameter. Its own error is also both a ValueError and a TypeError."""
+
+
 class StreamingTfidfVectorizer(TfidfVectorizer):
-    """Takes TfidfVectorizer's parameters, except `vocabulary`; `analyzer` may be a streamidx Analyzer.
+    """Takes TfidfVectorizer's parameters; `analyzer` may be a streamidx Analyzer.
 
     With `n_features` the output has that many columns, and a term's column never moves. With `path` the
     documents go into that index file, and those already there count as fitted. A clone never opens the file.
@@ -56,7 +61,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
         strip_accents: Any = None, lowercase: bool = True, preprocessor: Any = None, tokenizer: Any = None,
         analyzer: Any = "word", stop_words: Any = None, token_pattern: Any = DEFAULT_PATTERN,
         ngram_range: tuple[int, int] = (1, 1), max_df: float = 1.0, min_df: float = 1,
-        max_features: int | None = None, vocabulary: None = None, binary: bool = False,
+        max_features: int | None = None, vocabulary: Any = None, binary: bool = False,
         dtype: Any = np.float64, norm: str | None = "l2", use_idf: bool = True, smooth_idf: bool = True,
         sublinear_tf: bool = False, n_features: int | None = None, path: str | os.PathLike[str] | None = None,
     ) -> None:  # fmt: skip
@@ -73,12 +78,12 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
         self._learn(raw_documents, afresh=False)
         return self
 
-    def fit_transform(self, raw_documents: Iterable[Any], y: object = None) -> csr_matrix:
+    def fit_transform(self, raw_documents: Iterable[Any], y: object = None) -> csr_matrix | csr_array:
         seen: _Seen = []
         features = self._learn(raw_documents, afresh=True, seen=seen)
         return _stacked([features.rows(*seen.pop(0)) for _ in range(len(seen))])
 
-    def transform(self, raw_documents: Iterable[Any]) -> csr_matrix:
+    def transform(self, raw_documents: Iterable[Any]) -> csr_matrix | csr_array:
         features = self._fitted()
         _check_has_columns(features)
         return _stacked([features.rows(counted) for _, counted in counted_chunks(self, raw_documents)])
@@ -93,8 +98,25 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             raise AttributeError("there is no idf_ with use_idf=False")
         return self._fitted().idf_by_column
 
+    @idf_.setter
+    def idf_(self, weights: Any) -> None:
+        """Weigh by these until the next `fit`. An unfitted vectorizer needs a `vocabulary` for them."""
+        is_blank = self.vocabulary is not None and not self.__sklearn_is_fitted__()
+        features = self._draft(afresh=True) if is_blank else self._fitted()
+        columns = features.width or len(features.columns)
+        with _as_parameter_error():
+            weights = np.asarray(weights, np.float64)
+            TfidfVectorizer(use_idf=self.use_idf).idf_ = weights  # It refuses without use_idf.
+        if weights.shape != (columns,):
+            raise InputError(
+                f"idf_ needs a weight for each of {columns:,} columns, not shape {weights.shape}"
+            )
+        self._keep(features.with_idf(weights))
+
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """The term of each column. A free column has a name such as `<unused 7>`."""
+        if self.vocabulary is not None and not self.__sklearn_is_fitted__():
+            return np.array(self._given_terms(), object)
         features = self._fitted()
         names = features.strings(features.columns)
         return np.array(names + [f"<unused {n}>" for n in range(len(names), features.width or 0)], object)
@@ -163,7 +185,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
 
     def _keep(self, features: Features) -> Features:
         self._features, self._fitted_with = features, self._lasting_parameters()
-        self.fixed_vocabulary_ = False
+        self.fixed_vocabulary_ = bool(features.given)
         return features
 
     def _lasting_parameters(self) -> dict[str, Any]:
@@ -176,26 +198,42 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
         if afresh or self._features is None:
             tf = "binary" if self.binary else "log" if self.sublinear_tf else "count"
             idf = "none" if not self.use_idf else "smooth" if self.smooth_idf else "unsmoothed"
+            dtype = np.dtype(np.float32 if np.dtype(self.dtype) == np.float32 else np.float64)
+            if self.vocabulary is not None:
+                return Features(Weighting(tf, idf, self.norm), None, dtype).with_terms(self._given_terms())
             weighting = Weighting(tf, idf, self.norm, self.min_df, self.max_df)
-            return Features(weighting, self.max_features, np.dtype(self.dtype)).draft(self.n_features)
+            return Features(weighting, self.max_features, dtype).draft(self.n_features)
+        if self._features.idf_override is not None:
+            raise InputError(
+                "idf_ was set by hand, and partial_fit would undo that: call fit to start afresh"
+            )
         for name, value in self._lasting_parameters().items():
-            if value != self._fitted_with[name]:
+            before = self._fitted_with[name]
+            # A vocabulary may be an array, and too long to compare in every call.
+            if value is not before and (name == "vocabulary" or value != before):
                 raise InputError(f"{name} has changed since the last partial_fit: call fit to start afresh")
         return self._features.draft(self.n_features)
 
+    def _given_terms(self) -> list[str]:
+        """The terms of `vocabulary`, by column."""
+        with _as_parameter_error():
+            terms = CountVectorizer(vocabulary=self.vocabulary).get_feature_names_out().tolist()
+        for term in terms:
+            if not isinstance(term, str):
+                raise InputError(f"the terms of vocabulary must be strings, not {term!r}")
+        CountVectorizer(vocabulary=terms, lowercase=self.lowercase).fit([])  # It warns of capitals.
+        return terms
+
     def _check_parameters(self) -> None:
-        try:
+        with _as_parameter_error():
             self._validate_params()
             self._validate_ngram_range()
             self._warn_for_unused_params()
             self.build_analyzer()
-            is_float = np.dtype(self.dtype) in (np.float32, np.float64)
-        except (ValueError, TypeError) as error:
-            raise InputError(str(error)) from None
-        if not is_float:
-            raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}")
-        if self.vocabulary is not None:
-            raise InputError("vocabulary is not supported: n_features gives columns that never move")
+            np.dtype(self.dtype)
+            self._check_params()
+        if self.vocabulary is not None and self.n_features is not None:
+            raise InputError("vocabulary fixes the columns already: leave out n_features")
         if self.n_features is not None and not 1 <= self.n_features <= _MAX_WIDTH:
             raise InputError(f"n_features must be from 1 to {_MAX_WIDTH:,}, not {self.n_features!r}")
 
@@ -216,5 +254,14 @@ def _check_has_columns(features: Features) -> None:
         raise InputError(f"empty vocabulary: {cause}")
 
 
-def _stacked(parts: list[csr_matrix]) -> csr_matrix:
-    return parts[0] if len(parts) == 1 else vstack(parts, format="csr")
+@contextmanager
+def _as_parameter_error() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ParameterError(str(error)) from None
+
+
+def _stacked(parts: list[csr_matrix]) -> csr_matrix | csr_array:
+    rows = parts[0] if len(parts) == 1 else vstack(parts, format="csr")
+    return csr_array(rows) if get_config().get("sparse_interface") == "sparray" else rows
