@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import corpora, oracle, ours
+from bench import corpora, oracle, ours, peers
 from bench.processes import command, environment
-from bench.timing import race
+from bench.timing import SelfTimed, race, warm_up
 from bench.trial import Trial, check
 from streamidx import Index
 
@@ -26,17 +26,26 @@ class Pisa:
     def __init__(self, corpus: str) -> None:
         # -P keeps this folder off the path, where its modules would hide the standard library's.
         worker = [environment("pyterrier-pisa"), "-P", Path(__file__).with_name("pisa_worker.py")]
-        folder = corpora.cached(
-            f"pisa-{corpus}", lambda path: command(*worker, path, corpora.file(corpus), input="")
-        )
+
+        def build(path: Path) -> None:
+            words = path.with_name("words.txt")
+            corpora.write(words, map(peers.segmented, corpora.stream(corpora.file(corpus))))
+            command(*worker, path, words, input="")
+
+        folder = corpora.cached(f"pisa-words-{corpus}", build)
         self.process = subprocess.Popen(
             [*worker, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         self.version, self.variants = json.loads(self.process.stdout.readline())
 
-    def search_many(self, variant: str, queries: Sequence[str]) -> None:
-        print(json.dumps([variant, queries]), file=self.process.stdin, flush=True)
-        check(int(self.process.stdout.readline()) > 9 * len(queries), "PISA found too few hits")
+    def rival(self, variant: str) -> SelfTimed:
+        return SelfTimed(lambda batches: [self._search_many(variant, queries) for queries in batches])
+
+    def _search_many(self, variant: str, queries: Sequence[str]) -> float:
+        print(json.dumps([variant, list(map(peers.segmented, queries))]), file=self.process.stdin, flush=True)
+        hits, seconds = json.loads(self.process.stdout.readline())
+        check(hits > 9 * len(queries), "PISA found too few hits")
+        return seconds
 
 
 def run(trial: Trial) -> None:
@@ -44,11 +53,12 @@ def run(trial: Trial) -> None:
     with pisa.process, Index(ours.index_file(trial.corpus)) as index:
         on_all_cores = partial(index.search_many, include=())
         on_one = partial(on_all_cores, threads=1)
+        warm_up([partial(index.search, include=())], corpora.queries(trial.texts, 10, 2000, seed=1))
         for words in corpora.QUERY_LENGTHS:
             size = min(500, WORDS_IN_A_BATCH[trial.corpus] // words)
             queries = corpora.queries(trial.texts, words, 13 * size)
             tuning, *batches = (queries[start::13] for start in range(13))
-            variants = {name: partial(pisa.search_many, name) for name in pisa.variants}
+            variants = {name: pisa.rival(name) for name in pisa.variants}
             speeds = race(variants, [tuning[: 600 // words]] * 2, rounds=1)
             finalists = {name: variants[name] for name in sorted(speeds, key=speeds.__getitem__)[:2]}
             seconds = race({"ours": on_one, **finalists}, batches[:6])

@@ -1,5 +1,6 @@
 """The text that the benchmarks run on, and queries drawn from it."""
 
+import fcntl
 import gzip
 import random
 import re
@@ -14,7 +15,6 @@ import numpy as np
 
 from bench import CACHE
 
-NAMES = ("small", "gcide", "linux", "chinese", "million")
 HAN = "\u4e00-\u9fff"
 QUERY_LENGTHS = (3, 10, 40)
 
@@ -25,7 +25,7 @@ _ROFF = re.compile(r'^\.\\".*|^\.\w+|\\f(\(..|.)|\\\*?\(..|\\.', re.MULTILINE)
 
 
 def load(name: str) -> list[str]:
-    """The documents of one of NAMES, each on one line."""
+    """The documents of a corpus, each on one line."""
     return list(stream(file(name)))
 
 
@@ -47,12 +47,15 @@ def write(path: Path, texts: Iterable[str]) -> None:
 def cached(name: str, build: Callable[[Path], object]) -> Path:
     """A file or folder in the cache. It is built aside, so an interrupted build is never taken for whole."""
     path, aside = CACHE / name, CACHE / "unfinished" / name
-    if not path.exists():
-        shutil.rmtree(aside, ignore_errors=True)
-        aside.mkdir(parents=True)
-        build(aside / name)
-        (aside / name).rename(path)
-        shutil.rmtree(aside)
+    aside.parent.mkdir(parents=True, exist_ok=True)
+    with (aside.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another run may be building it.
+        if not path.exists():
+            shutil.rmtree(aside, ignore_errors=True)
+            aside.mkdir()
+            build(aside / name)
+            (aside / name).rename(path)
+            shutil.rmtree(aside)
     return path
 
 
@@ -73,6 +76,18 @@ def queries(texts: Sequence[str], words: int, count: int, seed: int = 0) -> list
             if len(found) == count:
                 return list(found)
     raise ValueError(f"The texts do not hold {count} distinct runs of {words} words")
+
+
+def phrases(texts: Sequence[str], words: int, count: int, seed: int = 0) -> list[str]:
+    """Distinct runs of plain words with only a space between them, which every engine reads as one phrase."""
+    rng, found = random.Random(f"{seed} {words}"), dict[str, None]()
+    run = re.compile(rf"(?<!\S)(?=([a-z]{{2,}}(?: [a-z]{{2,}}){{{words - 1}}})(?!\S))")
+    for _ in range(1000 * count):
+        if runs := run.findall(rng.choice(texts).lower()):
+            found[rng.choice(runs)] = None
+            if len(found) == count:
+                return list(found)
+    raise ValueError(f"The texts do not hold {count} distinct phrases of {words} words")
 
 
 def generate(seed: int = 0) -> Iterator[str]:
@@ -158,4 +173,5 @@ _SOURCES: dict[str, Callable[[], Iterable[str]]] = {
     "linux": _linux,
     "chinese": _chinese,
     "million": lambda: islice(generate(), 1_000_000),
+    "ten-million": lambda: islice(generate(), 10_000_000),
 }

@@ -24,7 +24,7 @@ from bench.timing import race, timed
 from bench.trial import Trial, check
 from streamidx import Hit, Index
 
-CORPORA = ("small", "gcide", "linux", "chinese", "million")
+CORPORA = ("small", "linux", "million")
 
 CALLS = 120
 FILTER = {"bucket": {"$lt": ours.BUCKETS // 2}}

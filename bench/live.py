@@ -16,7 +16,7 @@ from typing import Any
 from bench import corpora, oracle, ours, peers
 from bench.ours import Streamidx
 from bench.processes import SPAWN
-from bench.timing import race, timed
+from bench.timing import race, timed, warm_up
 from bench.trial import Trial, check
 
 CORPORA = ("gcide", "million")
@@ -28,21 +28,18 @@ def run(trial: Trial) -> None:
     texts, large = trial.texts, trial.corpus == "million"
     arrivals = list(enumerate(islice(corpora.generate(seed=1), 2 * STEPS), len(texts)))
     steps = list(zip(arrivals, corpora.queries(texts, 10, 2 * STEPS), strict=True))
+    others = corpora.queries(texts, 10, 2000, seed=1)
     their_copy = shutil.copytree(peers.tantivy_folder(trial.corpus), trial.scratch / "tantivy")
     files = {"ours": (Streamidx, ours.own_copy(trial)), "tantivy": (peers.Tantivy, their_copy)}
 
     with ExitStack() as stack:
         writers = {name: stack.enter_context(closing(kind(path))) for name, (kind, path) in files.items()}
-        tenth = stack.enter_context(closing(Streamidx(trial.scratch / "tenth.db")))
-        tenth.write(enumerate(texts[: len(texts) // 10]))
-        writers["tenth"], files["tenth"] = tenth, (Streamidx, trial.scratch / "tenth.db")
 
         def contest(work: str, searchers: dict[str, Callable[[str], Any]], steps: list) -> float:
             rivals = {name: partial(_step, writers[name], search) for name, search in searchers.items()}
-            seconds = race(rivals, steps, limit=2)
-            record = partial(trial.record, work, seconds["ours"])
-            record(peer="tantivy", theirs=seconds["tantivy"], target=10 if large else 5)
-            record(peer="itself on a tenth", theirs=seconds["tenth"], target=1 / 2 if large else None)
+            warm_up(searchers.values(), others)
+            seconds = race(rivals, steps, limit=4)
+            trial.compare(work, seconds, target=15)
             return seconds["ours"]
 
         here = {name: partial(_fresh_search, writer) for name, writer in writers.items()}
@@ -60,7 +57,7 @@ def run(trial: Trial) -> None:
         else:
             ids, live = zip(*enumerate(texts), *added, strict=True)
             refit = timed(lambda: _refit_and_search(live, query))
-            trial.record("In one process", seconds, peer="scikit-learn", theirs=refit, target=1000)
+            trial.record("In one process", seconds, peer="scikit-learn", theirs=refit)
             truth = oracle.Oracle(live, list(map(str, ids)))
         for text in [query, *(text for _, text in added[-5:])]:
             truth.check(text, here["ours"](text))

@@ -1,6 +1,7 @@
 """What scikit-learn answers, and the checks that hold our answers to it."""
 
 import pickle
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -13,12 +14,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from bench import corpora
 from bench.trial import check
 
-_default_tokens = TfidfVectorizer().build_analyzer()
+_ascii_words = re.compile("[a-z0-9]+").findall
 
 
 def tokens(text: str) -> list[str]:
-    """scikit-learn's own tokens wherever the standard analyzer promises to equal them."""
-    return _default_tokens(text) if text.isascii() else _standard_analyzer()(text)
+    """The standard analyzer's words, found without it in ASCII that has no C++ or C#."""
+    if text.isascii() and "+" not in text and "#" not in text:
+        return [word for word in _ascii_words(text.lower()) if word != "a"]
+    return _standard_analyzer()(text)
 
 
 class Oracle:
@@ -72,7 +75,8 @@ def fitted(corpus: str) -> Oracle:
     # The tokens of the other corpora come from our analyzer, so their fit must not outlive a change to it.
     if corpus not in ("gcide", "million"):
         return fit()
-    return pickle.loads(corpora.cached(f"sklearn-{version('scikit-learn')}-{corpus}", build).read_bytes())
+    name = f"sklearn-{version('scikit-learn')}-words-{corpus}"
+    return pickle.loads(corpora.cached(name, build).read_bytes())
 
 
 @cache

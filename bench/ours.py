@@ -1,18 +1,21 @@
 """streamidx as the suites use it. A document's id is its position in the corpus."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
-import streamidx
-from bench import CACHE, corpora
+from bench import CACHE, ROOT, corpora
 from bench.trial import Trial
 from streamidx import Document, Hit, Index, kernels
 
 BUCKETS = 10_000
+
+# The code that decides what an index file holds.
+_FORMAT_FOLDERS = ("streamidx/segments", "streamidx/analysis", "migrations")
 
 # Left alone, a process interprets each kernel for a while first. The startup suite times that.
 kernels.mode = "compiled"
@@ -21,8 +24,8 @@ kernels.mode = "compiled"
 class Streamidx:
     """An Index behind the methods that the peers have."""
 
-    def __init__(self, path: Path) -> None:
-        self.index = Index(path)
+    def __init__(self, path: Path, **options: Any) -> None:
+        self.index = Index(path, **options)
 
     def write(self, documents: Iterable[tuple[int, str]], batch: int | None = None) -> None:
         if batch == 1:
@@ -45,22 +48,25 @@ class Streamidx:
         self.index.close()
 
 
-def index_file(corpus: str) -> Path:
-    """A corpus as `add_many` leaves it, not compacted, with a `bucket` to filter on and four labels.
+def documents(corpus: str) -> Iterator[Document]:
+    """A corpus with a `bucket` to filter on and four labels."""
+    for n, text in enumerate(corpora.stream(corpora.file(corpus))):
+        yield Document(str(n), text, {"bucket": n % BUCKETS}, "abcd"[n % 4])
 
-    It is cached until the package's source changes. Do not write to it.
+
+def index_file(corpus: str) -> Path:
+    """A corpus as `add_many` leaves it, not compacted.
+
+    It is cached until the code that decides its format changes. Do not write to it.
     """
 
     def build(path: Path) -> None:
         for stale in CACHE.glob(f"streamidx-{corpus}-*"):
             stale.unlink()
         with Index(path) as index:
-            index.add_many(
-                Document(str(n), text, {"bucket": n % BUCKETS}, "abcd"[n % 4])
-                for n, text in enumerate(corpora.stream(corpora.file(corpus)))
-            )
+            index.add_many(documents(corpus))
 
-    return corpora.cached(f"streamidx-{corpus}-{_source_hash()}.db", build)
+    return corpora.cached(f"streamidx-{corpus}-{_format_hash()}.db", build)
 
 
 def own_copy(trial: Trial) -> Path:
@@ -69,6 +75,6 @@ def own_copy(trial: Trial) -> Path:
 
 
 @cache
-def _source_hash() -> str:
-    files = sorted(Path(streamidx.__file__).parent.rglob("*.py"))
+def _format_hash() -> str:
+    files = sorted(file for folder in _FORMAT_FOLDERS for file in (ROOT / folder).rglob("*.py"))
     return xxhash.xxh32_hexdigest(b"".join(file.read_bytes() for file in files))

@@ -13,17 +13,19 @@ import tantivy
 from bench import corpora
 from bench.corpora import HAN
 
-words = re.compile(r"\w\w+").findall
+# The peers are given the standard analyzer's words: runs of letters and digits, less the article.
+STOP_WORDS = ["a"]
+words = re.compile(r"[^\W_]+").findall
 
-_WORD_OR_HAN_RUN = re.compile(f"([{HAN}]+)|([^\\W{HAN}]{{2,}})")
+_WORD_OR_HAN_RUN = re.compile(f"([{HAN}]+)|([^\\W_{HAN}]+)")
 
 
 def segmented(text: str) -> str:
-    """Chinese as characters and pairs with spaces between, since no peer finds its words unaided."""
+    """The words with spaces between. Chinese becomes characters and pairs, since no peer cuts it unaided."""
     tokens = []
-    for run, word in _WORD_OR_HAN_RUN.findall(text):
+    for run, word in _WORD_OR_HAN_RUN.findall(text.lower()):
         tokens += [*run, *map(str.__add__, run, run[1:])] if run else [word]
-    return " ".join(tokens)
+    return " ".join(token for token in tokens if token not in STOP_WORDS)
 
 
 def any_word(query: str) -> str:
@@ -32,14 +34,26 @@ def any_word(query: str) -> str:
 
 
 class Tantivy:
-    """Frequencies without positions, ids in a fast field, no count of matches, and text stored."""
+    """Positions, ids in a fast field, no count of matches, and text stored.
 
-    def __init__(self, path: Path, *, threads: int = 1, heap: int = 256 << 20, pairs: bool = False) -> None:
+    `cut` has each document's words, where tantivy cannot find them itself. It still stores the plain text.
+    """
+
+    def __init__(
+        self, path: Path, *, threads: int = 1, heap: int = 256 << 20, cut: Sequence[str] | None = None
+    ) -> None:
         schema = tantivy.SchemaBuilder()
         schema.add_integer_field("id", indexed=True, fast=True)
-        schema.add_text_field("text", stored=True, index_option="freq", tokenizer_name="text")
-        tokenizer = tantivy.Tokenizer.ngram(1, 2) if pairs else tantivy.Tokenizer.simple()
-        analyzer = tantivy.TextAnalyzerBuilder(tokenizer).filter(tantivy.Filter.lowercase()).build()
+        schema.add_text_field("text", stored=cut is None, tokenizer_name="text")
+        if cut is not None:
+            schema.add_bytes_field("plain", stored=True)
+        analyzer = (
+            tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
+            .filter(tantivy.Filter.lowercase())
+            .filter(tantivy.Filter.custom_stopword(STOP_WORDS))
+            .build()
+        )
+        self._cut = cut
         path.mkdir(exist_ok=True)
         self._index = tantivy.Index(schema.build(), str(path))
         self._index.register_tokenizer("text", analyzer)
@@ -54,7 +68,11 @@ class Tantivy:
             for id, text in chunk:
                 document = tantivy.Document()
                 document.add_integer("id", id)
-                document.add_text("text", text)
+                if self._cut is None:
+                    document.add_text("text", text)
+                else:
+                    document.add_text("text", self._cut[id])
+                    document.add_bytes("plain", text.encode())
                 writer.add_document(document)
             writer.commit()
 
@@ -117,15 +135,14 @@ class Bm25s:
         import bm25s
 
         def build(path: Path) -> None:
-            pattern = r"\w+" if corpus == "chinese" else r"\w\w+"
             tokens = bm25s.tokenize(
-                _texts(corpus), token_pattern=pattern, stopwords=None, show_progress=False
+                list(texts_of(corpus)), token_pattern=r"[^\W_]+", stopwords=STOP_WORDS, show_progress=False
             )
             model = bm25s.BM25(k1=1.2, b=0.75, method="lucene", backend="numba")
             model.index(tokens, show_progress=False)
             model.save(path)
 
-        self.model = bm25s.BM25.load(corpora.cached(f"bm25s-{version('bm25s')}-{corpus}", build))
+        self.model = bm25s.BM25.load(corpora.cached(f"bm25s-{version('bm25s')}-words-{corpus}", build))
 
     def search(self, query: str, k: int = 10) -> tuple[list, list]:
         positions, scores = self.model.retrieve([query.split()], k=k, show_progress=False)
@@ -133,18 +150,27 @@ class Bm25s:
 
 
 def tantivy_folder(corpus: str) -> Path:
-    """A cached index in one segment, which is the fastest to search."""
+    """A cached index, written with the largest heap: the fewer its segments, the faster it is to search."""
 
     def build(path: Path) -> None:
-        with closing(Tantivy(path, heap=2 << 30)) as engine:
-            engine.write(enumerate(_texts(corpus)))
+        with closing(Tantivy(path, heap=4_000_000_000)) as engine:
+            engine.write(enumerate(texts_of(corpus)))
 
-    return corpora.cached(f"tantivy-{version('tantivy')}-{corpus}", build)
+    return corpora.cached(f"tantivy-{version('tantivy')}-positions-{corpus}", build)
 
 
-def _texts(corpus: str) -> Sequence[str]:
-    texts = corpora.load(corpus)
-    return list(map(segmented, texts)) if corpus == "chinese" else texts
+def fts5_file(corpus: str) -> Path:
+    def build(path: Path) -> None:
+        with closing(Fts5(path)) as engine:
+            engine.write(enumerate(texts_of(corpus)))
+
+    return corpora.cached(f"fts5-{sqlite3.sqlite_version}-{corpus}.db", build)
+
+
+def texts_of(corpus: str) -> Iterator[str]:
+    """A corpus as the peers need it to find its words."""
+    texts = corpora.stream(corpora.file(corpus))
+    return map(segmented, texts) if corpus == "chinese" else texts
 
 
 def _batches(items: Iterable, size: int | None) -> Iterator[Iterable]:

@@ -1,12 +1,13 @@
 """PISA, as a script for its own environment: it needs pandas, which would slow other peers' start-up.
 
 `pisa_worker.py FOLDER CORPUS` builds an index. `pisa_worker.py FOLDER` prints its version and variants,
-then answers each line of [variant, queries] with the number of hits.
+then answers each line of [variant, queries] with the number of hits and the seconds spent in native code.
 """
 
 import json
 import os
 import sys
+import time
 
 import pandas
 import pyterrier_pisa
@@ -27,11 +28,21 @@ def main(folder: str, corpus: str | None = None) -> None:
         for algorithm in ("maxscore", "block_max_maxscore", "wand", "block_max_wand")
         for quantised in (False, True)
     }
+    native, seconds = pyterrier_pisa._pisathon.retrieve, []
+
+    def clocked(*arguments: object, **options: object) -> object:
+        start = time.perf_counter()
+        result = native(*arguments, **options)
+        seconds.append(time.perf_counter() - start)
+        return result
+
+    pyterrier_pisa._pisathon.retrieve = clocked
     print(json.dumps([pyterrier_pisa.__version__, list(variants)]), file=replies)
     for line in sys.stdin:
         variant, queries = json.loads(line)
         frame = pandas.DataFrame({"qid": list(map(str, range(len(queries)))), "query": queries})
-        print(len(variants[variant].transform(frame)), file=replies)
+        hits = len(variants[variant].transform(frame))
+        print(json.dumps([hits, seconds.pop()]), file=replies)
 
 
 if __name__ == "__main__":

@@ -13,28 +13,33 @@ CHART = ROOT / "docs" / "speed.svg"
 # These come first, in this order; any other suite follows.
 LEADING = (
     "search",
+    "phrases",
     "live",
     "ingest",
     "batches",
     "similarity",
     "filters",
     "churn",
+    "moving",
     "startup",
+    "installed",
     "memory",
     "scale",
 )
 
 # Chosen by what users do most, not by how the ratio turns out: label, suite, corpus, work.
 CHARTED = (
-    ("Add, then search, 126k documents", "live", "gcide", "In one process"),
+    ("Web queries, 1M documents", "search", "million", "Cosine, web queries, top 10"),
+    ("Any of 3 words, 1M", "search", "million", "Cosine, 3 words, top 10"),
+    ("Any of 10 words, 1M", "search", "million", "Cosine, 10 words, top 10"),
+    ("Any of 40 words, 1M", "search", "million", "Cosine, 40 words, top 10"),
+    ("All of 3 words, 1M", "phrases", "million", "All of 3 words"),
+    ("A phrase of 3, 1M", "phrases", "million", "A phrase of 3 words"),
+    ("Top 1,000 for 10 words, 1M", "search", "million", "Cosine, 10 words, top 1,000"),
+    ("Any of 10 words, 8k long documents", "search", "linux", "Cosine, 10 words, top 10"),
     ("Add, then search, 1M", "live", "million", "In one process"),
-    ("Search, 10 words, 126k", "search", "gcide", "Cosine, 10 words, top 10"),
-    ("Search, 10 words, 1M", "search", "million", "Cosine, 10 words, top 10"),
-    ("Search, 10 words, 8k long documents", "search", "linux", "Cosine, 10 words, top 10"),
-    ("Batch search, 10 words, 1M", "batches", "million", "10 words, one thread"),
+    ("Ingest in bulk, 1M", "ingest", "million", "In bulk"),
     ("Ingest, a commit per 1,000, 126k", "ingest", "gcide", "A durable commit per 1,000 documents"),
-    ("Ingest in bulk, 126k", "ingest", "gcide", "In bulk"),
-    ("Near-duplicates, 40k", "similarity", "gcide", "`duplicates(0.8)` on 40,000 entries"),
 )
 
 
@@ -89,7 +94,7 @@ def _draw(rows: dict[str, list[Row]]) -> None:
     for label, suite, corpus, work in CHARTED:
         matching = [row for row in rows[suite] if (row.corpus, row.work) == (corpus, work)]
         if matching:
-            bars[label] = matching[0]
+            bars[label] = min(matching, key=lambda row: row.theirs)
     if not bars:
         return
     import matplotlib

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import corpora
 
-HEADINGS = ("Work", "Corpus", "streamidx", "Against", "Ratio", "Target", "Result")
+HEADINGS = ("Work", "Corpus", "streamidx", "Against", "Ratio", "Target", "Result", "p99, ours / theirs")
 
 _SCALES = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")], "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")]}
 
@@ -38,6 +38,8 @@ class Row:
     target: float | None = None
     higher_is_better: bool = False
     column: str = ""  # Rows that differ only in this share one line of the docs' table.
+    p99: float | None = None
+    their_p99: float | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -57,7 +59,8 @@ class Row:
         target = "" if self.target is None else f"{quantity(self.target)}x"
         result = {None: "", True: "met", False: "**missed**"}[self.met]
         work = f"{self.work}, {self.column}" if self.column else self.work
-        return work, self.corpus, quantity(self.ours, self.unit), against, ratio, target, result
+        tails = " / ".join(quantity(p99, self.unit) for p99 in (self.p99, self.their_p99) if self.p99 and p99)
+        return work, self.corpus, quantity(self.ours, self.unit), against, ratio, target, result, tails
 
 
 def quantity(value: float, unit: str = "") -> str:
@@ -82,10 +85,18 @@ class Trial:
         return corpora.load(self.corpus)
 
     def dataset(self, name: str) -> Path:
-        """The folder of a labelled set under `--data`. Without it the suite is skipped."""
+        """The folder of a public set under `--data`. Without it the suite is skipped."""
         if self._data is None or not (self._data / name).is_dir():
             raise Skipped(f"it needs --data DIR, with a folder {name} in DIR")
         return self._data / name
+
+    def web_queries(self) -> list[str]:
+        """Short queries that people typed, or none without `--data`."""
+        try:
+            return (self.dataset("web-queries") / "queries.txt").read_text("utf-8").splitlines()
+        except Skipped as reason:
+            print(f"Skipped the web queries: {reason}")
+            return []
 
     def record(
         self,
@@ -100,8 +111,11 @@ class Trial:
         column: str = "",
     ) -> None:
         """Record one figure. "Within 3x" is `target=1 / 3`; a fixed bound is `peer="limit", target=1`."""
+        tails = [getattr(figure, "p99", None) for figure in (ours, theirs)]
         theirs = None if theirs is None else float(theirs)
-        row = Row(work, self.corpus, float(ours), unit, peer, theirs, target, higher_is_better, column)
+        row = Row(
+            work, self.corpus, float(ours), unit, peer, theirs, target, higher_is_better, column, *tails
+        )
         self.rows.append(row)
         print(line(row.cells()), flush=True)
 
@@ -116,4 +130,5 @@ class Trial:
 
 def line(cells: tuple[str, ...]) -> str:
     """A row of the table on the terminal."""
-    return "{:<52} {:<8} {:>10}  {:<40} {:>8} {:>7}  {}".format(*cells).replace("**", "").rstrip()
+    plain = (cell.replace("**", "") for cell in cells)
+    return "{:<52} {:<8} {:>10}  {:<40} {:>8} {:>7}  {:<6}  {}".format(*plain).rstrip()

@@ -1,11 +1,14 @@
+import sys
+
 import pytest
 
 from bench import corpora, report, results
-from bench.oracle import Oracle
+from bench.oracle import Oracle, tokens
+from bench.processes import measured
 from bench.suites import discover
-from bench.timing import race
+from bench.timing import SelfTimed, race
 from bench.trial import Row, Trial, WrongAnswer
-from streamidx import Hit
+from streamidx import Analyzer, Hit
 
 TEXTS = ["red fox", "red red hen", "blue hen", "red fox jumps high"]
 
@@ -37,6 +40,43 @@ def test_no_rival_sees_an_input_twice():
     first, second = [], []
     race({"first": first.append, "second": second.append}, range(60), limit=float("inf"))
     assert sorted(first) == sorted(second) == list(range(60))
+
+
+def test_a_slow_rival_shortens_the_race_for_all():
+    seen = {"slow": [], "fast": []}
+
+    def rival(name, seconds):
+        return SelfTimed(lambda inputs: seen[name].extend(inputs) or [seconds] * len(inputs))
+
+    seconds = race({"slow": rival("slow", 1), "fast": rival("fast", 0.001)}, range(600), limit=10)
+    assert seconds == {"slow": 1, "fast": 0.001}
+    slow, fast = ([n for n in inputs if n % 6] for inputs in seen.values())
+    assert slow == fast and len(slow) == 10
+
+
+def test_stalls_that_the_median_hides_show_in_the_p99(tmp_path):
+    stalling = SelfTimed(lambda inputs: [0.5 if n % 6 == 1 and n < 60 else 0.001 for n in inputs])
+    steady = SelfTimed(lambda inputs: [0.002] * len(inputs))
+    trial = Trial("small", tmp_path, None)
+    trial.compare("Top 10", race({"ours": stalling, "peer": steady}, range(600)))
+    assert trial.rows[0].cells()[2:] == ("1 ms", "peer: 2 ms", "2x", "", "", "500 ms / 2 ms")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
+def test_a_commands_peak_memory_is_its_own():
+    held_by_the_suite = b"x" * 100_000_000
+    lean, heavy = (measured(sys.executable, "-S", "-c", f"print(len(b'x' * {n}))") for n in (1, 50_000_000))
+    assert lean.memory < 50_000_000 < heavy.memory < len(held_by_the_suite)
+    assert heavy.output == "50000000\n"
+
+
+@pytest.mark.parametrize("text", ["A b_c, don't: 2.4 a.m. _x_ Vitamin A", "C++ and c# or g++", "Café 北京"])
+def test_the_oracle_has_the_standard_analyzers_words(text):
+    assert tokens(text) == Analyzer()(text)
+
+
+def test_phrases_skip_no_word_and_no_punctuation():
+    assert corpora.phrases(["Red fox, a blue hen sings x-ray songs"], 3, 1) == ["blue hen sings"]
 
 
 def test_queries_are_distinct_runs_of_words():
