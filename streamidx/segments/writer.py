@@ -10,7 +10,7 @@ import time
 from base64 import b32encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -23,11 +23,13 @@ from streamidx.segments.backlog import Backlog
 from streamidx.segments.batch import Batch
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
-from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.store import documents
 from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.documents import Version
 from streamidx.store.scopes import scoped
+
+if TYPE_CHECKING:
+    from streamidx.segments.segment_writer import SegmentWriter
 
 # What `update` takes for "leave the label as it is", since None removes it.
 UNCHANGED: Any = ...
@@ -66,6 +68,7 @@ class Writer:
             finally:
                 self._local.transaction = None
         self.readers.publish(transaction.snapshot)
+        self.readers.cache.of(transaction.snapshot).keep(transaction.written.items())
 
     @scoped
     def atomic(self) -> Iterator["Transaction"]:
@@ -90,6 +93,7 @@ class Transaction:
         self._first_page = self.snapshot.manifest.next_page
         self._backlog = Backlog(self._settings)
         self._deleted: list[int] = []
+        self.written: dict[int, bytes] = {}  # by the last edit
         self._now = time.time_ns() // 1000
         self._failed = False
         self._savepoints = 0
@@ -171,8 +175,10 @@ class Transaction:
             yield reader
         self._readers.release(reader)
 
-    def edit(self, change: Callable[[SegmentWriter], None] | None = None) -> None:
+    def edit(self, change: Callable[["SegmentWriter"], None] | None = None) -> None:
         """Bring the segments up to date with the documents table, and then perhaps change them further."""
+        from streamidx.segments.segment_writer import SegmentWriter
+
         with self.changing():
             reader = self._reader()
             writer = SegmentWriter(reader)
@@ -182,7 +188,7 @@ class Transaction:
                 writer.delete(np.sort(self._deleted))
             if change:
                 change(writer)
-            self.snapshot, self._deleted = writer.finish(), []
+            self.snapshot, self.written, self._deleted = writer.finish(), writer.written, []
             self.advance()
             self._readers.release(reader)
 
@@ -221,7 +227,7 @@ class Transaction:
                 with self.changing():
                     self.connection.execute(f"ROLLBACK TO {name}")
                     self.connection.execute(f"RELEASE {name}")
-                    self.state, self.snapshot = state, snapshot
+                    self.state, self.snapshot, self.written = state, snapshot, {}
                     self._backlog, self._deleted = Backlog(self._settings), []
             raise
         with self.changing():
