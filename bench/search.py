@@ -3,6 +3,7 @@
 One query at a time through `Index.search`, returning ids and scores. The web queries need `--data`.
 """
 
+import random
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -32,12 +33,13 @@ def run(trial: Trial) -> None:
         cases += [("Cosine", f"{words} words", 1000, drawn(words, 300, 2)) for words in corpora.QUERY_LENGTHS]
 
     with Index(ours.index_file(trial.corpus)) as index, ExitStack() as stack:
-        others = [query for pair in zip(drawn(3, 1000, 3), drawn(10, 1000, 3), strict=True) for query in pair]
+        others = [query for words in (2, *corpora.QUERY_LENGTHS) for query in drawn(words, 500, 3)]
+        random.Random(0).shuffle(others)
         warm_up([partial(index.search, include=())], others)
         warm_up([tantivy.search, bm25s.search], list(map(peers.segmented, others)))
         if large:
             java = stack.enter_context(closing(lucene.Lucene(trial.corpus)))
-            warm_up([java.rival("any")], others, lucene.WARM_UP_SECONDS)
+            warm_up([java.rival("any", 1000), java.rival("any")], others, lucene.WARM_UP_SECONDS)
 
         for scoring, name, k, queries in cases:
             search = partial(index.search, k=k, scoring=scoring.lower(), include=())
