@@ -77,15 +77,33 @@ def explain(reader: Reader, query: str, id: str | int, options: Options) -> Expl
         unit = replace(weighting, norm="l2")
         in_query, in_row = values(reader, asked, unit), values(reader, row, unit)
     shared, in_asked, in_document = np.intersect1d(asked.terms, row.terms, return_indices=True)
-    columns = (
-        row.counts[in_document],
-        reader.df(shared),
-        idf[in_asked],
-        in_query[in_asked] * in_row[in_document],
-    )
-    shares = list(map(TermShare, reader.terms(shared), *(column.tolist() for column in columns)))
-    shares.sort(key=lambda share: (-share.contribution, share.term))
+    parts = in_query[in_asked] * in_row[in_document]
+    shares = _shares(reader, shared, row.counts[in_document], idf[in_asked], parts)
     return Explanation(sum((share.contribution for share in shares), 0.0), shares)
+
+
+def compare(
+    reader: Reader, id: str | int, other: str | int, k: int = 10, weighting: Weighting | None = None
+) -> Explanation:
+    """Two documents' cosine, and the k terms that add most to it, with their counts in the first."""
+    row, other_row, weighting = (
+        _row_entries(reader, id),
+        _row_entries(reader, other),
+        reader.chosen(weighting),
+    )
+    shared, here, there = np.intersect1d(row.terms, other_row.terms, return_indices=True)
+    unit = replace(weighting, norm="l2")
+    parts = values(reader, row, unit)[here] * values(reader, other_row, unit)[there]
+    best = _heaviest(parts, k)
+    idf = scoring.weights(reader, weighting).of(reader, shared[best])
+    shares = _shares(reader, shared[best], row.counts[here[best]], idf, parts[best])
+    return Explanation(float(parts.sum()), shares[:k])
+
+
+def _shares(reader: Reader, terms: Array, tf: Array, idf: Array, parts: Array) -> list[TermShare]:
+    columns = (column.tolist() for column in (tf, reader.df(terms), idf, parts))
+    shares = map(TermShare, reader.terms(terms), *columns)
+    return sorted(shares, key=lambda share: (-share.contribution, share.term))
 
 
 def matrix(reader: Reader, weighting: Weighting | None) -> Matrix:

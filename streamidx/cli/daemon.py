@@ -121,7 +121,7 @@ def daemon(
         index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index))
         if plan.serving:
-            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token))
+            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token, folders=watch))
             log.info("serving %s at %s", db, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")

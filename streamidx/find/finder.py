@@ -106,12 +106,12 @@ class Finder:
             return bare_hits(self.reader, found)
         hits, texts = filled_hits(self.reader, found, include)
         if "snippet" in include and hits:
-            marker = self._highlighter(ranked.numbers)
+            marker = self.highlighter(ranked.numbers)
             for hit, text in zip(hits, texts, strict=True):
                 hit.snippet = marker.snippet(text)
         return hits
 
-    def _highlighter(self, numbers: I64) -> "Highlighter":
+    def highlighter(self, numbers: I64) -> "Highlighter":
         """For the phrases, and for the words as the texts have them: completed, corrected or accented."""
         from streamidx.analysis.snippets import Highlighter
 

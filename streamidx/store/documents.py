@@ -1,5 +1,6 @@
 """The `documents` table."""
 
+import random
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -165,6 +166,23 @@ def seq_of(connection: sqlite3.Connection, id: str) -> int | None:
 
 def last_seq(connection: sqlite3.Connection) -> int:
     return connection.execute("SELECT coalesce(max(seq), 0) FROM documents").fetchall()[0][0]
+
+
+def last_added(connection: sqlite3.Connection) -> datetime | None:
+    rows = connection.execute("SELECT added FROM documents ORDER BY seq DESC LIMIT 1").fetchall()
+    return moment(rows[0][0]) if rows else None
+
+
+def sample_metadata(connection: sqlite3.Connection, size: int) -> Iterator[dict[str, Any]]:
+    """Of at most `size` documents, spread over all arrivals."""
+    first, last = (seqs_oldest(connection, 1) or [0])[0], last_seq(connection)
+    # Drawn, since even steps would keep meeting the same value of a field that goes round.
+    drawn = random.Random(0).sample(range(first, last + 1), min(size, last + 1 - first))
+    statement = (
+        "SELECT metadata FROM documents"
+        " WHERE seq IN (SELECT (SELECT min(seq) FROM documents WHERE seq >= value) FROM json_each(?))"
+    )
+    return map(parse_metadata, _column(connection, statement, json_list(drawn)))
 
 
 def get(connection: sqlite3.Connection, id: str) -> Document | None:

@@ -10,6 +10,9 @@ import orjson
 
 from streamidx.store.documents import json_list
 
+# The `trouble` of a watched file that is no document, such as a picture. The reason follows.
+SKIPPED = "skipped: "
+
 
 class Watched(NamedTuple):
     """A watched file as it was last read. `position` is where to go on from if it has only grown."""
@@ -250,6 +253,18 @@ def rejects(connection: sqlite3.Connection) -> Iterator[tuple[int, Reject]]:
     """Oldest first, each with its time in microseconds."""
     for row in connection.execute("SELECT added, source, place, reason, record FROM rejects ORDER BY id"):
         yield row[0], Reject(*row[1:])
+
+
+def unread(connection: sqlite3.Connection, most: int) -> tuple[int, list[Reject]]:
+    """How many rejects and skipped watched files there are, and the latest of them, rejects first."""
+    skipped = f"FROM sources WHERE trouble GLOB '{SKIPPED}*'"
+    ((total,),) = connection.execute(f"SELECT (SELECT count(*) FROM rejects) + (SELECT count(*) {skipped})")
+    rows = connection.execute("SELECT source, place, reason FROM rejects ORDER BY id DESC LIMIT ?", (most,))
+    found = [Reject(*row) for row in rows]
+    rows = connection.execute(
+        f"SELECT name, trouble {skipped} ORDER BY id DESC LIMIT ?", (most - len(found),)
+    )
+    return total, found + [Reject(name, None, trouble) for name, trouble in rows]
 
 
 def clear_rereadable_rejects(connection: sqlite3.Connection, source: str, place: str | None = None) -> None:

@@ -1,5 +1,6 @@
 """The HTTP API and the search page."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -16,13 +17,14 @@ def serve(
     port: int = 8750,
     token: str | None = None,
     deadline: float = 30,
+    folders: Sequence[str] = (),
 ) -> AbstractContextManager[str]:
     """Serve an index from a thread: `with serve(index, funnel) as url:`.
 
     Port 0 takes any free port. An address other than loopback needs a token. A read is dropped after
-    `deadline` seconds. Leaving the block finishes the requests in flight, so leave it before closing the
-    funnel.
+    `deadline` seconds. The page names `folders` as the place to put files. Leaving the block finishes the
+    requests in flight, so leave it before closing the funnel.
     """
     from streamidx.web.server import running
 
-    return running(index, funnel, host, port, token, deadline)
+    return running(index, funnel, host, port, token, deadline, folders)

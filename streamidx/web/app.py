@@ -1,6 +1,7 @@
 """The FastAPI application: the routes, their description, the page, and errors as statuses."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
@@ -18,6 +19,7 @@ from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
+from streamidx.store import sources
 from streamidx.web import metrics, parsing, replies
 from streamidx.web.backend import Backend
 from streamidx.web.connections import SeldomLog
@@ -34,6 +36,7 @@ _STATUSES = {
     StorageError: 503,
     OSError: 503,
 }
+_MOST_UNREAD = 100
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -54,7 +57,7 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
-def application(backend: Backend, token: str | None) -> ASGIApp:
+def application(backend: Backend, token: str | None, folders: Sequence[str]) -> ASGIApp:
     app = FastAPI(
         title="streamidx",
         version=version("streamidx"),
@@ -71,6 +74,7 @@ def application(backend: Backend, token: str | None) -> ASGIApp:
     for route in ROUTES:
         _add_route(app, backend, route)
     _add_upload(app, backend)
+    _add_sources(app, backend, folders)
     _add_status(app, backend, measures, token is not None)
     public = {"/health", "/openapi.json", *_add_page(app)}
     log = SeldomLog()
@@ -83,21 +87,27 @@ def application(backend: Backend, token: str | None) -> ASGIApp:
 def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
     model, in_path, in_body = route.takes, "{" in route.path, route.method == "POST"
 
-    def call(data: bytes) -> Callable[[], Response]:
+    def call(data: bytes, changes: bytes) -> Callable[[], Response]:
         parse = parsing.from_path if in_path else parsing.from_body if in_body else parsing.from_query
         asked = [] if model is None else [parse(model, data)]
+        if route.changes:
+            asked.append(parsing.from_body(route.changes, changes))
         return lambda: _reply(route.answer(backend.index, *asked))
 
     async def endpoint(request: Request) -> Response:
-        data = request.scope["raw_path" if in_path else "query_string"]
+        data, changes = request.scope["raw_path" if in_path else "query_string"], b""
         if in_body:
             data, _ = await _body(request, JSON)
+        elif route.changes:
+            parsing.media_type(request.headers, [JSON])
+            changes = await request.body()
         if route.writes:
+            size = len(data) + len(changes)
             return await backend.write(
-                lambda work, timeout: backend.funnel.run(lambda _: work(), size=len(data), timeout=timeout),
-                partial(call, data),
+                lambda work, timeout: backend.funnel.run(lambda _: work(), size=size, timeout=timeout),
+                partial(call, data, changes),
             )
-        return await backend.read(lambda: call(data)(), request.receive)
+        return await backend.read(lambda: call(data, changes)(), request.receive)
 
     if in_path:
         _declare(
@@ -105,6 +115,8 @@ def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
         )
     elif model is not None:
         _declare(endpoint, "asked", model, Body() if in_body else Query())
+    if route.changes:
+        _declare(endpoint, "changes", route.changes, Body())
     app.add_api_route(
         route.path,
         endpoint,
@@ -132,9 +144,30 @@ def _add_upload(app: FastAPI, backend: Backend) -> None:
     )(add)
 
 
+def _add_sources(app: FastAPI, backend: Backend, folders: Sequence[str]) -> None:
+    paths = [os.fsencode(os.path.abspath(folder)).decode(errors="replace") for folder in folders]
+
+    def answer() -> Response:
+        with backend.index.database.read() as connection:
+            total, latest = sources.unread(connection, _MOST_UNREAD)
+        unread = [{"source": one.source, "place": one.place, "reason": one.reason} for one in latest]
+        return _reply({"folders": paths, "total": total, "unread": unread})
+
+    @app.get(
+        "/sources",
+        name="sources",
+        summary="The watched folders, and the latest files and records that could not be read",
+        operation_id="sources",
+        response_model=replies.Sources,
+    )
+    async def describe(request: Request) -> Response:
+        return await backend.read(answer, request.receive)
+
+
 def _declare(endpoint: Any, name: str, kind: Any, place: Any) -> None:
     parameter = Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[kind, place])
-    endpoint.__signature__ = Signature([parameter])
+    earlier = getattr(endpoint, "__signature__", Signature()).parameters.values()
+    endpoint.__signature__ = Signature([*earlier, parameter])
 
 
 def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_token: bool) -> None:

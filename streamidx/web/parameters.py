@@ -138,6 +138,20 @@ class Explain(Weighted):
     scoring: Scoring = "cosine"
 
 
+class Compare(Weighted):
+    id: Id
+    other: Id
+    k: Count = 10
+
+
+class Excerpt(Parameters):
+    id: Id
+    q: str = Field("", description="A query, as `/find` reads it.")
+    prefix: bool = False
+    at: int | None = Field(None, ge=0, description="The offset in the middle; by default the best passage.")
+    size: int = Field(10_000, ge=0, le=1_000_000, description="In code points.")
+
+
 class Keywords(Weighted):
     """Give either `id` or `text`."""
 
@@ -159,6 +173,11 @@ class ClassTerms(Parameters):
 
 class Named(Parameters):
     id: Id
+
+
+class Changes(Parameters):
+    metadata: dict[str, Any] = Field({}, description="Merged into the document's; null removes a key.")
+    label: Name | None = Field(None, description="Null removes the label. If left out, it stays.")
 
 
 class Delete(Parameters):

@@ -33,6 +33,10 @@ class Added(BaseModel):
     ids: list[str]
 
 
+class Updated(BaseModel):
+    updated: Literal[1]
+
+
 class Deleted(BaseModel):
     deleted: int
 
@@ -43,6 +47,20 @@ class Snippet(BaseModel):
     text: str
     matches: list[tuple[int, int]] = Field(description="Where each match begins and ends in the passage.")
     start: int
+
+
+class Excerpt(BaseModel):
+    id: str
+    metadata: dict[str, Any]
+    label: str | None
+    added: datetime
+    snippet: Snippet | None = Field(description="Null if the index stores no text.")
+    at: int = Field(description="The offset that the stretch lies around.")
+    length: int = Field(description="Of the whole text.")
+    total: int = Field(description="The matches in the whole text.")
+    before: int = Field(description="How many of them come before the stretch.")
+    previous: int | None = Field(description="Where the last match before the stretch begins.")
+    next: int | None = Field(description="Where the first match after it begins.")
 
 
 class Hit(BaseModel):
@@ -82,11 +100,20 @@ class Pairs(BaseModel):
     pairs: list[Pair]
 
 
-class Reject(BaseModel):
-    added: datetime
+class Unread(BaseModel):
     source: str
     place: str | None
     reason: str
+
+
+class Sources(BaseModel):
+    folders: list[str]
+    total: int = Field(description="Of rejects, and of watched files that were skipped for what they hold.")
+    unread: list[Unread] = Field(description="The latest 100 of them.")
+
+
+class Reject(Unread):
+    added: datetime
     record: str | None = Field(description="Null if it can be read from its file again.")
 
 
@@ -117,6 +144,15 @@ class Classification(BaseModel):
 
 class TermList(BaseModel):
     terms: list[WeightedTerm]
+
+
+class Latest(BaseModel):
+    added: datetime | None
+
+
+class Fields(BaseModel):
+    facets: list[str]
+    sorts: list[str]
 
 
 class Labels(BaseModel):

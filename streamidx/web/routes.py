@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel
 
+from streamidx import vectors
 from streamidx.errors import unknown_id
+from streamidx.find import Request
 from streamidx.index import Index
 from streamidx.records import Document, Hit
-from streamidx.store import sources
-from streamidx.web import parameters, replies
+from streamidx.store import documents, sources
+from streamidx.web import excerpts, menus, parameters, replies
 
 Answer = TypeVar("Answer", bound=Callable[..., Any])
 
@@ -23,6 +25,7 @@ class Route(NamedTuple):
     operation: str
     answer: Callable[..., Any]
     takes: type[parameters.Parameters] | None
+    changes: type[parameters.Parameters] | None
     gives: type[BaseModel]
     writes: bool
 
@@ -33,12 +36,17 @@ ROUTES: list[Route] = []
 def route(
     path: str, gives: type[BaseModel], *methods: str, writes: bool = False, suffix: str = ""
 ) -> Callable[[Answer], Answer]:
-    """Serve a function, by default by GET and by POST. The type of its `asked` is the request model."""
+    """Serve a function, by default by GET and by POST.
+
+    The type of its `asked` is the request model, and that of its `changes` the model of a PATCH's body.
+    """
 
     def declare(answer: Answer) -> Answer:
-        takes = get_type_hints(answer).get("asked")
+        takes, changes = map(get_type_hints(answer).get, ("asked", "changes"))
         for method, ending in dict.fromkeys(methods, suffix).items() or [("GET", ""), ("POST", "_by_post")]:
-            ROUTES.append(Route(method, path, answer.__name__ + ending, answer, takes, gives, writes))
+            ROUTES.append(
+                Route(method, path, answer.__name__ + ending, answer, takes, changes, gives, writes)
+            )
         return answer
 
     return declare
@@ -88,6 +96,20 @@ def explain(index: Index, asked: parameters.Explain) -> Any:
     return index.explain(**asked.keywords())
 
 
+@route("/compare", replies.Explanation)
+def compare(index: Index, asked: parameters.Compare) -> Any:
+    """The cosine of two documents, and the k shared terms that add most to it"""
+    with index.readers.open() as reader:
+        return vectors.compare(reader, **asked.keywords())
+
+
+@route("/excerpt", replies.Excerpt)
+def excerpt(index: Index, asked: parameters.Excerpt) -> Any:
+    """A stretch of a document, with what `find` would mark in it"""
+    with index.readers.open() as reader:
+        return excerpts.excerpt(reader, asked.id, Request(asked.q, prefix=asked.prefix), asked.at, asked.size)
+
+
 @route("/classify", replies.Classification)
 def classify(index: Index, asked: parameters.Classify) -> Any:
     """The label that suits a text"""
@@ -109,6 +131,14 @@ def get(index: Index, asked: parameters.Named) -> Document:
     if (found := index.get(asked.id)) is None:
         raise unknown_id(asked.id)
     return found
+
+
+@route("/documents", replies.Updated, "PATCH", writes=True, suffix="_by_query")
+@route("/documents/{id:any_text}", replies.Updated, "PATCH", writes=True)
+def update(index: Index, asked: parameters.Named, changes: parameters.Changes) -> Any:
+    """Merge a document's metadata or relabel it; all else stays"""
+    index.update(asked.id, **changes.model_dump(exclude_unset=True))
+    return {"updated": 1}
 
 
 @route("/documents", replies.Deleted, "DELETE", writes=True, suffix="_by_query")
@@ -136,6 +166,20 @@ def rejects(index: Index, asked: parameters.Page) -> Any:
 def stats(index: Index) -> Any:
     """Figures about the index"""
     return index.stats()
+
+
+@route("/latest", replies.Latest, "GET")
+def latest(index: Index) -> Any:
+    """When the newest document arrived; a filter on `_added` then tells later ones apart"""
+    with index.database.read() as connection:
+        return {"added": documents.last_added(connection)}
+
+
+@route("/fields", replies.Fields, "GET")
+def fields(index: Index) -> Any:
+    """The metadata fields that suit `facets` and `sort`, going by a sample of the documents"""
+    with index.readers.open() as reader:
+        return menus.menus(reader)
 
 
 @route("/labels", replies.Labels, "GET")

@@ -4,7 +4,7 @@ import errno
 import re
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ipaddress import ip_address
@@ -26,7 +26,13 @@ MAX_HEAD_BYTES = 64 << 10
 
 @contextmanager
 def running(
-    index: Index, funnel: Funnel, host: str, port: int, token: str | None, deadline: float
+    index: Index,
+    funnel: Funnel,
+    host: str,
+    port: int,
+    token: str | None,
+    deadline: float,
+    folders: Sequence[str],
 ) -> Iterator[str]:
     if not isinstance(deadline, int | float) or not deadline > 0:
         raise InputError(f"deadline must be a number of seconds above 0, not {deadline!r}")
@@ -38,7 +44,7 @@ def running(
         ThreadPoolExecutor(1, "streamidx-http") as thread,
     ):
         config = uvicorn.Config(
-            application(backend, token),
+            application(backend, token, folders),
             http=Connection,
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             loop="asyncio",

@@ -1,6 +1,8 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 import pytest
@@ -150,3 +152,16 @@ def test_a_full_queue_or_disk_asks_for_a_retry(served, monkeypatch, fault):
     assert (reply.status_code, reply.headers["Retry-After"], len(served.index)) == (503, "1", 3)
     monkeypatch.undo()
     assert served.client.post("/documents", json={"text": "owl"}).status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/documents/1", "/documents?id=1"])
+def test_a_patch_changes_only_what_it_names(served, path):
+    patch, before = partial(served.client.patch, path), served.index.get("1")
+    assert patch(json={"metadata": {"year": None, "pet": "dog"}}).json() == {"updated": 1}
+    assert served.index.get("1") == replace(before, metadata={"pet": "dog"})
+    patch(json={"label": None})
+    assert served.index.get("1") == replace(before, metadata={"pet": "dog"}, label=None)
+    for body, cause in [({"text": "new"}, "'text'"), ({"metadata": [1]}, "metadata"), ([], "object")]:
+        assert patch(json=body).status_code == 400 and cause in patch(json=body).json()["detail"]
+    assert patch(content="{}").status_code == 415
+    assert served.client.patch(path + "0", json={"label": "x"}).status_code == 404

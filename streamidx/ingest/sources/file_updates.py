@@ -57,7 +57,7 @@ class FileUpdates:
         self.due = {
             name: self._reread_time(file) if file.trouble == _APPENDED else 0.0
             for name, file in files.items()
-            if file.trouble
+            if file.trouble and not file.trouble.startswith(sources.SKIPPED)
         }
         self._index = index
         self._files = files
@@ -129,7 +129,8 @@ class FileUpdates:
                 if not self._is_intact(update, batch) or (stop and stop.is_set()):
                     break
                 if batch.closes:
-                    trouble = states[name].trouble
+                    skips = (sources.SKIPPED + why for place, why in batch.skipped if place is None)
+                    trouble = states[name].trouble or next(skips, None)
                     if table and table.appended:
                         self.due[name] = self._reread_time(states[name])
                         trouble = trouble or (known and known.trouble) or _APPENDED
