@@ -90,11 +90,10 @@ class SegmentWriter:
         numbers = self._reader.numbers_at(np.array([seq]))
         place, document = int(numbers[0]) >> PLACE_BITS, int(numbers[0]) & PLACE
         record = self._draft.segments[place]
-        kept = np.arange(record[DOCUMENTS], dtype=np.int32)
-        kept[document] = -1
-        changed = columns.merge(
-            [self._reader.columns(record), metadata], [kept, np.array([document], np.int32)]
-        )
+        old, places = self._reader.columns(record), np.arange(record[DOCUMENTS], dtype=np.int32)
+        # A merge keeps the order of its parts.
+        before, after = np.where(places < document, places, -1), np.where(places > document, places, -1)
+        changed = columns.merge([old, metadata, old], [before, places[document : document + 1], after])
         self._draft.drop(record[COLUMNS], record[-1])
         record[COLUMNS:] = self._draft.write(changed)
         if fields is not None:

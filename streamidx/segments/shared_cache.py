@@ -67,7 +67,10 @@ class SharedCache:
         """Each array is loaded in one piece, over as many reads as that takes."""
         owner, absent = snapshot.memo.get("absent", (None, []))
         if owner is None or owner() is not cache:
-            _, absent = snapshot.remember("absent", (ref(cache), snapshot.extents()[::-1]))
+            # Last first. What was begun under an earlier snapshot is finished before all else.
+            begun, absent = self._ahead and self._ahead[1], snapshot.extents()[::-1]
+            absent.sort(key=lambda extent: pages.spanned(*extent) == begun)
+            snapshot.remember("absent", (ref(cache), absent))
         while absent and count > 0:
             span = pages.spanned(*absent[-1])
             ahead = self._ahead
