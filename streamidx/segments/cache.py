@@ -24,6 +24,8 @@ _REPEATS = FIRST_NOTE + 2 * MOST_NOTES
 # Kernels read a little past what they fetch, and a malformed list may name any of 65,536 documents.
 _OVERRUN = 1 << 18
 _WORD = 8
+# A place has 31 bits, which makes 16 GB.
+_MOST_WORDS = (1 << 31) - 1
 
 
 class Pages(NamedTuple):
@@ -117,7 +119,7 @@ def take_misses(misses: I64) -> list[tuple[int, int]]:
 
 class PageCache:
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity = capacity // _WORD * _WORD
+        self.capacity = capacity = min(capacity // _WORD, _MOST_WORDS) * _WORD
         self._bytes = np.empty(capacity + _OVERRUN, np.uint8)
         self._most_pages = max(2 * capacity // PAGE, 2 * MOST_NOTES)
         self._slots = np.zeros(4 << self._most_pages.bit_length(), np.int64)
