@@ -21,7 +21,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from bench.peers import Fts5
 from bench.trial import Trial, check
 from streamidx import Document, Index
-from streamidx.search.evaluate import evaluate_retrieval
+from streamidx.query.evaluate import evaluate_retrieval
 
 ENGLISH_SETS = {"cranfield": "Cranfield", "cacm": "CACM", "scifact": "SciFact"}
 

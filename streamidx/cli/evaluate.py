@@ -21,8 +21,8 @@ from streamidx.errors import InputError
 from streamidx.ingest.judgements import read_judgements, read_queries
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
+from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 from streamidx.records import METHODS
-from streamidx.search.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 
 if TYPE_CHECKING:
     from streamidx.index import Index

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score, ndcg_score
 
 from streamidx import Hit, Index, InputError
-from streamidx.search.evaluate import evaluate_retrieval
+from streamidx.query.evaluate import evaluate_retrieval
 
 
 class Rankings:
