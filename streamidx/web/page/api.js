@@ -13,8 +13,14 @@ try {
 
 export const hasToken = () => token !== null;
 
-/** GET, or POST if there is a body. Rejects with an Error whose message can be shown. */
+/** A request that did not succeed. Its message can be shown. */
+export class Failure extends Error {}
+
+/** GET, or POST if there is a body. What the index does not have, such as a removed document, is null. */
 export async function call(path, body, signal) {
+  const lost = () => {
+    throw new Failure("The server cannot be reached.");
+  };
   for (;;) {
     const sent = token;
     const response = await fetch(path, {
@@ -22,26 +28,16 @@ export async function call(path, body, signal) {
       headers: { "Content-Type": "application/json", ...(sent && { Authorization: `Bearer ${sent}` }) },
       body: body && JSON.stringify(body),
       signal,
-    }).catch(() => {
-      throw new Error("The server cannot be reached.");
-    });
-    if (response.ok) return response.json();
+    }).catch(lost);
+    if (response.ok) return response.json().catch(lost);
     if (response.status !== 401) {
-      const { detail = `it answered ${response.status}` } = await response.json().catch(() => ({}));
-      throw Object.assign(new Error(`The server refused: ${detail}.`), { status: response.status });
+      // A proxy's own errors have no detail.
+      const { detail } = await response.json().catch(() => ({}));
+      if (response.status === 404 && detail) return null;
+      throw new Failure(detail ? `The server refused: ${detail}.` : `The server answered ${response.status}.`);
     }
     if (sent === token) await (prompt ??= askForToken());
   }
-}
-
-/** Gives a function that aborts the work it began last, and returns the signal for the next. */
-export function latestOnly() {
-  let controller = new AbortController();
-  return () => {
-    controller.abort();
-    controller = new AbortController();
-    return controller.signal;
-  };
 }
 
 function askForToken() {

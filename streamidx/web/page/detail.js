@@ -1,94 +1,107 @@
-// One document: why it scored, its text and metadata, its keywords, and the documents most like it.
+// One document: its text, why it scored, its keywords, and the documents most like it. No part waits for a later one.
 
-import { call, latestOnly } from "./api.js";
-import { $, badge, bar, decimal, el, passage, problem, whole } from "./dom.js";
-import { link } from "./place.js";
+import { $, badge, bar, decimal, el, fill, note, origin, titleOf, whole } from "./dom.js";
+import { asQuery, CLOSED, link } from "./place.js";
+import { closeText, position, showText } from "./reader.js";
+import { task } from "./tasks.js";
 
-const FIRST_LETTERS = 600;
 const MOST_BARS = 12;
-const begin = latestOnly();
+// The place that is shown, its document's `version`, and the last `generation` that this was held against.
+let open = null;
 
-export function clearDetail() {
-  begin();
-  $("document").replaceChildren();
-}
+const versionOf = (found) => found && JSON.stringify([found.added, found.length, found.label, found.metadata]);
+const caption = (title) => el("h3.caption", {}, title);
 
-export async function showDetail(id, { q, scoring }, stats) {
-  const signal = begin();
-  const ask = (path, body) => call(path, body, signal);
-  const include = stats.store_text ? ["label", "snippet"] : ["label"];
-  $("detail").ariaBusy = "true";
-  let parts;
-  try {
-    const [stored, explanation, { keywords }, { hits }] = await Promise.all([
-      ask(`documents?${new URLSearchParams({ id })}`),
-      q.trim() && ask("explain", { id, q, scoring }),
-      ask("keywords", { id, k: 10 }),
-      ask("similar", { id, k: 4, include }),
-    ]);
-    parts = [
-      heading(stored),
-      text(stored.text),
-      metadata(stored.metadata),
-      explanation && section(`Why it scored ${decimal(explanation.score)}`, chart(explanation.terms)),
-      section("Keywords", keywords.length ? chips(keywords) : note("It has no terms that carry weight.")),
-      section("Similar documents", hits.length ? similar(hits) : note("No other document shares a term with it.")),
-    ];
-  } catch (error) {
-    if (signal.aborted) return;
-    parts = [error.status === 404 ? note("This document is no longer in the index.") : problem(error)];
+/** `earlier` is a position in the text. `onDrawn` is called after each part. */
+export const showDetail = task(async (ask, here, generation, earlier, onDrawn, isRefresh = false) => {
+  for (const other of [showWhy, showKeywords, showSimilar, probe]) other.stop();
+  const request = { id: here.id, ...asQuery(here.q) };
+  const found = await ask("excerpt", { ...request, at: earlier?.at });
+  open = { here, generation, version: versionOf(found) };
+  $("document").hidden = !found;
+  fill($("fate"), found ? isRefresh && "This document has just changed." : `“${here.id}” has been removed from the index.`);
+  if (!found) return closeText();
+  if (!isRefresh) {
+    for (const id of ["why", "keywords", "similar"]) fill($(id));
+    $("detail").scrollTop = 0;
   }
-  $("document").replaceChildren(...parts.filter(Boolean));
-  $("detail").ariaBusy = "false";
-  $("detail").scrollTop = 0;
+  fill($("about"), heading(found));
+  fill($("metadata"), Object.entries(found.metadata).filter(([, value]) => value !== titleOf(found)).map(field));
+  showText(request, found, earlier);
+  onDrawn();
+  for (const part of [showWhy, showKeywords, showSimilar]) part(here).then(onDrawn);
+});
+
+export function closeDetail() {
+  for (const part of [showDetail, showWhy, showKeywords, showSimilar, probe]) part.stop();
+  closeText();
+  open = null;
+  $("document").hidden = $("fate").hidden = true;
 }
+
+/** Follows edits and removals of the open document. */
+export function recheckDetail({ generation }) {
+  if (open && open.generation !== generation && !showDetail.isBusy() && !showDetail.isTroubled() && !probe.isBusy()) {
+    probe(generation);
+  }
+}
+
+const probe = task(async (ask, generation) => {
+  const found = await ask("excerpt", { id: open.here.id, size: 0 });
+  if (versionOf(found) === open.version) open.generation = generation;
+  else showDetail(open.here, generation, position(), () => {}, true);
+});
+
+const showWhy = task(async (ask, { id, like, q, scoring }) => {
+  const query = scoring === "cosine" ? { q } : { ...asQuery(q), scoring: "find" };
+  const found = like
+    ? await ask("compare", { id, other: like, k: MOST_BARS })
+    : q.trim() && (await ask("explain", { id, ...query }));
+  if (!found?.terms?.length) return fill($("why"));
+  const score = decimal(found.score);
+  fill($("why"), caption(like ? `Why it is similar: cosine ${score}` : `Why it scored ${score}`), chart(found));
+});
+
+const showKeywords = task(async (ask, { id }) => {
+  const { keywords = [] } = (await ask("keywords", { id, k: 10 })) ?? {};
+  fill($("keywords"), caption("Keywords"), keywords.length ? chips(keywords) : note("It has no terms that carry weight."));
+});
+
+const showSimilar = task(async (ask, { id }) => {
+  const { hits = [] } = (await ask("similar", { id, k: 4, include: ["label", "metadata"] })) ?? {};
+  // Under log tf the telling terms lead, and not the frequent ones.
+  const shared = await Promise.all(hits.map((hit) => ask("compare", { id, other: hit.id, k: 5, weighting: { tf: "log" } })));
+  const items = hits.map((hit, i) => similar(hit, id, shared[i]?.terms ?? []));
+  const content = hits.length ? el("ol.similar", {}, items) : note("No other document shares a term with it.");
+  fill($("similar"), caption("Similar documents"), content);
+});
 
 /** Terms as links that search for them. */
 export function chips(terms) {
-  const chip = ({ term, weight }) =>
-    el("a.chip", { href: link({ q: term, id: "" }), dir: "auto", title: `Weight ${decimal(weight)}` }, term);
+  const chip = ({ term }) => el("a.chip", { href: link({ ...CLOSED, q: term }), dir: "auto" }, term);
   return el("div.chips", {}, terms.map(chip));
 }
 
-const note = (words) => el("p.note", {}, words);
-const section = (title, content) => el("section", {}, el("h3.caption", {}, title), content);
-
-function heading({ id, label, added }) {
-  const when = new Date(added).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
-  const time = el("time", { dateTime: added }, `Added ${when}`);
-  return el("div.heading", {}, el("h2.id", { dir: "auto", title: id }, id), badge(label), time);
+function heading(found) {
+  const when = new Date(found.added).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
+  const time = el("time", { dateTime: found.added }, `Added ${when}`);
+  return [el("div.heading", {}, el("h2.title", { dir: "auto" }, titleOf(found)), badge(found.label), time), origin(found)];
 }
 
-function text(all) {
-  if (!all) return note(all === null ? "This index does not store its documents' text." : "The text is empty.");
-  const paragraph = el("p.text", { dir: "auto" });
-  const more = el("button.link", {}, "Show more");
-  // A document may have megabytes, which would freeze the page if laid out at once.
-  const show = (length) => {
-    more.hidden = length >= all.length;
-    paragraph.textContent = more.hidden ? all : `${all.slice(0, length).replace(/[\ud800-\udbff]$/, "")} …`;
-    more.onclick = () => show(Math.min(20 * length, length + 200_000));
-  };
-  show(FIRST_LETTERS);
-  return el("div", {}, paragraph, more);
+function field([name, value]) {
+  const shown = (item) => (typeof item === "string" ? item : JSON.stringify(item));
+  return el("div", {}, el("dt", {}, name), el("dd", { dir: "auto" }, [value].flat().map(shown).join(", ")));
 }
 
-function metadata(fields) {
-  const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const pair = ([name, value]) => el("div", {}, el("dt", {}, name), el("dd", { dir: "auto" }, shown(value)));
-  return Object.keys(fields).length > 0 && el("dl", {}, Object.entries(fields).map(pair));
-}
-
-function chart(terms) {
-  if (!terms.length) return note("It has none of the query's terms.");
+function chart({ score, terms }) {
   const cells = (tag, properties, values) => values.map((value) => el(tag, properties, value));
   const share = (part) => el("td", {}, el("div.share", {}, bar(part / terms[0].contribution), decimal(part)));
   const row = ({ term, tf, df, idf, contribution }) =>
     el("tr", {}, el("th", { scope: "row", title: term }, term), share(contribution),
       cells("td", {}, [whole(tf), whole(df), idf.toFixed(2)]));
-  const rest = terms.slice(MOST_BARS);
-  const sum = rest.reduce((total, { contribution }) => total + contribution, 0);
-  const others = rest.length > 0 && el("tr", {}, el("th", { scope: "row" }, `${whole(rest.length)} more`), share(sum));
+  const first = terms.slice(0, MOST_BARS);
+  const rest = first.reduce((left, { contribution }) => left - contribution, score);
+  const others = rest > 1e-6 * score && el("tr", {}, el("th", { scope: "row" }, "the rest"), share(rest));
   const columns = {
     Term: "",
     "Adds to the score": "",
@@ -97,14 +110,12 @@ function chart(terms) {
     idf: "Its weight: higher when rarer",
   };
   const head = Object.entries(columns).map(([name, title]) => el("th", { scope: "col", title }, name));
-  return el("table", {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, terms.slice(0, MOST_BARS).map(row), others));
+  return el("table", {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, first.map(row), others));
 }
 
-function similar(hits) {
-  const item = ({ id, label, score, snippet }) => {
-    const name = el("span.id", { dir: "auto" }, id);
-    const line = el("div.heading", {}, name, badge(label), el("span.score", {}, decimal(score)));
-    return el("li", {}, el("a", { href: link({ id }) }, line, snippet && passage(snippet, false)));
-  };
-  return el("ol.similar", {}, hits.map(item));
+function similar(hit, like, terms) {
+  const name = el("span.title", { dir: "auto" }, titleOf(hit));
+  const line = el("div.heading", {}, name, badge(hit.label), el("span.score", {}, decimal(hit.score)));
+  const why = terms.length > 0 && note(`Shares ${terms.map(({ term }) => term).join(", ")}`);
+  return el("li", {}, el("a", { href: link({ id: hit.id, like }) }, line, why));
 }

@@ -1,65 +1,91 @@
-// What shows before a search: the classes and their terms, or how to begin.
+// What shows beside the newest documents: trending terms, the classes, unread files, or how to begin.
 
-import { call, hasToken, latestOnly } from "./api.js";
+import { hasToken } from "./api.js";
 import { chips } from "./detail.js";
-import { $, el, noun, problem, whole } from "./dom.js";
-import { place } from "./place.js";
+import { $, counted, el, fill, note } from "./dom.js";
+import { link } from "./place.js";
+import { task } from "./tasks.js";
 
 const PAGE = 12;
-const MOST_CHOICES = 500;
-const begin = latestOnly();
+const TERMS_MS = 10_000;
+const SOURCES_MS = 2000;
+const SPANS = [[1, "minute"], [10, "ten minutes"], [60, "hour"], [1440, "day"], [10_080, "week"]];
+const LEAST_TRENDING = 3;
 let depth = PAGE;
-let labels = [];
+const drawn = { terms: {}, sourcesAt: -Infinity, unread: "" };
 
-/** Fetches the labels, largest class first, and offers them as a filter. */
-export async function loadLabels() {
-  const reply = await call("labels");
-  labels = Object.entries(reply.labels).sort(([, a], [, b]) => b - a);
-  offerLabels();
-}
-
-export function offerLabels() {
-  const select = $("label");
-  const { label } = place();
-  const names = [...new Set([...labels.slice(0, MOST_CHOICES).map(([name]) => name), label])].filter(Boolean).sort();
-  const offered = [...select.options].slice(1).map((option) => option.value);
-  // Rebuilding the list would close it under the user's hand.
-  if (JSON.stringify(offered) !== JSON.stringify(names)) {
-    select.replaceChildren(new Option("All classes", ""), ...names.map((name) => new Option(name, name)));
+export function recheckHome({ generation, documents }, isHome) {
+  const now = performance.now();
+  $("empty").hidden = documents > 0 || !isHome;
+  if (now - drawn.sourcesAt > SOURCES_MS && !showSources.isBusy()) {
+    drawn.sourcesAt = now;
+    showSources(documents);
   }
-  select.value = label;
-  select.hidden = !names.length;
+  const { terms } = drawn;
+  const isDue = !terms.documents || !documents || now - terms.at > TERMS_MS;
+  const isInUse = document.querySelector(".home a:hover, .home a:focus");
+  if (isHome && isDue && terms.generation !== generation && !isInUse && !showClasses.isBusy() && !showTrending.isBusy()) {
+    drawn.terms = { generation, documents, at: now };
+    showClasses(documents);
+    showTrending(documents);
+  }
 }
 
-export async function showHome(stats) {
-  const signal = begin();
-  const { label } = place();
-  const classes = labels.filter(([name]) => !label || name === label);
-  $("empty").hidden = stats.documents > 0;
-  $("welcome").hidden = !stats.documents;
-  $("example").textContent = [
+const showSources = task(async (ask, documents) => {
+  const { folders, total, unread } = await ask("sources");
+  const advice = folders.length ? `Put files in ${folders.join(" or ")}, or post a document.` : "Add a document.";
+  const example = [
     `curl ${new URL("documents", location)}`,
     ...(hasToken() ? [`-H "Authorization: Bearer $TOKEN"`] : []),
     `-H 'Content-Type: application/json'`,
     `-d '{"text": "My dog ate my homework"}'`,
   ].join(" \\\n  ");
-  const cards = await Promise.all(classes.slice(0, depth).map((entry) => card(...entry, signal)));
-  if (signal.aborted) return;
+  // Drawing the same again would undo a selection that is about to be copied.
+  const state = JSON.stringify([advice, total, unread]);
+  if (state === drawn.unread) return;
+  drawn.unread = state;
+  $("advice").textContent = `${advice} It can be found the moment it is written.`;
+  $("example").textContent = example;
+  $("unread").hidden = !total;
+  $("unread").open ||= !documents;
+  $("unread-count").textContent = `${counted(total, "file or record", "files or records")} could not be read`;
+  const item = ({ source, place, reason }) => el("li", {}, el("b", {}, source, place && `, ${place}`), ` ${reason}`);
+  fill($("unread-list"), unread.map(item), total > unread.length && el("li", {}, `These are the latest ${unread.length}.`));
+});
+
+/** Over the shortest span that has a few documents, and leaves older ones to compare them with. */
+const showTrending = task(async (ask, documents) => {
+  for (const [minutes, name] of SPANS) {
+    const where = { _added: { $gte: new Date(Date.now() - 60_000 * minutes).toISOString() } };
+    const { total } = await ask("find", { where, k: 0 });
+    if (total >= documents) break;
+    const { terms = [] } = total >= LEAST_TRENDING ? await ask("trending", { where, k: 12 }) : {};
+    if (terms.length) return fill($("trending"), el("h2.caption", {}, `Trending in the last ${name}`), chips(terms));
+  }
+  fill($("trending"));
+});
+
+const showClasses = task(async (ask, documents) => {
+  const classes = Object.entries((await ask("labels")).labels).sort(([, a], [, b]) => b - a);
+  const cards = await Promise.all(classes.slice(0, depth).map((entry) => card(ask, entry, documents)));
   $("cards").replaceChildren(...cards);
   $("classes").hidden = !cards.length;
   $("more-classes").hidden = classes.length <= depth;
-  $("more-classes").onclick = () => {
-    depth += PAGE;
-    showHome(stats);
-  };
+});
+
+async function card(ask, [label, documents], all) {
+  // A term that is also in many documents outside the class, such as "the", tells nothing.
+  const weighting = { max_df: Math.ceil(documents + (all - documents) / 4) };
+  const by = async (scheme) => (await ask("class-terms", { label, scheme, weighting, k: 16 }))?.terms ?? [];
+  // DI gives no weight to a term in one document alone, which in a tiny class is every term.
+  const found = await by("di").then((some) => (some.length ? some : by("tfidf")));
+  const terms = found.filter(({ term }) => !/^\w$/.test(term)).slice(0, 8);
+  const name = el("h3", {}, el("a", { href: link({ filters: [["_label", label]] }), dir: "auto" }, label));
+  const heading = el("div.heading", {}, name, el("span.score", {}, counted(documents, "document")));
+  return el("li", {}, heading, terms.length ? chips(terms) : note("No term sets it apart."));
 }
 
-async function card(label, documents, signal) {
-  const by = async (scheme) => (await call("class-terms", { label, scheme, k: 8 }, signal)).terms;
-  // DI gives no weight to a term in one document alone, which in a tiny class is every term.
-  const terms = await by("di")
-    .then((found) => (found.length ? found : by("tfidf")))
-    .then((found) => (found.length ? chips(found) : el("p.note", {}, "Its documents have no terms.")), problem);
-  const size = el("span.score", {}, `${whole(documents)} ${noun(documents, "document")}`);
-  return el("li", {}, el("div.heading", {}, el("h3", { dir: "auto", title: label }, label), size), terms);
-}
+$("more-classes").addEventListener("click", () => {
+  depth += PAGE;
+  showClasses(drawn.terms.documents);
+});

@@ -1,41 +1,34 @@
 // The counts and the ingest rate in the header.
 
-import { call } from "./api.js";
 import { $, noun, whole } from "./dom.js";
+import { retryAll, task } from "./tasks.js";
 
 const PERIOD_MS = 1000;
 const RATE_WINDOW_MS = 5000;
 const rates = Array(30).fill(0);
 let samples = [];
 
-/** Calls `onStats(stats, wasDown)` about once a second, while the tab is in view. */
+/** Calls `onStats(stats)` about once a second, while the tab is in view. */
 export async function watch(onStats) {
+  const poll = task(async (ask) => {
+    const stats = await ask("stats");
+    showCounts(stats);
+    if (poll.isTroubled()) setTimeout(retryAll);
+    onStats(stats);
+  });
   for (let first = true; ; first = false) {
-    if (first || !document.hidden) await poll(onStats);
+    if (first || !document.hidden) await poll();
     await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
   }
 }
 
-async function poll(onStats) {
-  const outage = $("outage");
-  const wasDown = !outage.hidden;
-  let stats;
-  try {
-    stats = await call("stats");
-  } catch (error) {
-    if (!wasDown) outage.textContent = `${error.message} Trying again…`;
-    outage.hidden = false;
-    samples = [];
-    return;
-  }
-  outage.hidden = true;
+function showCounts(stats) {
   $("live").hidden = false;
   for (const [name, singular] of [["documents", "document"], ["terms", "term"]]) {
     $(name).textContent = whole(stats[name]);
     $(`${name}-unit`).textContent = noun(stats[name], singular);
   }
   showRate(stats.arrivals);
-  onStats(stats, wasDown);
 }
 
 function showRate(arrivals) {
