@@ -12,9 +12,9 @@ _FORMAT_1_TABLES = ("format_1_state", "segments", "segment_data", "tombstones")
 
 
 def fill(connection: sqlite3.Connection, version: int, asked: OpenOptions, name: str) -> None:
-    if version:
+    if version == 1:
         _from_format_1(connection, name)
-    else:
+    elif not version:
         start(connection, asked.for_new_file())
 
 
