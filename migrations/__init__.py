@@ -9,6 +9,7 @@ STEPS: dict[str, Callable[[Connection], None]] = {
     "v1_initial": v1_initial.migrate,
     "v2_stored_index": v2_stored_index.migrate,
 }
+STATEMENTS = [*v1_initial.STATEMENTS, *v2_stored_index.STATEMENTS]
 
 
 def apply(connection: Connection, version: int) -> None:

@@ -43,6 +43,7 @@ def verify_checksums(reader: Reader) -> None:
     if problems := schema.integrity_problems(connection):
         raise damaged(f"SQLite reports: {' '.join('; '.join(problems).split())}")
     schema.check_settings(connection)
+    schema.check_terms_view(connection)
     spans = [pages.spanned(*extent) for extent in (*snapshot.extents(), *snapshot.manifest.log)]
     if sum(1 for span in spans for _ in pages.read(connection, span)) != pages.count(connection):
         raise damaged("it has pages that nothing refers to")

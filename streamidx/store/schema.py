@@ -67,6 +67,15 @@ def check_settings(connection: sqlite3.Connection) -> None:
         raise damaged("a copy of its settings fails its checksum")
 
 
+def check_terms_view(connection: sqlite3.Connection) -> None:
+    """One that is damaged may fail in any way, or never end."""
+    from streamidx import migrations
+
+    found = connection.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master WHERE name = 'terms'").fetchall()
+    if not found or found[0][0] not in [statement.encode() for statement in migrations.STATEMENTS]:
+        raise damaged("its terms view has changed")
+
+
 def save_settings(connection: sqlite3.Connection, settings: dict[str, Any]) -> None:
     value = orjson.dumps(settings).decode()
     connection.execute("DELETE FROM settings")

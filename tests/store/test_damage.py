@@ -127,12 +127,12 @@ def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
     monkeypatch.setattr(rebuild, "_CACHE_BYTES", 200_000)
     monkeypatch.setattr(backlog, "_MOST_BYTES", 40_000)
     monkeypatch.setattr(kernels, "mode", "compiled")
-    index.add_many(f"w{n}" + " " * 10_000 for n in range(400))
+    index.add_many(f"w{n}" + " " * 10_000 for n in range(800))
     index.repair()
     tracemalloc.start()
     try:
         index.repair()
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        assert tracemalloc.get_traced_memory()[1] < 4_000_000
     finally:
         tracemalloc.stop()
 

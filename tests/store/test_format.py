@@ -33,7 +33,7 @@ def make():
             with index.readers.open() as reader:
                 assert reader.snapshot.segments[:, DELETED].any()
             documents = [[d.id, d.text, d.metadata, d.label] for d in index.documents()]
-            fit = Fit({id: text for id, text, *_ in documents}, index.weighting)
+            fit = Fit({id: text for id, text, *_ in documents}, index.weighting, index.analyzer)
         (FOLDER / f"{schema.VERSION}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
     answers = {"documents": documents, "terms": fit.terms, "scores": {q: fit.scores(q) for q in QUERIES}}
     (FOLDER / f"{schema.VERSION}.json").write_text(json.dumps(answers) + "\n")
