@@ -55,14 +55,19 @@ class Index:
             whole_number("cache_mb", cache_mb, 1),
         )
 
-        def fill(connection: Connection, version: int) -> None:
+        def fill(database: Database, connection: Connection, version: int) -> None:
             from streamidx.maintenance import upgrade
 
-            upgrade.fill(connection, version, asked, os.fspath(path))
+            upgrade.fill(asked, database, connection, version)
 
         self.database = Database(path, fill, readonly=readonly, timeout=timeout)
         try:
-            self.readers = Readers(self.database, asked, cache_mb << 20)
+            kind = Readers
+            if self.database.is_behind:
+                from streamidx.maintenance import format_1_readers
+
+                kind = format_1_readers.Format1Readers
+            self.readers = kind(self.database, asked, cache_mb << 20)
         except BaseException:
             self.database.close()
             raise

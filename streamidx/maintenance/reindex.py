@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.segments.rebuild import rebuild, stored_texts
+from streamidx.maintenance.upgrade import check_count
+from streamidx.segments.rebuild import rebuild, stored_texts, with_progress
 from streamidx.segments.settings import Settings, checked_fields
 from streamidx.segments.writer import Writer
 from streamidx.store import state
@@ -24,5 +25,7 @@ def reindex(
             fields=settings.fields if fields is None else checked_fields("fields", fields),
         )
         old = state.load(connection).state
-        snapshot = rebuild(connection, settings, old, stored_texts(connection, settings, progress))
+        groups = with_progress(stored_texts(connection, settings), old.documents, "Reindexing", progress)
+        snapshot = rebuild(connection, settings, old, groups)
+        check_count(snapshot, old.documents)
     writer.readers.publish(snapshot)

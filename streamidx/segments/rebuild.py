@@ -25,35 +25,53 @@ def rebuild(
 ) -> Snapshot:
     """Replace all pages by an index of these documents, as the next generation, and save the settings."""
     pages.delete_all(connection)
-    generation = state.generation + 1
-    snapshot, cache, workspace = Snapshot.empty(settings), SharedCache(_CACHE_BYTES), Workspace()
-    for group in groups:
-        # The cache is this job's own, so it may hold what is not yet committed.
-        writer = SegmentWriter(Reader(connection, snapshot, cache, workspace))
-        writer.add(group)
-        snapshot = writer.finish()
+    snapshot, generation = extended(connection, Snapshot.empty(settings), groups), state.generation + 1
     settings.save(connection)
-    count = snapshot.manifest.documents
-    snapshot.save(connection, State(generation, generation, state.arrivals, count, settings.tokeniser))
+    # Without texts, the terms are still those that were counted before.
+    tokeniser = settings.tokeniser if settings.store_text else state.tokeniser
+    snapshot.save(
+        connection, State(generation, generation, state.arrivals, snapshot.manifest.documents, tokeniser)
+    )
     return snapshot
 
 
-def stored_texts(
-    connection: sqlite3.Connection, settings: Settings, progress: bool = False
+def extended(connection: sqlite3.Connection, snapshot: Snapshot, groups: Iterable[Arrivals]) -> Snapshot:
+    """The snapshot with these documents too, not yet saved."""
+    reader = private_reader(connection, snapshot)
+    for group in groups:
+        writer = SegmentWriter(reader)
+        writer.add(group)
+        reader.snapshot = writer.finish()
+    return reader.snapshot
+
+
+def private_reader(connection: sqlite3.Connection, snapshot: Snapshot) -> Reader:
+    """Its cache is its own, and so may hold what is not yet committed."""
+    reader = Reader(connection, snapshot, SharedCache(_CACHE_BYTES), Workspace())
+    reader.uncommitted = 1 << 48
+    return reader
+
+
+def stored_texts(connection: sqlite3.Connection, settings: Settings, after: int = 0) -> Iterator[Arrivals]:
+    """The stored documents after a seq, tokenised."""
+    backlog = Backlog(settings)
+    for rows in documents.in_chunks(connection, after + 1, documents.last_seq(connection), BULK_BYTES // 4):
+        backlog.add(batch_of(rows), *np.array([(row.seq, row.added) for row in rows]).T)
+        if backlog.is_full:
+            yield from backlog.take()
+    yield from backlog.take()
+
+
+def with_progress(
+    groups: Iterable[Arrivals], total: int, work: str, shown: bool | None
 ) -> Iterator[Arrivals]:
-    """All stored documents, tokenised."""
+    """The groups, with a progress bar if it is `shown`. None shows one on a terminal."""
     from tqdm import tqdm
 
-    backlog = Backlog(settings)
-    with tqdm(
-        total=documents.count(connection), unit=" documents", disable=None if progress else True
-    ) as bar:
-        for rows in documents.in_chunks(connection, 1, documents.last_seq(connection), BULK_BYTES // 4):
-            backlog.add(batch_of(rows), *np.array([(row.seq, row.added) for row in rows]).T)
-            if backlog.is_full:
-                yield from backlog.take()
-            bar.update(len(rows))
-        yield from backlog.take()
+    with tqdm(desc=work, total=total, unit=" documents", disable=None if shown is None else not shown) as bar:
+        for group in groups:
+            yield group
+            bar.update(len(group.seqs))
 
 
 def batch_of(rows: list[documents.Row]) -> Batch:

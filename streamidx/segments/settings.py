@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -91,6 +91,12 @@ class OpenOptions:
         fields = DEFAULT_FIELDS if self.fields is None else self.fields
         store_text = self.store_text is None or bool(self.store_text)
         return Settings(self.analyzer or Analyzer(), self.weighting or Weighting(), store_text, fields)
+
+    def for_format_1(self, saved: Settings, name: str) -> Settings:
+        """That format had no fields, so they are chosen as for a new file."""
+        settings = replace(saved, fields=DEFAULT_FIELDS if self.fields is None else self.fields)
+        self.check(settings, name)
+        return settings
 
     def check(self, saved: Settings, name: str) -> None:
         """Stored counts suit any weighting, so another one serves that handle alone."""

@@ -19,6 +19,7 @@ _CHUNK_BYTES = 4 << 20
 def verify(reader: Reader) -> None:
     """Recount one snapshot, a segment at a time, and raise CorruptionError at the first mismatch."""
     verify_checksums(reader)
+    _check_format_1(reader)
     snapshot, manifest = reader.snapshot, reader.snapshot.manifest
     df, anchors = reader.all_own_frequencies()
     counted, tokens = np.zeros(manifest.ids, np.int64), np.zeros(len(manifest.tokens), np.int64)
@@ -40,8 +41,7 @@ def verify(reader: Reader) -> None:
 def verify_checksums(reader: Reader) -> None:
     """The part of `verify` that needs no counting."""
     connection, snapshot = reader.connection, reader.snapshot
-    if problems := schema.integrity_problems(connection):
-        raise damaged(f"SQLite reports: {' '.join('; '.join(problems).split())}")
+    schema.check_structure(connection)
     schema.check_settings(connection)
     schema.check_terms_view(connection)
     spans = [pages.spanned(*extent) for extent in (*snapshot.extents(), *snapshot.manifest.log)]
@@ -73,6 +73,15 @@ def first_miscounted(reader: Reader, place: int, after: int) -> str | None:
                 if one != other:
                     return row.id
     return None
+
+
+def _check_format_1(reader: Reader) -> None:
+    """A file that has not been migrated is read through an index of its documents, but has its own counts."""
+    if schema.version(reader.connection, "the index") == 1:
+        from streamidx.migrations import format_1
+
+        for _ in format_1.segments(reader.connection):
+            pass
 
 
 def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:

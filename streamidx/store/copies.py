@@ -10,9 +10,12 @@ from streamidx.store import schema
 from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 
 # The tables that a repair fills itself.
-_REBUILT = {"documents", "pages", "settings", "state"}
+_REBUILT = {"documents", "segment_data", "settings", "state"}
 # Those that it can do without: files are then read again.
-_EXPENDABLE = {"positions", "rejects", "sources", "_sqlite_migrations"}
+_EXPENDABLE = {"home", "polled_rows", "positions", "rejects", "sources", "_sqlite_migrations"}
+_FORMAT_1_ONLY = ("segments", "segment_data", "tombstones")
+# Most format 1 files lacked these, so a user may have taken the names.
+_MAYBE_THEIRS = ("arrivals", "columns", "shard")
 
 
 def write_snapshot(connection: sqlite3.Connection, path: str) -> None:
@@ -48,11 +51,16 @@ def replacement(live: Connection) -> Iterator[Connection]:
 
 def _carry_over(live: Connection, fresh: Connection) -> None:
     """Copy what is not derived from the documents: how far files were read, and others' tables."""
-    objects = "SELECT type, name, sql, rootpage FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+    objects = "SELECT type, name, tbl_name, sql, rootpage FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+    gone = _FORMAT_1_ONLY if schema.version(live, "the index") == 1 else ()
     # Triggers come after the rows, so that copying fires none.
-    for kind, name, sql, pages in live.execute(
+    for kind, name, table, sql, pages in live.execute(
         f"{objects} ORDER BY type != 'table', rootpage > 0"
     ).fetchall():
+        if table in gone:
+            continue
+        if name in _MAYBE_THEIRS:
+            fresh.execute(f"DROP TABLE {name}")
         if not fresh.execute(f"{objects} AND name = ?", (name,)).fetchall():
             fresh.execute(sql)
         if kind == "table" and pages and name not in _REBUILT:
@@ -62,15 +70,22 @@ def _carry_over(live: Connection, fresh: Connection) -> None:
 
 
 def _copy_rows(live: Connection, fresh: Connection, name: str) -> None:
-    table = '"' + name.replace('"', '""') + '"'
+    table = _quoted(name)
+    # This list leaves out generated columns.
+    names = [_quoted(column) for (column,) in live.execute("SELECT name FROM pragma_table_info(?)", (name,))]
+    listed = ", ".join(names)
     fresh.execute(f"DELETE FROM {table}")
     try:
-        rows = live.execute(f"SELECT * FROM {table} NOT INDEXED")
-        fresh.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+        rows = live.execute(f"SELECT {listed} FROM {table} NOT INDEXED")
+        fresh.executemany(f"INSERT INTO {table} ({listed}) VALUES ({', '.join('?' * len(names))})", rows)
     except SQL_ERRORS as error:
         if name not in _EXPENDABLE or not isinstance(translate(error, name), CorruptionError):
             raise
         logging.getLogger("streamidx").warning("The table %s is damaged, and rows of it may be lost", name)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _give_up_if_busy(status: int, remaining: int, total: int) -> None:

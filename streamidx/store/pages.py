@@ -1,4 +1,4 @@
-"""The `pages` table: the index's arrays, cut into checksummed rows that never change.
+"""The `segment_data` table: the index's arrays, cut into checksummed pages that never change.
 
 A byte's address is its page's number times PAGE, plus its place in the page. No committed number is reused.
 """
@@ -21,7 +21,7 @@ def write(connection: sqlite3.Connection, first: int, data: bytes) -> int:
     view = memoryview(data)
     pieces = (view[start : start + PAGE] for start in range(0, len(data), PAGE))
     connection.executemany(
-        "INSERT OR FAIL INTO pages VALUES (?, ?, ?)",
+        "INSERT OR FAIL INTO segment_data VALUES (?, ?, ?)",
         ((n, xxh3_64_intdigest(piece, n) & _CHECKSUM_BITS, piece) for n, piece in enumerate(pieces, first)),
     )
     return first + -(-len(data) // PAGE)
@@ -31,11 +31,11 @@ def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[byt
     """The pages with these numbers, in that order."""
     if len(numbers) == 1 or isinstance(numbers, range):
         rows = connection.execute(
-            "SELECT checksum, data FROM pages WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
+            "SELECT checksum, data FROM segment_data WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
         )
     else:
         rows = connection.execute(
-            "SELECT checksum, data FROM json_each(?) CROSS JOIN pages ON number = value",
+            "SELECT checksum, data FROM json_each(?) CROSS JOIN segment_data ON number = value",
             (orjson.dumps(numbers).decode(),),
         )
     for number in numbers:
@@ -51,12 +51,14 @@ def spanned(start: int, end: int) -> range:
 
 
 def delete(connection: sqlite3.Connection, numbers: range) -> None:
-    connection.execute("DELETE FROM pages WHERE number >= ? AND number < ?", (numbers.start, numbers.stop))
+    connection.execute(
+        "DELETE FROM segment_data WHERE number >= ? AND number < ?", (numbers.start, numbers.stop)
+    )
 
 
 def delete_all(connection: sqlite3.Connection) -> None:
-    connection.execute("DELETE FROM pages")
+    connection.execute("DELETE FROM segment_data")
 
 
 def count(connection: sqlite3.Connection) -> int:
-    return connection.execute("SELECT count(*) FROM pages").fetchall()[0][0]
+    return connection.execute("SELECT count(*) FROM segment_data").fetchall()[0][0]

@@ -31,27 +31,29 @@ def checksum(connection: sqlite3.Connection) -> int | None:
 
 
 def load(connection: sqlite3.Connection) -> Stored:
-    rows = connection.execute(
-        "SELECT checksum, generation, rebuilt, arrivals, documents, tokeniser,"
-        " CAST(manifest AS BLOB), segments FROM state"
-    ).fetchall()
-    if len(rows) != 1:
+    """The row of a format 1 file has no manifest or segments."""
+    rows = connection.execute("SELECT * FROM state").fetchall()
+    if len(rows) != 1 or len(rows[0]) < 6:
         raise damaged("its state row is missing")
-    stored = Stored(rows[0][0], State(*rows[0][1:6]), *rows[0][6:])
+    state, (saved, *parts) = State(*rows[0][:5]), rows[0][5:]
     # Damage to a row's header changes the types of its values.
-    if {type(stored.manifest), type(stored.segments)} != {bytes} or stored.checksum != _checksum(*stored[1:]):
-        raise damaged("its state row fails its checksum")
-    return stored
+    if list(map(type, parts)) == [str, bytes]:
+        stored = Stored(saved, state, parts[0].encode(), parts[1])
+        if saved == _checksum(*stored[1:]):
+            return stored
+    elif not parts and saved == xxhash.xxh32_intdigest(orjson.dumps(state[:], default=repr)):
+        return Stored(saved, state, b"", b"")
+    raise damaged("its state row fails its checksum")
 
 
 def save(connection: sqlite3.Connection, state: State, manifest: bytes, segments: bytes) -> int:
     """Returns the row's checksum."""
     digest = _checksum(state, manifest, segments)
-    values = digest, *state, manifest, segments
+    values = *state, digest, manifest, segments
     # In place, SQLite writes only the pages that differ.
     if not connection.execute(
-        "UPDATE state SET checksum = ?, generation = ?, rebuilt = ?, arrivals = ?, documents = ?,"
-        " tokeniser = ?, manifest = CAST(? AS TEXT), segments = ?",
+        "UPDATE state SET generation = ?, rebuilt = ?, arrivals = ?, documents = ?,"
+        " tokeniser = ?, checksum = ?, manifest = CAST(? AS TEXT), segments = ?",
         values,
     ).rowcount:
         connection.execute("INSERT INTO state VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)", values)

@@ -38,8 +38,8 @@ def test_bits_flipped_anywhere_and_truncation(tmp_path):
     assert outcomes["repaired"] > 10 < outcomes.total() - outcomes["repaired"]
 
 
-BLOBS = {"pages": "data", "state": "tokeniser manifest segments", "settings": "value"}
-NUMBERS = {"state": "checksum generation rebuilt arrivals documents", "pages": "number checksum"}
+BLOBS = {"segment_data": "data", "state": "tokeniser manifest segments", "settings": "value"}
+NUMBERS = {"state": "checksum generation rebuilt arrivals documents", "segment_data": "number checksum"}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_damage_to_each_derived_value_is_found_and_repaired(path, expected, tabl
     assert damage.judge(path, expected) == "repaired"
 
 
-@pytest.mark.parametrize("table", ["pages", "sqlite_autoindex_documents_1", "state", "rejects"])
+@pytest.mark.parametrize("table", ["segment_data", "sqlite_autoindex_documents_1", "state", "rejects"])
 def test_a_page_of_noise_outside_the_documents_is_repaired(path, expected, table):
     ((page,),) = sql(path, "SELECT rootpage FROM sqlite_master WHERE name = ?", table)
     with path.open("r+b") as file:
