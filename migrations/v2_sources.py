@@ -5,7 +5,7 @@ from sqlite3 import Connection
 STATEMENTS = [
     "ALTER TABLE sources ADD COLUMN location TEXT /* the name that it would get today, if another */",
     "ALTER TABLE sources ADD COLUMN position TEXT /* JSON: how far a topic or a watched table is read */",
-    """CREATE TABLE home (
+    """CREATE TABLE index_folder (
         folder TEXT NOT NULL          -- where the index lay when it last read files; one row at most
     ) STRICT""",
     """CREATE TABLE polled_rows (

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from migrations import *  # noqa: F403
+    from migrations import format_1 as format_1
 else:
     _spec = spec_from_file_location(__name__, Path(__file__).parent.parent / "migrations" / "__init__.py")
     _package = sys.modules[__name__] = module_from_spec(_spec)

@@ -87,12 +87,9 @@ def _check_format_1(reader: Reader) -> None:
 def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:
     record = reader.snapshot.segments[place]
     contents, live, inverted = reader.contents(record), reader.live(record), reader.postings(record)
-    seqs, ids, labels, added, metadata = [], [], [], [], []
-    for stored in documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES):
-        for column, values in zip(
-            (seqs, ids, labels, added, metadata), zip(*stored, strict=True), strict=False
-        ):
-            column += values
+    chunks = documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES)
+    heads = [row[:5] for chunk in chunks for row in chunk]
+    seqs, ids, labels, added, metadata = ([head[column] for head in heads] for column in range(5))
     if seqs != contents.seqs[live].tolist() or ids != reader.ids(place << PLACE_BITS | live):
         raise damaged(f"segment {record[FIRST]} does not list the documents that are stored")
     kept = segment.merged([contents], [live]).columns

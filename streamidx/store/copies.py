@@ -12,7 +12,7 @@ from streamidx.store.connection import SQL_ERRORS, Connection, translate, uri_of
 # The tables that a repair fills itself.
 _REBUILT = {"documents", "segment_data", "settings", "state"}
 # Those that it can do without: files are then read again.
-_EXPENDABLE = {"home", "polled_rows", "positions", "rejects", "sources", "_sqlite_migrations"}
+_EXPENDABLE = {"index_folder", "polled_rows", "positions", "rejects", "sources", "_sqlite_migrations"}
 _FORMAT_1_ONLY = ("segments", "segment_data", "tombstones")
 # Most format 1 files lacked these, so a user may have taken the names.
 _MAYBE_THEIRS = ("arrivals", "columns", "shard")

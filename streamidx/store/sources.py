@@ -81,12 +81,12 @@ def save_locations(connection: sqlite3.Connection, moved: dict[str, str]) -> Non
 
 def home(connection: sqlite3.Connection) -> str | None:
     """The folder that the index lay in when the sources' locations were last checked."""
-    return connection.execute("SELECT max(folder) FROM home").fetchall()[0][0]
+    return connection.execute("SELECT max(folder) FROM index_folder").fetchall()[0][0]
 
 
 def save_home(connection: sqlite3.Connection, folder: str) -> None:
-    connection.execute("DELETE FROM home")
-    connection.execute("INSERT INTO home VALUES (?)", (folder,))
+    connection.execute("DELETE FROM index_folder")
+    connection.execute("INSERT INTO index_folder VALUES (?)", (folder,))
 
 
 def sizes(connection: sqlite3.Connection) -> dict[str, int]:

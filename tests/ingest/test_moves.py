@@ -59,7 +59,7 @@ def texts(db):
 
 def forget_home(db):
     """Format 1 did not record it."""
-    sql(db, "DELETE FROM home")
+    sql(db, "DELETE FROM index_folder")
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-text",)])

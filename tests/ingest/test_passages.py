@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from streamidx.ingest.daemon.streams import follow_pipe
 
 from streamidx import Index, InputError
 from streamidx.ingest import loading
-from streamidx.ingest.daemon.streams import follow_pipe
 from streamidx.ingest.options import ReadOptions
 from tests.cli.running import run
 from tests.ingest import samples
