@@ -2,13 +2,12 @@
 
 import multiprocessing
 import random
-import shutil
 import signal
 import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,10 +20,12 @@ from bench.trial import check
 from streamidx import Index, migrations
 from streamidx.segments import merge_policy, term_writer
 from streamidx.store import schema
+from tests.store import format_1_files
 
 FORK = multiprocessing.get_context("fork")
-WORK = ("write", "compact", "backup", "repair", "create", "migrate")
+WORK = ("write", "compact", "backup", "repair", "reindex", "create", "migrate")
 QUERY = "w1 w2 w3 w5 w8"
+_FORMAT_1 = ("1-text", "1-counts")
 
 
 def changes(step: int) -> tuple[dict[str, str], list[str]]:
@@ -102,10 +103,11 @@ def kill_repeatedly(folder: Path, kills: int, seed: int = 0) -> Counter[str]:
             write(index, 1)
             index.backup(copy)
             index.repair()  # Children inherit all that this has imported.
+        check_migrated(format_1_file(folder / "warm.db", 1), 1)
         for kill in range(kills):
             if kill % 5 == 4:
                 with TemporaryDirectory(dir=folder) as other:
-                    with _killed(rng, doing, partial(_keep_opening, Path(other), copy, doing)):
+                    with _killed(rng, doing, partial(_keep_opening, Path(other), doing)):
                         pass
                     _check_opened(Path(other), history)
             else:
@@ -141,26 +143,39 @@ def _killed(rng: random.Random, doing: Any, work: Callable[[], None]) -> Iterato
 
 def _keep_writing(path: Path, copy: Path, seed: int, doing: Any, acknowledged: Any) -> None:
     rng, index = random.Random(seed), Index(path)
-    upkeep = {"compact": index.compact, "backup": partial(index.backup, copy), "repair": index.repair}
+    others = {"compact": index.compact, "backup": partial(index.backup, copy)}
+    others |= {"repair": index.repair, "reindex": index.reindex}
     while True:
-        (work,) = rng.choices(("write", *upkeep), (12, 2, 1, 1))
+        (work,) = rng.choices(("write", *others), (12, 2, 1, 1, 1))
         doing.value = WORK.index(work)
         if work == "write":
             write(index, acknowledged.value + 1)
             acknowledged.value += 1
         else:
-            upkeep[work]()
+            others[work]()
 
 
-def _keep_opening(folder: Path, old: Path, doing: Any) -> None:
+def format_1_file(path: Path, number: int) -> Path:
+    """A copy of a file that the first release wrote: with texts for an even number, else with counts alone."""
+    return format_1_files.unpack(_FORMAT_1[number % 2], path.with_name("copying")).rename(path)
+
+
+def check_migrated(path: Path, number: int) -> None:
+    """Whether or not it has been migrated, it must answer as it did, and also once it is."""
+    for readonly in (True, False):
+        with Index(path, readonly=readonly) as index:
+            same = format_1_files.answers(index) == format_1_files.recorded(_FORMAT_1[number % 2])
+            check(same, "a migration changed an answer")
+            index.verify()
+
+
+def _keep_opening(folder: Path, doing: Any) -> None:
     for number in count():
         doing.value = WORK.index("create")
         Index(folder / f"new{number}.db").close()
-        shutil.copy(old, folder / "copying")
-        path = (folder / "copying").rename(folder / f"old{number}.db")
-        with next_release():
-            doing.value = WORK.index("migrate")
-            Index(path).close()
+        path = format_1_file(folder / f"old{number}.db", number)
+        doing.value = WORK.index("migrate")
+        Index(path).close()
 
 
 def _check_opened(folder: Path, history: History) -> None:
@@ -169,7 +184,4 @@ def _check_opened(folder: Path, history: History) -> None:
             write(index, 1)
             history.check(index)
     for path in folder.glob("old*.db"):
-        with next_release(), Index(path) as index, closing(sqlite3.connect(path)) as plain:
-            history.check(index)
-            copied = plain.execute("SELECT count(*) FROM later").fetchall()
-            check(copied == [(len(index),)], "a migration was applied twice, or in part")
+        check_migrated(path, int(path.stem.removeprefix("old")))

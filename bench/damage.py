@@ -17,12 +17,13 @@ READS: dict[str, Callable[[Index], Any]] = {
     "matrix": lambda index: (index.matrix().X.toarray().round(9).tolist(), *index.matrix()[1:]),
     "documents": lambda index: list(index.documents()),
     "len": len,
+    "filter": lambda index: [hit.id for hit in index.search("w1", 50, where={"year": {"$gte": 2003}})],
+    "phrase": lambda index: [hit.id for hit in index.search("w1", 50, require="w1 w1", scoring="bm25")],
 }
-# SQLite answers these from its index of ids and from the metadata, so damage may hide a document.
+# SQLite answers these from its index of ids, so damage may hide a document.
 LOOK_UPS: dict[str, Callable[[Index], Any]] = {
     "get": lambda index: [index.get(f"d{number}") for number in range(150)],
-    "vector": lambda index: index.counts("step"),
-    "filter": lambda index: [hit.id for hit in index.search("w1", 50, where={"year": {"$gte": 2003}})],
+    "vector": lambda index: index.counts(next(index.documents()).id),
 }
 
 
@@ -32,17 +33,24 @@ def sample(path: Path) -> None:
         for step in range(1, 12):
             write(index, step)
         index.add_many(
-            {"id": f"m{n}", "text": f"w1 é{n}", "metadata": {"year": 2000 + n}, "label": "ab"[n % 2]}
+            {
+                "id": f"m{n}",
+                "text": f"w1 é{n}",
+                "metadata": {"year": 2000 + n, "title": f"t{n}"},
+                "label": "ab"[n % 2],
+            }
             for n in range(8)
         )
         index.delete("m0")
 
 
-def damage_repeatedly(folder: Path, trials: int, seed: int = 0) -> Counter[str]:
+def damage_repeatedly(
+    folder: Path, trials: int, seed: int = 0, make: Callable[[Path], object] = sample
+) -> Counter[str]:
     """Counts the outcomes. Raises WrongAnswer at a wrong answer, or at damage that `verify` misses."""
     rng, outcomes, path = random.Random(seed), Counter[str](), folder / "damaged.db"
-    sample(folder / "sound.db")
-    with Index(folder / "sound.db") as index:
+    make(folder / "sound.db")
+    with Index(folder / "sound.db", readonly=True) as index:
         expected = {name: read(index) for name, read in (READS | LOOK_UPS).items()}
     sound = (folder / "sound.db").read_bytes()
     # Most of a small file is zeros that nothing reads. Pages have their headers at the start.

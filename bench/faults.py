@@ -6,9 +6,10 @@ docs/reliability.md says what each one checks. The window holds 100,000 generate
 """
 
 import shutil
+from functools import partial
 from pathlib import Path
 
-from bench import crashes, damage, injection, window
+from bench import crashes, damage, injection, malformed, window
 from bench.processes import in_new_process
 from bench.trial import Skipped, Trial
 
@@ -16,6 +17,7 @@ BY_NAME_ONLY = True
 
 KILLS = 1000
 DAMAGED_FILES = 2000
+MALFORMED_FILES = 2000
 STREAM, WINDOW, BATCH = 5_000_000, 100_000, 1000
 
 _FIGURES = {
@@ -43,6 +45,11 @@ def run(trial: Trial) -> None:
         trial.record(f"A write or sync failed during {work}", errors, "")
     for outcome, files in damage.damage_repeatedly(folder("damage"), DAMAGED_FILES).most_common():
         trial.record(f"Damaged files: {outcome}", files, "")
+    old = partial(crashes.format_1_file, number=0)
+    for outcome, files in damage.damage_repeatedly(folder("old"), DAMAGED_FILES // 4, make=old).most_common():
+        trial.record(f"Damaged files of format 1: {outcome}", files, "")
+    for outcome, files in malformed.malform_repeatedly(folder("malformed"), MALFORMED_FILES).most_common():
+        trial.record(f"Malformed files with valid checksums: {outcome}", files, "")
     periods = in_new_process(window.stream, trial.scratch / "window.db", STREAM, WINDOW, BATCH)
     for figure, (name, unit) in _FIGURES.items():
         for number, period in enumerate(periods, 1):

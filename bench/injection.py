@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import ROOT
-from bench.crashes import History, frequent_merges, step_of, write
+from bench.crashes import History, check_migrated, format_1_file, frequent_merges, step_of, write
 from bench.processes import command
 from bench.trial import check
 from streamidx import Index, StorageError
@@ -85,10 +85,16 @@ class _Subject:
         self._made += 1
         Index(self._folder / f"new{self._made}.db").close()
 
+    def migrate(self) -> None:
+        self._made += 1
+        Index(format_1_file(self._folder / "old.db", self._made)).close()
+
     def check(self, work: str) -> None:
         check(step_of(self.index) == self._step, "a write was not as its result said")
         self.write()
         self._history.check(self.index)
+        if work == "migrate":
+            check_migrated(self._folder / "old.db", self._made)
         if other := {"backup": "backup.db", "create": f"new{self._made}.db"}.get(work):
             with Index(self._folder / other) as index:
                 self._history.check(index)
@@ -98,6 +104,7 @@ def _main(folder: Path, stride: int) -> None:
     subject, errors = _on_new_thread(_Subject, folder), Counter[str]()
     works = {"write": subject.write, "backup": subject.backup, "create": subject.create}
     works |= {"compact": subject.index.compact, "repair": subject.index.repair}
+    works |= {"reindex": subject.index.reindex, "migrate": subject.migrate}
     for name, work in works.items():
         for call in _FAULTS:
             for nth in count(1, stride if call == "pwrite64" else 1):

@@ -1,4 +1,4 @@
-"""A long stream with ever-new terms through a window of the newest documents, with no upkeep."""
+"""A long stream with ever-new terms through a window of the newest documents, with no maintenance."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def stream(path: Path, documents: int, window: int, batch: int) -> list[dict[str
                     times.setdefault(name, []).append(timed(search))
                 stats = index.stats()
                 sizes = {"file": stats.bytes, "log": os.path.getsize(f"{path}-wal")}
-                sizes |= {"memory": _resident_bytes(), "segments": stats.segments}
+                sizes |= {"memory": resident_bytes(), "segments": stats.segments}
                 peaks = {name: max(size, peaks.get(name, 0)) for name, size in sizes.items()}
             periods.append(peaks | {name: statistics.median(seconds) for name, seconds in times.items()})
         truth = Oracle(live, [str(n) for n in range(documents - len(live), documents)])
@@ -53,5 +53,5 @@ def _texts(rng: np.random.Generator, first: int, count: int) -> list[str]:
     return [f"{' '.join(row)} topic{n // 50} once{n}" for n, row in enumerate(words, first)]
 
 
-def _resident_bytes() -> int:
+def resident_bytes() -> int:
     return 1024 * int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -359,7 +359,7 @@ class Index:
         with self.readers.open() as reader:
             return classes.labels(reader)
 
-    # Upkeep
+    # Maintenance
 
     def stats(self) -> stored.Stats:
         """Figures about the last commit: `documents`, `terms` and more."""

@@ -26,13 +26,15 @@ COMMANDS = {
     "class-terms": ("classify", "List the terms that mark a label."),
     "evaluate": ("evaluate", "Measure search or classification on your own data."),
     "get": ("documents", "Print documents by id."),
+    "update": ("documents", "Change a document's metadata or label."),
     "delete": ("documents", "Delete documents by id or by filter."),
     "expire": ("documents", "Delete the oldest documents."),
     "export": ("export", "Write out the documents, the matrix or SQL tables."),
-    "stats": ("upkeep", "Print an index's size and settings."),
-    "verify": ("upkeep", "Check an index for damage, or repair it."),
-    "compact": ("upkeep", "Erase deleted documents and shrink the file."),
-    "backup": ("upkeep", "Copy an index safely, even while it is in use."),
+    "stats": ("maintenance", "Print an index's size and settings."),
+    "verify": ("maintenance", "Check an index for damage, or repair it."),
+    "reindex": ("maintenance", "Change the analyzer or the searched fields, in place."),
+    "compact": ("maintenance", "Erase deleted documents and shrink the file."),
+    "backup": ("maintenance", "Copy an index safely, even while it is in use."),
 }
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.

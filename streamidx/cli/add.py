@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.opening import index_argument, is_sharded, open_index, scheduler_option, shards_option
+from streamidx.cli.opening import (
+    cache_option,
+    index_argument,
+    is_sharded,
+    open_index,
+    scheduler_option,
+    shards_option,
+)
 from streamidx.cli.options import Command
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import creation_options, reading_options, replace_option
@@ -53,6 +60,7 @@ def selection_options(command: Command) -> Command:
 @output_options
 @scheduler_option
 @shards_option
+@cache_option
 def add(
     db: str,
     inputs: tuple[str, ...],

@@ -12,7 +12,7 @@ import click
 
 from streamidx.classify.quality import groups
 from streamidx.classify.results import Classification
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options, write_data
 from streamidx.cli.reading import reading_options
@@ -52,6 +52,7 @@ _TEXT_SHOWN = 60
 @reading_options
 @weighting_options
 @output_options
+@cache_option
 def classify(
     db: str,
     words: str | None,

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from streamidx.cli.add import selection_options
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import creation_options, reading_options, replace_option
@@ -61,6 +61,7 @@ from streamidx.web import serve
 @selection_options
 @replace_option
 @creation_options
+@cache_option
 def daemon(
     db: str,
     watch: tuple[str, ...],

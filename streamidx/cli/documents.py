@@ -1,6 +1,7 @@
-"""`get`, `delete` and `expire`."""
+"""`get`, `update`, `delete` and `expire`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import COUNT, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, printable, table
-from streamidx.errors import unknown_id
+from streamidx.errors import InputError, unknown_id
 from streamidx.records import Document
 
 _FIELDS = ("id", "text", "metadata", "label", "added")
@@ -39,11 +40,77 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
             if (document := index.get(id)) is None:
                 raise unknown_id(id)
             documents.append(document)
-    records = [{field: getattr(document, field) for field in _FIELDS} for document in documents]
+    records = list(map(_record, documents))
     if len(ids) == 1 and ids != ("-",):
         output.record(records[0], _lines(documents))
     else:
         output.rows(_FIELDS, records, _lines(documents))
+
+
+@click.command()
+@index_argument
+@click.argument("id")
+@click.option(
+    "--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Typed as a CSV cell is. Repeatable."
+)
+@click.option("--unset", metavar="KEY", multiple=True, help="Remove this key. Repeatable.")
+@click.option("--metadata", metavar="JSON", help="An object to merge as it is, in which null removes a key.")
+@click.option("--label", metavar="LABEL", help="The new label.")
+@click.option("--no-label", is_flag=True, help="Remove the label.")
+@output_options
+@scheduler_option
+def update(
+    db: str,
+    id: str,
+    pairs: tuple[str, ...],
+    unset: tuple[str, ...],
+    metadata: str | None,
+    label: str | None,
+    no_label: bool,
+    output: Output,
+) -> None:
+    """Change a document's metadata or label, in one commit, and print it.
+
+    Its text, its other keys and its time of arrival stay.
+
+    \b
+    Example:
+      streamidx update news.db 1 --set year=2021 --unset draft
+      streamidx update news.db 1 --metadata '{"tags": ["pets"], "zip": "10115"}' --label pets
+    """
+    context = click.get_current_context()
+    if label is not None and no_label:
+        raise click.UsageError("give either --label or --no-label", context)
+    if not (pairs or unset or no_label) and metadata is None and label is None:
+        raise click.UsageError("give --set, --unset, --metadata, --label or --no-label", context)
+    relabelled: dict[str, Any] = {"label": label} if no_label or label is not None else {}
+    changes = _changes(metadata, pairs) | dict.fromkeys(unset)
+    with open_index(db, "write") as index:
+        index.update(id, metadata=changes, **relabelled)
+        if (document := index.get(id)) is None:
+            raise unknown_id(id)
+    output.record(_record(document), _lines([replace(document, text=None)]))
+
+
+def _changes(metadata: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+    from streamidx.ingest.readers import cells, integers
+
+    try:
+        changes = {} if metadata is None else integers.loads(metadata)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"--metadata is not JSON: {error}") from None
+    if not isinstance(changes, dict):
+        raise InputError('--metadata must be a JSON object, such as {"year": 2021}')
+    for pair in pairs:
+        key, sign, text = pair.partition("=")
+        if not (key and sign):
+            raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+        changes[key] = text if (value := cells.typed(text)) is None else value
+    return changes
+
+
+def _record(document: Document) -> dict[str, Any]:
+    return {field: getattr(document, field) for field in _FIELDS}
 
 
 def _lines(documents: list[Document]) -> Iterator[str]:

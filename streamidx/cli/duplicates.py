@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streamidx.cli.conditions import age_or_moment
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
@@ -36,6 +36,7 @@ _TEXT_SHOWN = 90
 @click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
 @weighting_options
 @output_options
+@cache_option
 def duplicates(
     db: str,
     threshold: float,

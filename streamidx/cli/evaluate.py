@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamidx.cli.conditions import review_where
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
     SCORINGS,
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 @reading_options
 @weighting_options
 @output_options
+@cache_option
 def evaluate(
     db: str,
     files: tuple[str, ...],

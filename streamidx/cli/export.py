@@ -35,7 +35,7 @@ def export(db: str, file: str, format: str | None, weighting: WeightingFlags) ->
     Example:
       streamidx export news.db news.jsonl.gz
       streamidx export news.db matrix.npz --tf log --min-df 2
-      streamidx export news.db | streamidx add stemmed.db - --analyzer english
+      streamidx export news.db | streamidx add archive.db -
     """
     with open_index(db) as index:
         chosen = weighting.over(index.weighting)

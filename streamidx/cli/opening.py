@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import click
 
+from streamidx.cli.options import POSITIVE
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _remembered(name: str) -> Any:
     return click.get_current_context().meta.get(f"streamidx.{name}")
 
 
-# `open_index` reads these two itself. The first belongs on commands that ShardedIndex can serve.
+# `open_index` reads these three itself. The first belongs on commands that ShardedIndex can serve.
 scheduler_option = click.option(
     "--scheduler",
     metavar="ADDRESS",
@@ -41,6 +42,13 @@ shards_option = click.option(
     callback=_remember,
     help="With --scheduler: create the index with this many shards.",
 )
+cache_option = click.option(
+    "--cache-mb",
+    type=POSITIVE,
+    expose_value=False,
+    callback=_remember,
+    help="The most megabytes of the index to keep in memory (512).",
+)
 
 
 def is_sharded() -> bool:
@@ -49,6 +57,8 @@ def is_sharded() -> bool:
 
 def open_index(db: str, mode: Literal["read", "write", "create"] = "read", **settings: Any) -> "Index":
     """Only "create" makes a new file. `settings` go to Index."""
+    if cache_mb := _remembered("cache_mb"):
+        settings["cache_mb"] = cache_mb
     if is_sharded():
         from streamidx.sharded import ShardedIndex
 

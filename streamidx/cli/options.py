@@ -13,6 +13,7 @@ import click
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
+    from streamidx.analysis.analyzer import Analyzer
     from streamidx.scoring.weighting import Weighting
 
 Command = Callable[..., None]
@@ -98,6 +99,40 @@ def where_option(command: Command) -> Command:
         callback=parse,
         help="Only documents that pass, such as 'year>=2020' (= != > >= < <=), or a JSON filter. Repeatable.",
     )(command)
+
+
+def field_option(purpose: str) -> Callable[[Command], Command]:
+    """Gives a command --field as `fields`: weights by name, or None."""
+
+    def parse(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+        fields = {}
+        for text in given:
+            name, _, weight = text.rpartition("=") if "=" in text else (text, "", "1")
+            try:
+                fields[name] = float(weight)
+            except ValueError:
+                raise click.BadParameter(f"the weight in {text!r} is not a number") from None
+        return fields or None
+
+    help = f"{purpose} The text weighs 1, and so does a field by default. Repeatable."
+    return click.option(
+        "--field", "fields", metavar="NAME[=WEIGHT]", multiple=True, callback=parse, help=help
+    )
+
+
+def analyzer_named(text: str) -> "Analyzer":
+    """The value of --analyzer: a name, or an Analyzer's arguments as JSON."""
+    import orjson
+
+    from streamidx.analysis.analyzer import Analyzer
+
+    try:
+        analyzer = Analyzer(**orjson.loads(text)) if text.lstrip().startswith("{") else Analyzer(text.lower())
+    except (orjson.JSONDecodeError, TypeError) as error:
+        raise InputError(f"--analyzer: {error}") from None
+    # A missing extra shows now, before an index is made that cannot be used.
+    analyzer.fingerprint()
+    return analyzer
 
 
 def duration(text: str) -> timedelta:

@@ -5,11 +5,8 @@ from functools import wraps
 from typing import Any
 
 import click
-import orjson
 
-from streamidx.analysis.analyzer import Analyzer
-from streamidx.cli.options import Command, WeightingFlags, weighting_options
-from streamidx.errors import InputError
+from streamidx.cli.options import Command, WeightingFlags, analyzer_named, field_option, weighting_options
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.formats import FORMATS
 from streamidx.scoring.weighting import Weighting
@@ -64,27 +61,23 @@ def creation_options(command: Command) -> Command:
         metavar="NAME",
         help='For a new index: standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
     )
+    @field_option("For a new index: metadata that find searches beside the text.")
     @click.option("--no-text", is_flag=True, help="For a new index: store term counts but not the text.")
     @weighting_options
     @wraps(command)
     def with_settings(
-        analyzer: str | None, no_text: bool, weighting: WeightingFlags, **arguments: Any
+        analyzer: str | None,
+        fields: dict[str, float] | None,
+        no_text: bool,
+        weighting: WeightingFlags,
+        **arguments: Any,
     ) -> None:
         settings = {
-            "analyzer": analyzer and _analyzer(analyzer),
+            "analyzer": analyzer and analyzer_named(analyzer),
             "weighting": weighting.over(Weighting()),
+            "fields": fields,
             "store_text": False if no_text else None,
         }
         command(settings=settings, **arguments)
 
     return with_settings
-
-
-def _analyzer(text: str) -> Analyzer:
-    try:
-        analyzer = Analyzer(**orjson.loads(text)) if text.lstrip().startswith("{") else Analyzer(text.lower())
-    except (orjson.JSONDecodeError, TypeError) as error:
-        raise InputError(f"--analyzer: {error}") from None
-    # A missing extra shows now, before an index is made that cannot be used.
-    analyzer.fingerprint()
-    return analyzer

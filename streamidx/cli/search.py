@@ -7,7 +7,7 @@ import click
 
 from streamidx.cli.conditions import review_where
 from streamidx.cli.hits import HitPrinter
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import cache_option, index_argument, open_index, scheduler_option
 from streamidx.cli.options import (
     COUNT,
     POSITIVE,
@@ -65,6 +65,7 @@ def _search_options(command: Command) -> Command:
 )
 @click.option("--threads", type=POSITIVE, metavar="N", help="For --queries (all cores).")
 @scheduler_option
+@cache_option
 def search(
     db: str, words: tuple[str, ...], queries: str | None, encoding: str, threads: int | None, **flags: Any
 ) -> None:

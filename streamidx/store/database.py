@@ -1,4 +1,4 @@
-"""One index file: opening and creating it, its write transaction, and the upkeep of its log."""
+"""One index file: opening and creating it, its write transaction, and keeping its log short."""
 
 import os
 import sqlite3

@@ -23,7 +23,7 @@ def test_a_killed_writer_loses_nothing_and_leaves_no_half_batch(tmp_path):
 @needs_strace
 def test_each_failed_write_or_sync_is_an_error_that_the_handle_survives(tmp_path):
     errors = injection.fail_each_call(tmp_path, stride=13)
-    assert {work for work in errors if errors[work]} == {"write", "backup", "create", "compact", "repair"}
+    assert {work for work in errors if errors[work]} == set(crashes.WORK)
 
 
 @needs_strace

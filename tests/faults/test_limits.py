@@ -125,6 +125,19 @@ def test_any_filter_gives_hits_or_an_input_error(index):
     assert 20 < answered < 900
 
 
+def test_replacing_one_large_document_again_and_again_stays_level(index, capped):
+    def work():
+        sizes = []
+        for version in range(120):
+            index.add(" ".join(f"v{version}w{n}" for n in range(5000)), id="large")
+            assert index.search(f"v{version}w7", include=())[0].id == "large"
+            sizes.append((index.stats().bytes, window.resident_bytes()))
+        return max(size for size, _ in sizes[:40]), sizes[-1][0], sizes[-1][1] - sizes[60][1]
+
+    early, last, growth = capped(work, 300)
+    assert (last <= 1.25 * early, growth < 20 << 20) == (True, True)
+
+
 def test_a_window_levels_off_without_compaction(path, monkeypatch):
     monkeypatch.setattr(kernels, "mode", "compiled")
     periods = window.stream(path, 40_000, 4000, 500)

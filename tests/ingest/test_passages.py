@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from streamidx.ingest.daemon.streams import follow_pipe
 
 from streamidx import Index, InputError
 from streamidx.ingest import loading

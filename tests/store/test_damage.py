@@ -5,10 +5,11 @@ import sqlite3
 import tracemalloc
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
-from bench import damage
+from bench import crashes, damage, malformed
 from streamidx import CorruptionError, Index, InputError, kernels
 from streamidx.segments import backlog, rebuild
 from streamidx.store import documents, sources
@@ -140,3 +141,13 @@ def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
 def test_repair_needs_the_text(path):
     with Index(path, store_text=False) as index, pytest.raises(InputError, match="store_text=False"):
         index.repair()
+
+
+def test_a_malformed_page_or_manifest_with_a_right_checksum_is_refused_or_safe(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "mode", "compiled")
+    outcomes = malformed.malform_repeatedly(tmp_path, 40)
+    assert outcomes["refused by a call"] > 5 < outcomes["found by verify"]
+
+
+def test_bits_flipped_in_a_file_of_format_1(tmp_path):
+    assert damage.damage_repeatedly(tmp_path, 12, make=partial(crashes.format_1_file, number=0))["repaired"]

@@ -140,7 +140,8 @@ def test_a_terminal_gets_a_progress_bar(path, monkeypatch):
 OWN = """
     CREATE TABLE pages (url, size, double AS (2 * size));; INSERT INTO pages VALUES ('a.html', 2);;
     CREATE TABLE arrivals (flight);; INSERT INTO arrivals VALUES ('LH1');; CREATE TABLE home (town);;
-    CREATE VIEW common AS SELECT term FROM terms WHERE df > 5;; CREATE VIEW size AS SELECT documents FROM state;;
+    CREATE VIEW common AS SELECT term FROM terms WHERE df > 5;;
+    CREATE VIEW size AS SELECT documents FROM state;;
     CREATE VIEW broken AS SELECT * FROM nowhere;; CREATE INDEX by_label ON documents (label);;
     CREATE TRIGGER note AFTER INSERT ON documents BEGIN INSERT INTO home VALUES (new.id); END
 """
@@ -149,7 +150,8 @@ OWN = """
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_a_users_own_tables_views_and_triggers_survive(name, path, is_damaged):
     sql(path, OWN + ";; UPDATE documents SET label = 'c' WHERE id = 'd7'" * is_damaged)
-    objects = "SELECT sql FROM sqlite_master WHERE sql NOT LIKE '%STRICT' AND tbl_name NOT IN ('terms', 'tombstones')"
+    objects = "SELECT sql FROM sqlite_master WHERE sql NOT LIKE '%STRICT' AND tbl_name NOT IN "
+    objects += "('terms', 'tombstones')"
     before, common = set(sql(path, objects)), sql(path, "SELECT * FROM common ORDER BY 1")
     with Index(path) as index:
         if is_damaged:

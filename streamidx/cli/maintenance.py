@@ -1,11 +1,13 @@
-"""`stats`, `verify`, `compact` and `backup`."""
+"""`stats`, `verify`, `reindex`, `compact` and `backup`."""
 
 import os
+import sys
 from typing import Any
 
 import click
 
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.options import analyzer_named, field_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
 
@@ -53,6 +55,40 @@ def verify(db: str, repair: bool, output: Output) -> None:
         count = len(index)
     verdict = f"{db} is {'rebuilt and ' * repair}sound: {counted(count, 'document')}."
     output.record({"ok": True, "documents": count}, [one_line(verdict)])
+
+
+@click.command()
+@index_argument
+@click.option(
+    "--analyzer",
+    metavar="NAME",
+    help='standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
+)
+@field_option("Metadata that find searches, in place of today's fields.")
+@click.option("--no-fields", is_flag=True, help="Let find search the text alone.")
+@output_options
+@scheduler_option
+def reindex(
+    db: str, analyzer: str | None, fields: dict[str, float] | None, no_fields: bool, output: Output
+) -> None:
+    """Count the stored texts anew, in place and in one commit.
+
+    Without --analyzer, the saved one moves to the latest token rules. Documents, their sources and the
+    positions in tailed files stay. Searches carry on meanwhile, and other writers wait.
+
+    \b
+    Example:
+      streamidx reindex news.db --analyzer english
+      streamidx reindex news.db --field title=3 --field author
+    """
+    if fields and no_fields:
+        raise click.UsageError("give either --field or --no-fields", click.get_current_context())
+    chosen = None if analyzer is None else analyzer_named(analyzer)
+    with open_index(db, "write") as index:
+        index.reindex(chosen, {} if no_fields else fields, progress=sys.stderr.isatty())
+        figures = index.stats()
+    line = f"Reindexed {counted(figures.documents, 'document')} with {figures.analyzer}: {counted(figures.terms, 'term')}."
+    output.record({name: figures[name] for name in ("documents", "terms", "analyzer", "fields")}, [line])
 
 
 @click.command()
