@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from streamidx.classify.results import Classification
+    from streamidx.find import Results
 
 Id = str | int
 Where = Mapping[str, Any]
@@ -213,6 +214,35 @@ class Index:
         options = Options(k, offset, where, require, exclude, min_score, scoring, weighting, include)
         with self.readers.open() as reader:
             return searcher.search(reader, query, options)
+
+    def find(
+        self,
+        query: str = "",
+        k: int = 10,
+        *,
+        offset: int = 0,
+        where: Where | None = None,
+        words: str = "auto",
+        prefix: bool = False,
+        typos: bool = True,
+        sort: str | Sequence[str] | None = None,
+        facets: str | Sequence[str] = (),
+        distinct: str | None = None,
+        count: bool = True,
+        rerank: bool = False,
+        scoring: str = "bm25",
+        weights: Mapping[str, float] | None = None,
+        include: Sequence[str] = DEFAULT_FIELDS,
+    ) -> "Results":
+        """A search box: words, "a phrase", -word, word*, field:word, AND, OR, NOT and brackets."""
+        from streamidx import find
+
+        request = find.Request(
+            query, k, offset, where, words, prefix, typos, sort, facets, distinct, count, rerank, scoring,
+            weights, include,
+        )  # fmt: skip
+        with self.readers.open() as reader:
+            return find.find(reader, request)
 
     def search_many(
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any

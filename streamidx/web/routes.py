@@ -50,6 +50,12 @@ def search(index: Index, asked: parameters.Search) -> Any:
     return _hits(index.search(**asked.keywords()), asked)
 
 
+@route("/find", replies.Results)
+def find(index: Index, asked: parameters.Find) -> Any:
+    """A search box: query syntax, typos, a total, sorting and facets"""
+    return index.find(**asked.keywords()).to_dict(asked.include)
+
+
 @route("/search-many", replies.HitLists, "POST")
 def search_many(index: Index, asked: parameters.SearchMany) -> Any:
     """The best documents for each of several queries, on one snapshot"""
