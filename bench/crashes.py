@@ -156,7 +156,7 @@ def _keep_writing(path: Path, copy: Path, seed: int, doing: Any, acknowledged: A
 
 
 def format_1_file(path: Path, number: int) -> Path:
-    """A copy of a file that the first release wrote: with texts for an even number, else with counts alone."""
+    """A file that the first release wrote: with texts for an even number, else with counts alone."""
     return format_1_files.unpack(_FORMAT_1[number % 2], path.with_name("copying")).rename(path)
 
 

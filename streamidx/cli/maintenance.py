@@ -87,7 +87,8 @@ def reindex(
     with open_index(db, "write") as index:
         index.reindex(chosen, {} if no_fields else fields, progress=sys.stderr.isatty())
         figures = index.stats()
-    line = f"Reindexed {counted(figures.documents, 'document')} with {figures.analyzer}: {counted(figures.terms, 'term')}."
+    documents, terms = counted(figures.documents, "document"), counted(figures.terms, "term")
+    line = f"Reindexed {documents} with {figures.analyzer}: {terms}."
     output.record({name: figures[name] for name in ("documents", "terms", "analyzer", "fields")}, [line])
 
 

@@ -1,6 +1,7 @@
 """Checking that the file is whole, and that everything derived agrees with the documents."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:
     record = reader.snapshot.segments[place]
     contents, live, inverted = reader.contents(record), reader.live(record), reader.postings(record)
     chunks = documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES)
-    heads = [row[:5] for chunk in chunks for row in chunk]
+    heads: list[tuple[Any, ...]] = [row[:5] for chunk in chunks for row in chunk]
     seqs, ids, labels, added, metadata = ([head[column] for head in heads] for column in range(5))
     if seqs != contents.seqs[live].tolist() or ids != reader.ids(place << PLACE_BITS | live):
         raise damaged(f"segment {record[FIRST]} does not list the documents that are stored")
