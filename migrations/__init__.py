@@ -15,6 +15,7 @@ STEPS: dict[str, Callable[[Connection], None]] = {
     "v1_initial": v1_initial.migrate,
     "v2_stored_index": _to_format_2,
 }
+STATEMENTS = [*v1_initial.STATEMENTS, *v2_stored_index.STATEMENTS]
 
 
 def apply(connection: Connection, version: int) -> None:
