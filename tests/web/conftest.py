@@ -20,13 +20,13 @@ def start(tmp_path):
     """Starts a real server on a free loopback port."""
     with ExitStack() as stack:
 
-        def start(documents=HOMEWORK, token=None, port=0, deadline=60, **settings):
+        def start(documents=HOMEWORK, token=None, port=0, deadline=60, folders=(), **settings):
             index = stack.enter_context(Index(tmp_path / "served.db", **settings))
             if documents:
                 index.add_many(documents)
             funnel = stack.enter_context(Funnel(index))
             server = stack.enter_context(ExitStack())
-            url = server.enter_context(serve(index, funnel, port=port, token=token, deadline=deadline))
+            url = server.enter_context(serve(index, funnel, port=port, token=token, deadline=deadline, folders=folders))
             client = stack.enter_context(
                 httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
             )
