@@ -3,6 +3,9 @@
 The server, the searching client and the posting client each have a process, on loopback with keep-alive.
 Bodies are encoded, and kernels loaded, off the clock. A search has ten words and returns ten hits with their
 text. Searches go out at random moments, about 200 a second, so that a stall meets its fair share of them.
+
+Typing asks `/find` at each letter of two or three words, for twenty hits with snippets, the total and the counts
+by label, as the page does. The forty clients are threads of one process, and ask for three words without a pause.
 """
 
 import itertools
@@ -28,16 +31,22 @@ from streamidx import Index
 from streamidx.ingest.funnel import Funnel
 from streamidx.web import serve
 
-CORPORA = ("gcide",)
+CORPORA = ("gcide", "million")
 
 ARRIVALS_PER_SECOND = 2000
 ROUNDS = 3
 ROUND_SECONDS = 2.5
+CLIENTS = 40
 
 
 def run(trial: Trial) -> None:
-    _posting(trial)
-    _searching(trial)
+    if trial.corpus != "million":
+        _posting(trial)
+        _searching(trial)
+    path = ours.own_copy(trial)
+    with _server() as server, server(path) as address, Index(path) as index:
+        _typing(trial, address, index)
+        _filtering(trial, address, index)
 
 
 def _posting(trial: Trial) -> None:
@@ -111,6 +120,70 @@ def _searching(trial: Trial) -> None:
         p99, idle_p99 = np.percentile(seconds, 99), np.percentile(idle, 99)
         trial.record(f"{work}: p99", p99, peer="idle", theirs=idle_p99, target=1 / 5)
     trial.record("The slowest round's arrivals", min(paces), "documents/s")
+
+
+def _typing(trial: Trial, address: str, index: Index) -> None:
+    def typed(seed: int, count: int) -> list[str]:
+        queries = [query for words in (2, 3) for query in corpora.phrases(trial.texts, words, count, seed)]
+        return [query[:end] for query in queries for end in range(1, len(query) + 1)]
+
+    def path(text: str) -> str:
+        fields = {"k": 20, "facets": "_label", "include": "label,metadata,snippet"}
+        return "/find?" + urlencode({"q": text, "prefix": not text.endswith(" "), **fields})
+
+    with closing(HTTPConnection(address)) as connection:
+        for text in typed(1, 10):
+            _ask(connection, path(text))
+        seconds = [timed(_ask, connection, path(text)) for text in typed(0, 50)]
+    for text in typed(0, 1):
+        served, found = _get(address, path(text)), index.find(text, 20, prefix=not text.endswith(" "))
+        check([hit["id"] for hit in served["hits"]] == [hit.id for hit in found.hits], "the hits differ")
+        check(sum(served["facets"]["_label"].values()) == served["total"] == found.total, "the counts differ")
+    trial.record("A query typed letter by letter: median", np.median(seconds))
+    trial.record(
+        "A query typed letter by letter: p99", np.percentile(seconds, 99), peer="limit", theirs=0.02, target=1
+    )
+
+
+def _filtering(trial: Trial, address: str, index: Index) -> None:
+    queries, width = corpora.phrases(trial.texts, 3, 2000), ours.BUCKETS // CLIENTS
+    filters: dict[str, list[Any]] = {
+        "": [None] * CLIENTS,
+        "a fortieth": [{"bucket": {"$gte": n * width, "$lt": (n + 1) * width}} for n in range(CLIENTS)],
+        "most": [{"bucket": {"$gte": (n + 1) * width // 4}} for n in range(CLIENTS)],
+    }
+
+    def path(query: str, where: Any) -> str:
+        return "/search?" + urlencode({"q": query} | ({"where": orjson.dumps(where)} if where else {}))
+
+    def client(number: int, where: Any, end: float) -> int:
+        paths, answered = itertools.cycle([path(query, where) for query in queries[number::CLIENTS]]), 0
+        with closing(HTTPConnection(address)) as connection:
+            while time.perf_counter() < end:
+                _ask(connection, next(paths))
+                answered += 1
+        return answered
+
+    def rate(wheres: list[Any]) -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            answered = sum(pool.map(client, range(CLIENTS), wheres, [start + ROUND_SECONDS] * CLIENTS))
+        return answered / (time.perf_counter() - start)
+
+    for wheres in filters.values():
+        served, found = _get(address, path(queries[0], wheres[7])), index.search(queries[0], where=wheres[7])
+        check([hit["id"] for hit in served["hits"]] == [hit.id for hit in found], "the hits differ")
+    unfiltered, *rates = np.max([list(map(rate, filters.values())) for _ in range(ROUNDS)], axis=0)
+    for share, filtered in zip(list(filters)[1:], rates, strict=True):
+        trial.record(
+            f"Forty clients, each with its own filter that passes {share}",
+            filtered,
+            "searches/s",
+            peer="unfiltered",
+            theirs=unfiltered,
+            target=0.8,
+            higher_is_better=True,
+        )
 
 
 def _bodies(records: Sequence[dict[str, str]], size: int) -> list[bytes]:
