@@ -1,7 +1,7 @@
 """The public face of one index file. It only passes calls on."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,7 +9,8 @@ from streamidx import stored, vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import whole_number
 from streamidx.maintenance import bulk
-from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
+from streamidx.protocol import Id, Where
+from streamidx.records import DEFAULT_FIELDS, MAX_PAIRS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.search import searcher
 from streamidx.search.options import Options
@@ -17,7 +18,7 @@ from streamidx.segments.batch import Batch, checked_name, possible_ids
 from streamidx.segments.readers import Readers
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.shared_cache import DEFAULT_MB
-from streamidx.segments.writer import UNCHANGED, Writer
+from streamidx.segments.writer import UNCHANGED, Transaction, Writer, Written
 from streamidx.store.connection import Connection
 from streamidx.store.database import Database
 from streamidx.store.scopes import scoped
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from streamidx.classify.results import Classification
-
-Id = str | int
-Where = Mapping[str, Any]
 
 
 class Index:
@@ -105,12 +103,17 @@ class Index:
         id: Id | None = None,
         metadata: Mapping[str, Any] | None = None,
         label: Id | None = None,
+        skip_duplicates: float | None = None,
+        weighting: Weighting | None = None,
     ) -> str:
-        """Add a document, or replace the one with this id. Returns the id; durable on return."""
-        batch = Batch()
+        """Add a document, or replace the one with this id. Returns the id; durable on return.
+
+        If its cosine with another reaches `skip_duplicates`, nothing changes and the other's id is returned.
+        """
+        put, batch = _putting(skip_duplicates, weighting), Batch()
         batch.append(text, id, metadata, label)
         with self.writer.transaction() as transaction:
-            return transaction.put(batch).ids[0]
+            return put(transaction, batch).ids[0]
 
     def add_many(
         self,
@@ -118,9 +121,12 @@ class Index:
         *,
         batch_size: int | None = None,
         progress: bool = False,
+        skip_duplicates: float | None = None,
+        weighting: Weighting | None = None,
     ) -> int:
-        """Add documents with one commit per batch, and return their number. The default suits bulk loads."""
-        return bulk.add_many(self.writer, documents, batch_size, progress)
+        """Add documents with one commit per batch, and return how many were not skipped."""
+        put = _putting(skip_duplicates, weighting)
+        return bulk.add_many(self.writer, documents, batch_size, progress, put)
 
     def update(
         self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED
@@ -221,35 +227,68 @@ class Index:
         with self.readers.open() as reader:
             return searcher.similar(reader, id, Options.named(k, options))
 
+    def match(
+        self, texts: Iterable[str], k: int = 1, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        """Like `search_many`, but words that the index lacks count in a text's norm."""
+        from streamidx.similarity.match import match
+
+        with self.readers.open() as reader:
+            return match(reader, texts, Options.named(k, options), threads)
+
     def duplicates(
         self,
         threshold: float = 0.8,
         *,
         ids: Iterable[Id] | None = None,
+        where: Where | None = None,
         weighting: Weighting | None = None,
         threads: int | None = None,
+        max_pairs: int = MAX_PAIRS,
     ) -> list[tuple[str, str, float]]:
         """Every `(earlier id, later id, cosine)` at or above the threshold, best first, then by arrival.
 
-        `ids` keeps the pairs that touch those documents; for a few, that costs a search each.
+        `ids` keeps the pairs that touch those documents; for a few, that costs a search each. Both documents
+        of a pair pass `where`. The default weighting is the index's, with log tf.
         """
-        from streamidx.similarity.duplicates import duplicates
+        from streamidx.similarity.duplicates import Request, duplicates
 
         with self.readers.open() as reader:
-            return duplicates(reader, threshold, ids, weighting, threads)
+            return duplicates(reader, Request(threshold, ids, None, where, weighting, threads), max_pairs)
+
+    def duplicate_groups(
+        self,
+        threshold: float = 0.8,
+        *,
+        ids: Iterable[Id] | None = None,
+        since: datetime | None = None,
+        where: Where | None = None,
+        weighting: Weighting | None = None,
+        threads: int | None = None,
+    ) -> list[list[str]]:
+        """Disjoint lists of ids, in each of which every two are duplicates. The largest come first."""
+        from streamidx.similarity.duplicates import Request, groups
+
+        with self.readers.open() as reader:
+            return groups(reader, Request(threshold, ids, since, where, weighting, threads))
 
     def follow_duplicates(
         self,
         threshold: float = 0.8,
         *,
         since: datetime | None = None,
+        where: Where | None = None,
         weighting: Weighting | None = None,
         threads: int | None = None,
+        max_pairs: int = MAX_PAIRS,
     ) -> Iterator[list[tuple[str, str, float]]]:
         """The pairs there are, or those of arrivals `since` a time; then, without end, the new ones."""
+        from streamidx.similarity.duplicates import Request
         from streamidx.similarity.feed import follow_duplicates
 
-        return follow_duplicates(self.readers, threshold, since, weighting, threads)
+        return follow_duplicates(
+            self.readers, Request(threshold, None, since, where, weighting, threads), max_pairs
+        )
 
     def explain(
         self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
@@ -268,7 +307,7 @@ class Index:
         text: str | None = None,
         weighting: Weighting | None = None,
     ) -> list[tuple[str, float]]:
-        """The k heaviest terms of a document, or of a text under today's weights."""
+        """The k heaviest terms of a document or a text, by default under the index's idf with log tf."""
         with self.readers.open() as reader:
             return vectors.keywords(reader, id, text, k, weighting)
 
@@ -318,25 +357,30 @@ class Index:
     # Classes
 
     def classify(
-        self, text: str, *, method: str = "blend", weighting: Weighting | None = None
+        self, text: str, *, method: str = "blend", weighting: Weighting | None = None, min_score: float = 0.0
     ) -> "Classification":
         """The label that suits a text, going by the documents that have one now.
 
-        `method` is "blend", "naive_bayes", "complement", "knn" or "centroid".
+        `method` is "blend", "naive_bayes", "complement", "knn" or "centroid". Under `min_score` it is None.
         """
         from streamidx.classify import methods
 
         with self.readers.open() as reader:
-            return methods.classify(reader, text, method, weighting)
+            return methods.classify(reader, text, method, weighting, min_score)
 
     def classify_many(
-        self, texts: Iterable[str], *, method: str = "blend", weighting: Weighting | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        method: str = "blend",
+        weighting: Weighting | None = None,
+        min_score: float = 0.0,
     ) -> list["Classification"]:
         """`classify` for each text, on one snapshot."""
         from streamidx.classify import methods
 
         with self.readers.open() as reader:
-            return methods.classify_many(reader, texts, method, weighting)
+            return methods.classify_many(reader, texts, method, weighting, min_score)
 
     def class_terms(
         self, label: Id, k: int = 10, *, scheme: str = "di", weighting: Weighting | None = None
@@ -395,3 +439,13 @@ class Index:
     def compact(self) -> None:
         """Erase every trace of deleted documents and shrink the file. Searches never need it."""
         bulk.compact(self.writer)
+
+
+def _putting(
+    skip_duplicates: float | None, weighting: Weighting | None
+) -> Callable[[Transaction, Batch], Written]:
+    if skip_duplicates is None and weighting is None:
+        return Transaction.put
+    from streamidx.similarity.repeats import Screen
+
+    return Screen(skip_duplicates, weighting).put

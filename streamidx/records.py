@@ -8,6 +8,8 @@ MAX_TEXT_BYTES = 64 << 20
 MAX_METADATA_BYTES = 1 << 20
 MAX_METADATA_DEPTH = 32
 MAX_ID_BYTES = 4096
+# Of near-duplicates, by default. So many take about a gigabyte.
+MAX_PAIRS = 10_000_000
 
 # The ways to classify, and to weigh a class's terms. The first of each is the default.
 METHODS = ("blend", "naive_bayes", "complement", "knn", "centroid")

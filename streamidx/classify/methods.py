@@ -15,6 +15,7 @@ from streamidx.records import METHODS
 from streamidx.scoring.weighting import Weighting
 from streamidx.search import scoring
 from streamidx.search.class_sums import class_sums
+from streamidx.search.options import TOLERANCE, Options
 from streamidx.segments.reader import Reader
 
 # Chosen by cross-validation, in bench/classify_selection.py.
@@ -29,15 +30,18 @@ _MOST_TEXTS = 1 << 13
 _MOST_SCORES = 1 << 21
 
 
-def classify(reader: Reader, text: str, method: str, weighting: Weighting | None) -> Classification:
-    return classify_many(reader, [checked_text("the text", text)], method, weighting)[0]
+def classify(
+    reader: Reader, text: str, method: str, weighting: Weighting | None, min_score: float = 0.0
+) -> Classification:
+    return classify_many(reader, [checked_text("the text", text)], method, weighting, min_score)[0]
 
 
 def classify_many(
-    reader: Reader, texts: Iterable[str], method: str, weighting: Weighting | None
+    reader: Reader, texts: Iterable[str], method: str, weighting: Weighting | None, min_score: float = 0.0
 ) -> list[Classification]:
     check_choice("method", method, METHODS)
     reader.chosen(weighting)  # Refuses a bad one, also where no document has a label.
+    floor = Options(min_score=min_score).min_score - TOLERANCE if min_score != 0 else -np.inf
     strings = checked_texts("texts", texts)
     labels = class_sums(reader).labels
     if not labels:
@@ -47,7 +51,8 @@ def classify_many(
     for start in range(0, len(strings), size):
         group = _Group(reader, strings[start : start + size], weighting)
         opinion: Opinion = getattr(group, method)()
-        winners = map(labels.__getitem__, opinion.scores.argmax(axis=1).tolist())
+        best = np.where(opinion.scores.max(axis=1) >= floor, opinion.scores.argmax(axis=1), -1)
+        winners = map([*labels, None].__getitem__, best.tolist())
         guessed, verdicts = (~opinion.informed).tolist(), Verdicts(opinion, labels, group.texts)
         results += map(Classification, winners, guessed, repeat(verdicts), range(len(guessed)))
     return results

@@ -48,7 +48,7 @@ class Verdicts(NamedTuple):
 
 
 class Classification:
-    """The label for a text, or None if no document has a label.
+    """The label for a text, or None if no document has a label or no score reaches `min_score`.
 
     `guessed` is true if none of the text's terms had a say, so that the label tells nothing about it.
     `scores` and `terms` are worked out when first read, and describe the moment of the call.

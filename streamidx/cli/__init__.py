@@ -19,6 +19,7 @@ COMMANDS = {
     "rejects": ("daemon", "List the records that were set aside as bad."),
     "search": ("search", "Find the documents that best match a query."),
     "similar": ("search", "Find the documents most like a given one."),
+    "match": ("match", "Link the rows of a table to their closest documents."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),
     "keywords": ("weights", "List the heaviest terms of a document or a text."),
     "explain": ("weights", "Break a document's score down by term."),

@@ -4,16 +4,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from streamidx.cli.opening import index_argument, is_sharded, open_index, scheduler_option, shards_option
+from streamidx.cli.opening import index_argument, is_sharded, open_any_index, scheduler_option, shards_option
 from streamidx.cli.options import Command
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import creation_options, reading_options, replace_option
+from streamidx.cli.reading import creation_options, reading_options, replace_option, skip_duplicates_option
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError, StreamidxError
+from streamidx.index import Index
 from streamidx.ingest import loading, reading
 from streamidx.ingest.folders import GONE, Home
 from streamidx.ingest.loading import first_few
@@ -21,10 +22,9 @@ from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import moves
+from streamidx.protocol import AnyIndex
+from streamidx.similarity.repeats import Screen
 from streamidx.store.sources import Reject
-
-if TYPE_CHECKING:
-    from streamidx.index import Index
 
 _BAD_ROWS_SHOWN = 20
 
@@ -49,6 +49,7 @@ def selection_options(command: Command) -> Command:
 @click.option("--query", metavar="SQL", help="The rows to read from a database URL.")
 @replace_option
 @click.option("--prune", is_flag=True, help="Delete what the files and folders no longer have.")
+@skip_duplicates_option
 @creation_options
 @output_options
 @scheduler_option
@@ -61,6 +62,7 @@ def add(
     query: str | None,
     replace: bool,
     prune: bool,
+    skip_duplicates: float | None,
     settings: dict[str, Any],
     output: Output,
 ) -> None:
@@ -76,6 +78,9 @@ def add(
       streamidx add mail.db mail.csv --text subject --text body --id key
       streamidx add desk.db Documents/ --whole-files --prune
     """
+    if skip_duplicates and is_sharded():
+        raise InputError("--skip-duplicates needs a single index: shards do not compare their documents")
+    screen = None if skip_duplicates is None else Screen(skip_duplicates)
     report = loading.Report()
     unreadable: list[str] = []
 
@@ -88,9 +93,9 @@ def add(
 
     found = reading.find_inputs(inputs, Home(db), on_problem, query, chosen)
     bad = _BadRows()
-    with open_index(db, "create", **settings) as index:
+    with open_any_index(db, "create", **settings) as index:
         try:
-            if not is_sharded():
+            if isinstance(index, Index):
                 home, found = moves.identify(index, found, inputs, options)
                 # First, so that the rows of a renamed file can take back their ids.
                 loading.note_missing(index, home, inputs, found, chosen, report, prune=prune)
@@ -102,6 +107,7 @@ def add(
                     report,
                     replace=replace,
                     prune=prune,
+                    screen=screen,
                     on_reject=bad,
                     on_bytes=on_bytes,
                 )
@@ -114,6 +120,8 @@ def add(
     counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
     removed = sum(report.stale.values()) + sum(sum(sizes.values()) for sizes in report.missing.values())
     extra = {"removed": removed * prune, "rejected": report.counts["rejected"]}
+    if screen:
+        counts["skipped"] = report.counts["skipped"]
     failure = bad.verdict(db, len(unreadable), any(counts.values()))
     output.record(counts | extra, [] if failure and not any(counts.values()) else [_summary(report)])
     if failure:
@@ -174,11 +182,12 @@ def _progress(inputs: list[reading.Input]) -> Iterator[Callable[[int], object] |
 
 
 def _summary(report: loading.Report) -> str:
-    return ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
+    done = ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
+    return done + f", {report.counts['skipped']:,} skipped as duplicates" * bool(report.counts["skipped"])
 
 
-def _remarks(index: "Index", report: loading.Report, options: ReadOptions, pruned: bool) -> None:
-    for remark in report.notices:
+def _remarks(index: AnyIndex, report: loading.Report, options: ReadOptions, pruned: bool) -> None:
+    for remark in report.notices + report.repeats:
         notice(remark)
     for reason, names in report.skipped.items():
         notice(f"Skipped ({reason}): {first_few(names)}")
@@ -196,6 +205,6 @@ def _remarks(index: "Index", report: loading.Report, options: ReadOptions, prune
         notice(
             f"Nothing got a label: --label names a field. To give one, use --default-label {options.label}"
         )
-    if report.labels - {None} and not is_sharded():
+    if report.labels - {None} and isinstance(index, Index):
         for group in loading.labels_alike(index):
             notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")

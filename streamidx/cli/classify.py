@@ -1,8 +1,6 @@
 """`classify` and `class-terms`."""
 
 import os
-import pickle
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -14,11 +12,10 @@ from streamidx.classify.quality import groups
 from streamidx.classify.results import Classification
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
-from streamidx.cli.output import Output, output_options, write_data
+from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import counted, notice, one_line, table
 from streamidx.errors import InputError
-from streamidx.export.spreadsheet import csv_lines, header_with_fields
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
@@ -48,6 +45,7 @@ _TEXT_SHOWN = 60
     metavar="NAME",
     help=f"One of {', '.join(METHODS)} ({METHODS[0]}).",
 )
+@click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Give no label below this score.")
 @click.option("--terms", type=COUNT, metavar="N", help="How many deciding terms (5; none for a file).")
 @reading_options
 @weighting_options
@@ -58,6 +56,7 @@ def classify(
     files: tuple[str, ...],
     target: str | None,
     method: str,
+    min_score: float,
     terms: int | None,
     options: ReadOptions,
     weighting: WeightingFlags,
@@ -81,7 +80,11 @@ def classify(
         )
     with open_index(db) as index:
         check_labels(index)
-        how: dict[str, Any] = {"method": method, "weighting": weighting.over(index.weighting)}
+        how: dict[str, Any] = {
+            "method": method,
+            "weighting": weighting.over(index.weighting),
+            "min_score": min_score,
+        }
         tally = Counter[str]()
         with _writing(index, target, files, output) as output:
             if words is not None:
@@ -169,7 +172,7 @@ def _writing(index: Index, target: str | None, files: Iterable[str], output: Out
 
 def _print_one(result: Classification, terms: int, output: Output) -> None:
     def lines() -> Iterator[str]:
-        yield one_line(str(result.label))
+        yield "No label reaches --min-score." if result.label is None else one_line(result.label)
         yield ""
         yield from table(["label", "score"], list(result.scores.items())[:_LABELS_SHOWN])
         if deciding := result.terms[:terms]:
@@ -186,12 +189,13 @@ def _records(
 ) -> Iterator[Record]:
     for group in groups(index, documents):
         results = index.classify_many([document.text or "" for document in group], **how)
-        tally.update(labelled=len(results), guessed=sum(result.guessed for result in results))
+        labelled = [result for result in results if result.label is not None]
+        tally.update(labelled=len(labelled), guessed=sum(result.guessed for result in labelled))
         for document, result in zip(group, results, strict=True):
             yield {
                 "id": document.id,
                 "label": result.label,
-                "score": result.scores.get(str(result.label)),
+                "score": max(result.scores.values(), default=None),
                 "guessed": result.guessed,
                 **({"terms": result.terms[:terms]} if terms else {}),
                 "given": document.label,
@@ -203,28 +207,17 @@ def _records(
 
 def _print_many(records: Iterable[Record], extra: list[str], output: Output) -> None:
     if output.format == "csv":
-        _print_csv(records, ["id", "label", "score", "guessed", *extra, "given", "text"])
+        own = ["id", "label", "score", "guessed", *extra, "given", "text"]
+        output.csv_with_fields(own, (([*map(row.get, own)], row["metadata"]) for row in map(_spelt, records)))
     elif output.format:
         output.rows([], records)
     else:
         shown = ({**_spelt(record), "text": record["text"][:_TEXT_SHOWN]} for record in records)
-        marked = (row | {"label": f"{row['label']} (guessed)"} if row["guessed"] else row for row in shown)
+        marked = (
+            row | {"label": f"{row['label']} (guessed)"} if row["guessed"] and row["label"] else row
+            for row in shown
+        )
         output.rows(["id", "label", "score", *extra, "text"], marked)
-
-
-def _print_csv(records: Iterable[Record], own: list[str]) -> None:
-    """The input's other fields keep their columns. Any row may bring a new one, so rows wait on disk."""
-    fields: dict[str, None] = {}
-    with tempfile.TemporaryFile() as waiting:
-        count = 0
-        for record in map(_spelt, records):
-            fields.update(dict.fromkeys(record["metadata"]))
-            pickle.dump(([record[column] for column in own], record["metadata"]), waiting)
-            count += 1
-        waiting.seek(0)
-        rows = (pickle.load(waiting) for _ in range(count))
-        header = header_with_fields(own, list(fields))
-        write_data(csv_lines(header, ([*values, *map(metadata.get, fields)] for values, metadata in rows)))
 
 
 def _spelt(record: Record) -> Record:

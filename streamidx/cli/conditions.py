@@ -21,7 +21,7 @@ from streamidx.ingest.readers import integers
 from streamidx.times import ago
 
 if TYPE_CHECKING:
-    from streamidx.index import Index
+    from streamidx.protocol import AnyIndex
 
 Filter = dict[str, Any]
 
@@ -43,7 +43,7 @@ def parse_conditions(conditions: Sequence[str]) -> Filter:
     return _joined("$and", [_parse(condition.strip()) for condition in conditions])
 
 
-def review_where(index: "Index", where: Filter | None, deleting: bool = False) -> None:
+def review_where(index: "AnyIndex", where: Filter | None, deleting: bool = False) -> None:
     """Point out conditions that do not fit the documents. Every command with --where calls this."""
     for remark in () if where is None else index.review_filter(where, deleting=deleting):
         notice(remark)

@@ -14,7 +14,7 @@ from streamidx.cli.add import selection_options
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import creation_options, reading_options, replace_option
+from streamidx.cli.reading import creation_options, reading_options, replace_option, skip_duplicates_option
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import loading
@@ -53,6 +53,7 @@ from streamidx.web import serve
 @reading_options
 @selection_options
 @replace_option
+@skip_duplicates_option
 @creation_options
 def daemon(
     db: str,
@@ -69,6 +70,7 @@ def daemon(
     options: ReadOptions,
     chosen: Selection,
     replace: bool,
+    skip_duplicates: float | None,
     settings: dict[str, Any],
 ) -> None:
     """Keep DB up to date from folders, growing files and standard input, and serve it over HTTP.
@@ -101,7 +103,7 @@ def daemon(
         stop = stack.enter_context(_stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(open_index(db, "create", **settings))
-        funnel = stack.enter_context(Funnel(index))
+        funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
             url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token))
             log.info("serving %s at %s", db, url)

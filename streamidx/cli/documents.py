@@ -8,7 +8,7 @@ import click
 import orjson
 
 from streamidx.cli.conditions import age_or_moment, review_where
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import COUNT, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, printable, table
@@ -34,7 +34,7 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
       streamidx get news.db 1 2 --nl
     """
     documents = []
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         for id in _listed(ids):
             if (document := index.get(id)) is None:
                 raise unknown_id(id)
@@ -92,7 +92,7 @@ def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Out
     if bool(ids) == (where is not None):
         raise click.UsageError("give either ids or --where", click.get_current_context())
     listed = set(_listed(ids))
-    with open_index(db, "read" if dry_run else "write") as index:
+    with open_any_index(db, "read" if dry_run else "write") as index:
         if where is not None:
             review_where(index, where, deleting=True)
             deleted = index.delete_where(where, dry_run=dry_run)
@@ -137,7 +137,7 @@ def expire(
         raise click.UsageError(f"give {needed}", click.get_current_context())
     is_local = time_field in (None, "_added")
     limit = None if older_than is None else age_or_moment(older_than, None if is_local else UTC)
-    with open_index(db, "read" if dry_run else "write") as index:
+    with open_any_index(db, "read" if dry_run else "write") as index:
         if time_field is not None:
             review_where(index, {time_field: {"$lt": datetime.now(UTC)}})
         _report(index.expire(limit, keep_last, by=time_field, dry_run=dry_run), dry_run, output)

@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.conditions import age_or_moment
+from streamidx.cli.conditions import age_or_moment, review_where
 from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options
+from streamidx.cli.options import COUNT, POSITIVE, WeightingFlags, weighting_options, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
-from streamidx.similarity.duplicates import Pair, groups
+from streamidx.records import MAX_PAIRS
+from streamidx.similarity.duplicates import Pair
 
 if TYPE_CHECKING:
     from streamidx.index import Index
@@ -31,8 +32,10 @@ _TEXT_SHOWN = 90
 )
 @click.option("-f", "--follow", is_flag=True, help="Go on, and print the pairs of documents as they arrive.")
 @click.option(
-    "--groups", "grouped", is_flag=True, help="Join pairs that share a document, largest group first."
+    "--groups", "grouped", is_flag=True, help="List groups in which every two are a pair, largest first."
 )
+@where_option
+@click.option("--max-pairs", type=COUNT, default=MAX_PAIRS, metavar="N", help=f"Refuse more ({MAX_PAIRS}).")
 @click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
 @weighting_options
 @output_options
@@ -43,11 +46,15 @@ def duplicates(
     since: str | None,
     follow: bool,
     grouped: bool,
+    where: Any,
+    max_pairs: int,
     threads: int | None,
     weighting: WeightingFlags,
     output: Output,
 ) -> None:
     """List every pair of documents that are at least as alike as the threshold.
+
+    The weighting is the index's, with --tf log unless another is given.
 
     \b
     Example:
@@ -60,17 +67,20 @@ def duplicates(
     if follow and (grouped or output.format == "json"):
         raise click.UsageError("--follow never ends, so it cannot give --groups or --json; use --nl or --csv")
     with open_index(db) as index:
-        chosen = weighting.over(index.weighting)
-        feed = index.follow_duplicates(threshold, since=_start(since), weighting=chosen, threads=threads)
-        if since or follow:
-            pairs = next(feed)
-        else:
-            pairs = index.duplicates(threshold, ids=ids or None, weighting=chosen, threads=threads)
+        review_where(index, where)
+        how = {"where": where, "weighting": weighting.over(index.weighting.damped()), "threads": threads}
+        found: list[Any]
         if grouped:
-            _print_groups(index, pairs, output)
+            found = index.duplicate_groups(threshold, ids=ids or None, since=_start(since), **how)
+            _print_groups(index, found, output)
+        elif since or follow:
+            feed = index.follow_duplicates(threshold, since=_start(since), max_pairs=max_pairs, **how)
+            found = next(feed)
+            _print_pairs(index, _as_they_come(found, feed) if follow else found, output)
         else:
-            _print_pairs(index, _as_they_come(pairs, feed) if follow else pairs, output)
-    if not pairs and not output.format:
+            found = index.duplicates(threshold, ids=ids or None, max_pairs=max_pairs, **how)
+            _print_pairs(index, found, output)
+    if not found and not output.format:
         notice(f"No pairs at or above {threshold:g}.")
 
 
@@ -97,8 +107,8 @@ def _print_pairs(index: "Index", pairs: Iterable[Pair], output: Output) -> None:
     output.rows(["a", "b", "score"], ({"a": a, "b": b, "score": score} for a, b, score in pairs), lines())
 
 
-def _print_groups(index: "Index", pairs: list[Pair], output: Output) -> None:
-    numbered = list(enumerate(groups(pairs), 1))
+def _print_groups(index: "Index", groups: list[list[str]], output: Output) -> None:
+    numbered = list(enumerate(groups, 1))
 
     def lines() -> Iterator[str]:
         for number, group in numbered:

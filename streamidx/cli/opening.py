@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -10,6 +10,9 @@ from streamidx.errors import InputError
 
 if TYPE_CHECKING:
     from streamidx.index import Index
+    from streamidx.protocol import AnyIndex
+
+Mode = Literal["read", "write", "create"]
 
 
 def index_argument(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,7 +28,7 @@ def _remembered(name: str) -> Any:
     return click.get_current_context().meta.get(f"streamidx.{name}")
 
 
-# `open_index` reads these two itself. The first belongs on commands that ShardedIndex can serve.
+# `open_any_index` reads these two itself. The first belongs on commands that ShardedIndex can serve.
 scheduler_option = click.option(
     "--scheduler",
     metavar="ADDRESS",
@@ -47,15 +50,20 @@ def is_sharded() -> bool:
     return _remembered("scheduler") is not None
 
 
-def open_index(db: str, mode: Literal["read", "write", "create"] = "read", **settings: Any) -> "Index":
-    """Only "create" makes a new file. `settings` go to Index."""
+def open_any_index(db: str, mode: Mode = "read", **settings: Any) -> "AnyIndex":
+    """For commands with --scheduler."""
     if is_sharded():
         from streamidx.sharded import ShardedIndex
 
-        sharded = ShardedIndex(db, _remembered("shards"), client=_remembered("scheduler"), **settings)
-        return cast("Index", sharded)
+        return ShardedIndex(db, _remembered("shards"), client=_remembered("scheduler"), **settings)
     if _remembered("shards") is not None:
         raise InputError("--shards needs --scheduler")
+    return open_index(db, mode, **settings)
+
+
+def open_index(db: str, mode: Mode = "read", **settings: Any) -> "Index":
+    """Only "create" makes a new file. `settings` go to Index."""
+    assert not is_sharded(), "a command with --scheduler calls open_any_index"
     from streamidx.index import Index
 
     if mode != "create" and not os.path.exists(db):

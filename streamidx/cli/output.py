@@ -43,6 +43,25 @@ class Output:
             for line in table(columns, cells) if lines is None else lines:
                 say(line)
 
+    def csv_with_fields(self, own: Sequence[str], rows: Iterable[tuple[Sequence[Any], Record]]) -> None:
+        """Each row's `own` cells, then its fields. Any row may bring a new field, so rows wait on disk."""
+        import pickle
+        import tempfile
+
+        from streamidx.export.spreadsheet import csv_lines, header_with_fields
+
+        fields: dict[str, None] = {}
+        with tempfile.TemporaryFile() as waiting:
+            count = 0
+            for row in rows:
+                fields.update(dict.fromkeys(row[1]))
+                pickle.dump(row, waiting)
+                count += 1
+            waiting.seek(0)
+            kept = (pickle.load(waiting) for _ in range(count))
+            header = header_with_fields(own, list(fields))
+            write_data(csv_lines(header, ([*cells, *map(more.get, fields)] for cells, more in kept)))
+
     def record(self, record: Record, lines: Iterable[str] | None = None) -> None:
         """A single result: in JSON an object, not an array."""
         if self.format == "json":

@@ -40,6 +40,12 @@ _READING = [
     ),
 ]
 
+skip_duplicates_option = click.option(
+    "--skip-duplicates",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SCORE",
+    help="Leave out documents that are this like another, such as 0.9.",
+)
 replace_option = click.option("--replace", is_flag=True, help="Let a row overwrite one from another file.")
 
 
@@ -48,7 +54,9 @@ def reading_options(command: Command) -> Command:
 
     @wraps(command)
     def with_options(**arguments: Any) -> None:
-        given = {field.name: value for field in fields(ReadOptions) if (value := arguments.pop(field.name))}
+        given = {
+            field.name: value for field in fields(ReadOptions) if (value := arguments.pop(field.name, None))
+        }
         command(options=ReadOptions(**given), **arguments)
 
     for option in reversed(_READING):

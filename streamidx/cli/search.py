@@ -7,7 +7,7 @@ import click
 
 from streamidx.cli.conditions import review_where
 from streamidx.cli.hits import HitPrinter
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import (
     COUNT,
     POSITIVE,
@@ -19,11 +19,12 @@ from streamidx.cli.options import (
     where_option,
 )
 from streamidx.cli.output import Output, output_options
+from streamidx.cli.query_files import QueryFile, query_file_options
 from streamidx.cli.terminal import notice
 from streamidx.records import HIT_FIELDS, Hit
 
 if TYPE_CHECKING:
-    from streamidx.index import Index
+    from streamidx.protocol import AnyIndex
 
 
 def _search_options(command: Command) -> Command:
@@ -57,16 +58,19 @@ def _search_options(command: Command) -> Command:
 @index_argument
 @click.argument("words", metavar="QUERY", nargs=-1)
 @_search_options
-@click.option(
-    "--queries", metavar="FILE", help="Run each query in a file: plain lines, JSON Lines, CSV or TSV."
-)
-@click.option(
-    "--encoding", default="utf-8", metavar="NAME", help="Of queries that are read, such as gbk (utf-8)."
-)
+@click.option("--queries", metavar="FILE", help="Run each query in a file: lines, or whatever `add` reads.")
+@query_file_options
+@click.option("--id", "id_field", metavar="FIELD", help="The field of --queries with a query's id.")
 @click.option("--threads", type=POSITIVE, metavar="N", help="For --queries (all cores).")
 @scheduler_option
 def search(
-    db: str, words: tuple[str, ...], queries: str | None, encoding: str, threads: int | None, **flags: Any
+    db: str,
+    words: tuple[str, ...],
+    queries: str | None,
+    query_file: QueryFile,
+    id_field: str | None,
+    threads: int | None,
+    **flags: Any,
 ) -> None:
     """Find the documents that best match QUERY, best first.
 
@@ -80,14 +84,21 @@ def search(
     """
     if bool(words) == (queries is not None):
         raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
-    with open_index(db) as index:
+    if words and (query_file.text or query_file.format or query_file.query or id_field):
+        raise click.UsageError("--text, --id, --format and --query go with --queries")
+    with open_any_index(db) as index:
         printer, options = _prepare(index, **flags)
         if queries is None:
-            _print(index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)
+            _print(
+                index.search(text_or_stdin(" ".join(words), query_file.encoding), **options), printer, flags
+            )
         else:
-            from streamidx.ingest.judgements import read_queries
+            from streamidx.ingest.judgements import is_text_file, queries_of, read_queries
 
-            texts = read_queries(queries, encoding, db)
+            if query_file.text or query_file.format or id_field or not is_text_file(queries):
+                texts = queries_of(query_file.documents([queries], db, id=id_field))
+            else:
+                texts = read_queries(queries, query_file.encoding, db)
             results = index.search_many(texts.values(), threads=threads, **options)
             printer.many(zip(texts, texts.values(), results, strict=True))
 
@@ -104,13 +115,13 @@ def similar(db: str, id: str, **flags: Any) -> None:
     Example:
       streamidx similar news.db 1 -k 3 --min-score 0.2
     """
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         printer, options = _prepare(index, **flags)
         _print(index.similar(id, **options), printer, flags)
 
 
 def _prepare(
-    index: "Index", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
+    index: "AnyIndex", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
 ) -> tuple[HitPrinter, dict[str, Any]]:
     review_where(index, options["where"])
     fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import index_argument, open_any_index, open_index, scheduler_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
 
@@ -21,7 +21,7 @@ def stats(db: str, output: Output) -> None:
     Example:
       streamidx stats news.db --json
     """
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         figures = index.stats()
     output.record(figures, table((), [(name, _readable(value)) for name, value in figures.items()]))
 

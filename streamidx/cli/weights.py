@@ -4,7 +4,7 @@ from dataclasses import asdict, astuple, fields
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import COUNT, WeightingFlags, scoring_option, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice, table
@@ -24,16 +24,18 @@ def keywords(
 ) -> None:
     """List the heaviest terms of the document with this ID, or of a text.
 
+    The weighting is the index's, with --tf log unless another is given.
+
     \b
     Example:
       streamidx keywords news.db 1 -k 5
-      streamidx keywords news.db --text "The dog ate the sandwich" --tf log
+      streamidx keywords news.db --text "The dog ate the sandwich" --tf count
     """
     if (id is None) == (text is None):
         raise click.UsageError("give either an ID or --text", click.get_current_context())
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         terms = index.keywords(
-            id, k, text=text and text_or_stdin(text), weighting=weighting.over(index.weighting)
+            id, k, text=text and text_or_stdin(text), weighting=weighting.over(index.weighting.damped())
         )
     output.rows(["term", "weight"], ({"term": term, "weight": weight} for term, weight in terms))
     if not terms and not output.format:
@@ -57,7 +59,7 @@ def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlag
     Example:
       streamidx explain news.db "dog homework" 1
     """
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         found = index.explain(
             text_or_stdin(query), id, scoring=scoring, weighting=weighting.over(index.weighting)
         )

@@ -15,7 +15,8 @@ from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.segments.batch import Batch
-from streamidx.segments.writer import Transaction
+from streamidx.segments.writer import Transaction, digest
+from streamidx.similarity.repeats import Repeat, Screen
 from streamidx.store import sources
 from streamidx.store.documents import versions
 from streamidx.store.sources import Reject
@@ -43,6 +44,8 @@ class SourceBatch:
     opens: bool = False
     closes: bool = False
     present: set[str] | None = None
+    # For a file that is read again: its ids up to the end of this batch.
+    so_far: set[str] | None = None
     # The place of a row that an earlier reading ended with, and that is here again.
     rereads: str | None = None
     # The source has gone, and its documents go with it.
@@ -121,9 +124,13 @@ class Receipt:
     stale: int = 0
     contested: int = 0
     displaced: set[str] = field(default_factory=set)
+    # For each row that was skipped as a duplicate: its place, and why.
+    repeats: list[tuple[Place, str]] = field(default_factory=list)
 
 
-def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prune: bool) -> Receipt:
+def deliver(
+    transaction: Transaction, batch: SourceBatch, *, replace: bool, prune: bool, screen: Screen | None = None
+) -> Receipt:
     """Write a batch. Doing so twice is harmless if its rows have ids, so a failed commit can be repeated."""
     sql, documents = transaction.connection, batch.documents
     if batch.withdrawn:
@@ -140,11 +147,21 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
         twins = len(batch.documents) - len(documents) - len(refused)
     if batch.supersedes:
         transaction.delete(batch.supersedes)
-    receipt = Receipt(transaction.put(documents, source).tally, _rejects(batch, batch.bad + refused))
     if batch.passages:
         current = {id for ids in batch.passages.values() for id in ids}
         earlier = sources.passages_of(sql, list(batch.passages), ID_MARK, source)
         transaction.remove([seq for seq, id in earlier if id not in current])
+    receipt = Receipt(Tally(), _rejects(batch, batch.bad + refused))
+    if screen:
+        receipt.tally, repeats = _put_new(transaction, documents, source, batch.so_far, screen)
+        places = [
+            place
+            for place, id in zip(batch.places, batch.documents.ids, strict=True)
+            if replace or id not in owners
+        ]
+        receipt.repeats = [(places[row], f"{score:.3f} like {id!r}") for row, id, score in repeats]
+    else:
+        receipt.tally = transaction.put(documents, source).tally
     receipt.tally.unchanged += twins
     receipt.contested = twins + len(refused)
     receipt.displaced = set(owners.values()) if replace else set()
@@ -156,6 +173,26 @@ def deliver(transaction: Transaction, batch: SourceBatch, *, replace: bool, prun
         stale = [seq for seq, id in sources.documents_from(sql, source) if id not in batch.present]
         receipt.stale = transaction.remove(stale) if prune else len(stale)
     return receipt
+
+
+def _put_new(
+    transaction: Transaction, documents: Batch, source: int | None, so_far: set[str] | None, screen: Screen
+) -> tuple[Tally, list[Repeat]]:
+    """No row is skipped for a text that its source is dropping, or the index would end up with neither."""
+    sql = transaction.connection
+    stored = versions(sql, [id for id in documents.ids if id is not None])
+    texts = dict(zip(documents.ids, documents.texts, strict=True))
+    outdated = {
+        id: old.seq for id, old in stored.items() if old.content not in (texts[id], digest(texts[id]))
+    }
+    leaving = set(outdated.values())
+    if so_far is not None and source is not None:
+        leaving.update(seq for seq, id in sources.documents_from(sql, source) if id not in so_far)
+    written, repeats = screen.write(transaction, documents, source, leaving)
+    transaction.remove(
+        [old.seq for id, old in versions(sql, list(outdated)).items() if old.seq == outdated[id]]
+    )
+    return written.tally, repeats
 
 
 def withdraw(transaction: Transaction, name: str) -> int:

@@ -10,6 +10,7 @@ from streamidx.errors import BusyError, StorageError
 from streamidx.index import Index
 from streamidx.segments.batch import Batch
 from streamidx.segments.writer import Transaction
+from streamidx.similarity.repeats import Screen
 
 Result = TypeVar("Result")
 
@@ -31,8 +32,9 @@ class Funnel:
     When the queue is full a caller waits: for ever by default, or for `timeout` seconds before a BusyError.
     """
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, *, skip_duplicates: float | None = None) -> None:
         self._index = index
+        self.screen = None if skip_duplicates is None else Screen(skip_duplicates)
         self._waiting: deque[_Job] = deque()
         self._documents = self._bytes = 0
         self._closed = False
@@ -47,9 +49,10 @@ class Funnel:
         return self._documents
 
     def submit(self, batch: Batch, *, timeout: float | None = None) -> Future[list[str]]:
-        """Add or replace documents, all or none. The result is their ids."""
+        """Add or replace documents, all or none. The result is their ids, or their originals'."""
+        put = self.screen.put if self.screen else Transaction.put
         return self.run(
-            lambda transaction: transaction.put(batch).ids, len(batch), batch.bytes, timeout=timeout
+            lambda transaction: put(transaction, batch).ids, len(batch), batch.bytes, timeout=timeout
         )
 
     def delete(self, ids: Sequence[str], *, timeout: float | None = None) -> Future[int]:

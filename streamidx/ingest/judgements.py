@@ -2,12 +2,14 @@
 
 import io
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from streamidx.errors import InputError
+from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import tables
@@ -16,6 +18,7 @@ from streamidx.ingest.readers.csv_records import split_rows
 from streamidx.ingest.readers.fields import Notice, Place, Records, folded, listing, one_by_one
 from streamidx.ingest.readers.formats import FORMATS, format_of_name, format_of_stream
 from streamidx.ingest.reading import find_inputs, read_rows, where
+from streamidx.records import Document
 from streamidx.segments.batch import checked_name
 
 # What people call each column, likeliest first, without letter case or punctuation.
@@ -41,11 +44,29 @@ def read_queries(path: str, encoding: str = "utf-8", index_path: str | None = No
                 id = _name("the query's id", len(queries) + 1 if id is None else id)
                 if not isinstance(text, str):
                     raise InputError(f"a query must be a string, not {type(text).__name__}")
-                if queries.setdefault(id, text) != text:
-                    raise InputError(f"an earlier query has the id {id!r} too")
+                _keep(queries, id, text)
     if not queries:
         raise InputError(f"{file.name} has no queries")
     return queries
+
+
+def is_text_file(path: str) -> bool:
+    """Whether it is for `read_queries`, and not a folder, a database, a workbook or a document."""
+    is_text = format_of_name(path) in (None, "text", "json", "jsonl", "csv", "tsv")
+    return is_text and not is_url(path) and not os.path.isdir(path)
+
+
+def queries_of(documents: Iterable[Document]) -> dict[str, str]:
+    """Texts by id. Documents without ids count from 1."""
+    queries: dict[str, str] = {}
+    for number, document in enumerate(documents, 1):
+        _keep(queries, document.id or str(number), document.text or "")
+    return queries
+
+
+def _keep(queries: dict[str, str], id: str, text: str) -> None:
+    if queries.setdefault(id, text) != text:
+        raise InputError(f"an earlier query has the id {id!r} too")
 
 
 def read_judgements(
@@ -182,7 +203,9 @@ def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
         else:
             yield (
                 number,
-                InputError(f"expected an id, {separator!r} and a query; other columns need a header"),
+                InputError(
+                    f"expected an id, {separator!r} and a query; other columns need a header (`search` takes --text FIELD)"
+                ),
             )
 
 
@@ -196,7 +219,9 @@ def _queries_in(record: Any, alone: bool) -> Iterable[tuple[Any, Any]]:
     if "text" in fields:
         return [(record[fields["id"]] if "id" in fields else None, record[fields["text"]])]
     if fields or not alone:
-        raise InputError(f"no field 'text' or 'query' (found: {listing(record)})")
+        raise InputError(
+            f"no field 'text' or 'query' (found: {listing(record)}); `search` takes --text FIELD"
+        )
     return record.items()
 
 

@@ -21,10 +21,13 @@ from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
 from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
+from streamidx.similarity.repeats import Screen
 from streamidx.store import sources
 from streamidx.store.sources import Reject
 
 Found = TypeVar("Found")
+
+_REPEATS_SHOWN = 20
 
 _NAMES_SHOWN = 5
 
@@ -69,6 +72,7 @@ def batches_of(
             earlier.name_rows(batch.documents)
         if seen_before:
             present.update(batch.documents.ids)
+            batch.so_far = present
         # A file that cannot be read says nothing about which documents it has.
         if batch.closes and seen_before and not batch.failed and (present or not any_bad):
             batch.present = present
@@ -91,6 +95,7 @@ class Report:
     stale: dict[str, int] = field(default_factory=dict)
     missing: dict[str, dict[str, int]] = field(default_factory=dict)
     labels: set[str | None] = field(default_factory=set)
+    repeats: list[str] = field(default_factory=list)  # the first few
 
     def skip(self, name: str, why: Skipped | str) -> None:
         self.skipped.setdefault(str(why), []).append(name)
@@ -99,6 +104,9 @@ class Report:
         self.counts.update(
             asdict(receipt.tally), rejected=len(receipt.rejects), empty=batch.documents.sizes.count(0)
         )
+        self.counts["skipped"] += len(receipt.repeats)
+        shown = receipt.repeats[: _REPEATS_SHOWN - len(self.repeats)]
+        self.repeats += [f"{where(batch.source, place)}: skipped, {why}" for place, why in shown]
         self.labels.update(batch.documents.labels)
         if receipt.stale:
             self.stale[batch.source] = receipt.stale
@@ -115,6 +123,7 @@ def load(
     *,
     replace: bool = False,
     prune: bool = False,
+    screen: Screen | None = None,
     on_reject: Callable[[Reject], object],
     on_bytes: Callable[[int], object] | None = None,
 ) -> None:
@@ -126,7 +135,9 @@ def load(
     )
     for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
         with index.writer.transaction() as transaction, transaction.changing():
-            receipts = [deliver(transaction, batch, replace=replace, prune=prune) for batch in group]
+            receipts = [
+                deliver(transaction, batch, replace=replace, prune=prune, screen=screen) for batch in group
+            ]
         for batch, receipt in zip(group, receipts, strict=True):
             report.count(batch, receipt)
             for reject in receipt.rejects:

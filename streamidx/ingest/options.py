@@ -27,6 +27,8 @@ class ReadOptions:
     whole_files: bool = False
     date_format: str | None = None
     passages: int | None = None
+    # A row's metadata is then the whole record as it is spelt, and it has no id or label.
+    keep_fields: bool = False
 
     def __post_init__(self) -> None:
         if encoding_named(self.encoding) is None:

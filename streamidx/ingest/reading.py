@@ -129,11 +129,15 @@ def _needs_worker(input: Input, options: ReadOptions) -> bool:
 
 
 def read_documents(
-    paths: Iterable[str | os.PathLike[str]], options: ReadOptions | None = None, index_path: str | None = None
+    paths: Iterable[str | os.PathLike[str]],
+    options: ReadOptions | None = None,
+    index_path: str | None = None,
+    query: str | None = None,
 ) -> Iterator[Document]:
     """The documents in files and folders, lazily. A bad row raises an InputError that names its place.
 
-    Rows without ids have the id None. Give `index_path` if this process has an index open.
+    Rows without ids have the id None. Give `index_path` if this process has an index open, and `query`
+    with a database URL.
     """
 
     def refuse(name: str, error: InputError) -> None:
@@ -142,7 +146,9 @@ def read_documents(
         elif not isinstance(error, Skipped):
             raise type(error)(f"{name}: {error}") from None
 
-    for input, rows in read_all(find_inputs(paths, Home(index_path), refuse), options or ReadOptions()):
+    for input, rows in read_all(
+        find_inputs(paths, Home(index_path), refuse, query), options or ReadOptions()
+    ):
         for place, row in one_by_one(rows):
             try:
                 if isinstance(row, InputError):

@@ -1,17 +1,23 @@
 """Adding many documents in batches, and compacting."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamidx.checks import whole_number
 from streamidx.errors import StreamidxError
-from streamidx.segments.batch import batches
+from streamidx.segments.batch import Batch, batches
 from streamidx.segments.segment_writer import SegmentWriter
-from streamidx.segments.writer import Writer
+from streamidx.segments.writer import Transaction, Writer, Written
 from streamidx.store import sources
 
 
-def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, progress: bool) -> int:
+def add_many(
+    writer: Writer,
+    records: Iterable[Any],
+    batch_size: int | None,
+    progress: bool,
+    put: Callable[[Transaction, Batch], Written],
+) -> int:
     if batch_size is not None:
         batch_size = whole_number("batch_size", batch_size, 1)
     groups = batches(records, batch_size, progress)
@@ -19,8 +25,8 @@ def add_many(writer: Writer, records: Iterable[Any], batch_size: int | None, pro
     try:
         for batch in groups:
             with writer.transaction() as transaction:
-                transaction.put(batch)
-            count += len(batch)
+                tally = put(transaction, batch).tally
+            count += tally.added + tally.replaced + tally.unchanged
     except BaseException as error:
         done = f"{count} documents before its batch were " + ("written" if writer.current else "committed")
         if isinstance(error, StreamidxError):

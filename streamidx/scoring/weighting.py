@@ -1,7 +1,7 @@
 """The TF, IDF and norm formulas. A new formula is one line in one of these tables."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -140,6 +140,10 @@ class Weighting:
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("tf", "idf", "norm", "min_df", "max_df")}
+
+    def damped(self) -> "Weighting":
+        """With log tf, under which "the" and "of" do not outweigh all else in a long text."""
+        return replace(self, tf="log")
 
     def df_range(self, documents: int) -> tuple[int, int]:
         """The lowest and highest df of a term that counts, among this many documents."""

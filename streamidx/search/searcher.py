@@ -38,8 +38,11 @@ def search(reader: Reader, query: str, options: Options) -> list[Hit]:
 def search_many(
     reader: Reader, queries: Iterable[str], options: Options, threads: int | None
 ) -> list[list[Hit]]:
-    texts, searcher = checked_texts("queries", queries), Searcher(reader, options)
-    if options.include:
+    return hits_of_each(Searcher(reader, options), checked_texts("queries", queries), threads)
+
+
+def hits_of_each(searcher: "Searcher", texts: Sequence[str], threads: int | None) -> list[list[Hit]]:
+    if searcher.options.include:
         groups = [
             _by_query(searcher.hits(found, group), found) for group, found in searcher.many(texts, threads)
         ]

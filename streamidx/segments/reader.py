@@ -1,7 +1,6 @@
 """One read of one snapshot: its terms, its documents, and their counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,8 +39,7 @@ class Reader(Loader):
         return self.weighting if weighting is None else checked_weighting(weighting)
 
     def damped(self, weighting: Weighting | None) -> Weighting:
-        """By default with log tf, under which "the" and "of" do not outweigh all else in a long text."""
-        return replace(self.weighting, tf="log") if weighting is None else checked_weighting(weighting)
+        return self.weighting.damped() if weighting is None else checked_weighting(weighting)
 
     def need_text(self, purpose: str) -> None:
         self.snapshot.settings.need_text(purpose)

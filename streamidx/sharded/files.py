@@ -31,7 +31,7 @@ def load(
     *,
     on_reject: Callable[[Reject], object],
     on_bytes: Callable[[int], object] | None = None,
-    **rules: bool,
+    **rules: Any,
 ) -> None:
     """As `ingest.loading.load`, whose `replace` and `prune` are the rules. Files are read on the client."""
     cluster = index.cluster

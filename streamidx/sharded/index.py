@@ -13,11 +13,12 @@ from streamidx import vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.errors import InputError
-from streamidx.index import Id, Where
+from streamidx.protocol import Id, Where
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
 from streamidx.search import review
 from streamidx.search.options import Options
+from streamidx.search.searcher import Searcher
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.writer import UNCHANGED
@@ -26,6 +27,7 @@ from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from streamidx.sharded.transport import Transport
+from streamidx.similarity.match import Matcher
 from streamidx.stored import Stats
 
 MOST_SHARDS = 10_000
@@ -171,11 +173,12 @@ class ShardedIndex:
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
     ) -> list[list[Hit]]:
         """`threads` are each worker's; by default as many as Dask gave it."""
-        texts, checked = checked_texts("queries", queries), self._options(k, **options)
-        if len(texts) >= _LONG_BATCH:
-            self.cluster.read(lambda reading: reading.ask_one(0, None))
-        job = partial(ranking.search, queries=texts, options=checked, threads=threads)
-        return self.cluster.read(job) if texts else []
+        return self._rank(checked_texts("queries", queries), self._options(k, **options), threads, Searcher)
+
+    def match(
+        self, texts: Iterable[str], k: int = 1, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        return self._rank(checked_texts("texts", texts), self._options(k, **options), threads, Matcher)
 
     def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
         name, checked = checked_name("id", id), self._options(k, **options)
@@ -198,7 +201,7 @@ class ShardedIndex:
         weighting: Weighting | None = None,
     ) -> list[tuple[str, float]]:
         holder = 0 if id is None else self._holder(id)
-        weighting = replace(self.weighting, tf="log") if weighting is None else weighting
+        weighting = self.weighting.damped() if weighting is None else weighting
         return self._weigh(holder, vectors.keywords, id, text, k, self._chosen(weighting))
 
     def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
@@ -234,6 +237,14 @@ class ShardedIndex:
 
     def compact(self) -> None:
         writes.on_each(self.cluster, "compact")
+
+    def _rank(
+        self, texts: list[str], options: Options, threads: int | None, kind: type[Searcher]
+    ) -> list[list[Hit]]:
+        if len(texts) >= _LONG_BATCH:
+            self.cluster.read(lambda reading: reading.ask_one(0, None))
+        job = partial(ranking.search, queries=texts, options=options, threads=threads, kind=kind)
+        return self.cluster.read(job) if texts else []
 
     def _holder(self, id: Id) -> int:
         return shard_of(checked_name("id", id), self.shards)

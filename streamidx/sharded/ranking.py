@@ -30,8 +30,10 @@ class Ranking(NamedTuple):
     columns: dict[str, list[Any]]
 
 
-def search(reading: Reading, queries: list[str], options: Options, threads: int | None) -> list[list[Hit]]:
-    job = partial(_rank_texts, queries=queries, options=_from_the_top(options, 0), threads=threads)
+def search(
+    reading: Reading, queries: list[str], options: Options, threads: int | None, kind: type[Searcher]
+) -> list[list[Hit]]:
+    job = partial(_rank_texts, queries=queries, options=_from_the_top(options, 0), threads=threads, kind=kind)
     return _merge(reading.ask_all(job), options.offset, options.k)
 
 
@@ -71,9 +73,14 @@ def _merge(rankings: Sequence[Ranking], offset: int, k: int) -> list[list[Hit]]:
 
 
 def _rank_texts(
-    shard: Shard, reader: Reader, queries: list[str], options: Options, threads: int | None
+    shard: Shard,
+    reader: Reader,
+    queries: list[str],
+    options: Options,
+    threads: int | None,
+    kind: type[Searcher],
 ) -> Ranking:
-    searcher = Searcher(reader, options)
+    searcher = kind(reader, options)
     return _ranking(searcher, searcher.many(queries, shard.threads if threads is None else threads))
 
 

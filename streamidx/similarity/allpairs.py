@@ -20,7 +20,7 @@ BUCKETS = 32
 _SKETCH_UNIT = 254
 # Bounds are kept in float32. They decide speed, never a result, so they are held to a lower threshold.
 _SLACK = 1e-4
-_TERM_MASK = (1 << 32) - 1
+TERM_MASK = (1 << 32) - 1
 
 
 class Vectors(NamedTuple):
@@ -57,12 +57,12 @@ class Lists(NamedTuple):
 
 
 class Space(NamedTuple):
-    """The memory that one thread joins in. `sums` and `pull` are all zero between rows."""
+    """The memory that one thread joins in. `sums` and `query` are all zero between rows."""
 
     sums: F64  # by place
     candidates: U32  # one more than there are places
-    hopes: F64  # by candidate: the most that its tail can add
-    pull: F64  # by term
+    tail_bounds: F64  # by candidate: the most that its tail can add
+    query: F64  # by term: the row's unit entry times the term's weight
     pairs: I64  # earlier row << 32 | later row
     scores: F64  # by pair
 
@@ -140,7 +140,7 @@ def cut_heads(
 def count_postings(heads: Heads, rows: I64, sizes: I64) -> None:
     for row in rows:
         for rank in heads.ranks[heads.starts[row] : heads.ends[row]]:
-            sizes[rank & _TERM_MASK] += 1
+            sizes[rank & TERM_MASK] += 1
 
 
 @kernel
@@ -162,7 +162,7 @@ def fill_postings(heads: Heads, lists: Lists, first: int, end: int, cursors: I64
         row = lists.rows[place]
         tail = heads.rests[heads.ends[row] - 1]
         for entry in range(heads.starts[row], heads.ends[row]):
-            term = heads.ranks[entry] & _TERM_MASK
+            term = heads.ranks[entry] & TERM_MASK
             at = cursors[term] = cursors[term] - 1
             lists.places[at], lists.values[at], lists.tails[at] = place, heads.values[entry], tail
 
@@ -170,14 +170,20 @@ def fill_postings(heads: Heads, lists: Lists, first: int, end: int, cursors: I64
 @subroutine
 def _gather(heads: Heads, lists: Lists, space: Space, place: int) -> int:
     """Sum the row's products with the heads at earlier places. Returns how many it met."""
-    row, sums, candidates, hopes, met = lists.rows[place], space.sums, space.candidates, space.hopes, 0
+    row, sums, candidates, tail_bounds, met = (
+        lists.rows[place],
+        space.sums,
+        space.candidates,
+        space.tail_bounds,
+        0,
+    )
     for entry in range(heads.starts[row], heads.ends[row]):
         value, rest = heads.values[entry], heads.rests[entry]
-        posting = lists.starts[heads.ranks[entry] & _TERM_MASK]
+        posting = lists.starts[heads.ranks[entry] & TERM_MASK]
         # The row is in this list itself, which ends the loop.
         while lists.places[posting & INDEX] < place:
             other = lists.places[posting & INDEX]
-            candidates[met & INDEX], hopes[met & INDEX] = other, rest * lists.tails[posting & INDEX]
+            candidates[met & INDEX], tail_bounds[met & INDEX] = other, rest * lists.tails[posting & INDEX]
             met += sums[other] == 0
             sums[other] += value * lists.values[posting & INDEX]
             posting += 1
@@ -185,35 +191,35 @@ def _gather(heads: Heads, lists: Lists, space: Space, place: int) -> int:
 
 
 @subroutine
-def _sift(heads: Heads, lists: Lists, space: Space, place: int, loose: float) -> int:
+def sift(heads: Heads, lists: Lists, space: Space, place: int, floor: float) -> int:
     """Leave in `candidates` the earlier rows that pass every bound, and return how many."""
-    row, sums, candidates, hopes = lists.rows[place], space.sums, space.candidates, space.hopes
-    hopeful = 0
+    row, sums, candidates, tail_bounds = lists.rows[place], space.sums, space.candidates, space.tail_bounds
+    viable, loose = 0, floor - _SLACK
     for i in range(_gather(heads, lists, space, place)):
-        other, hope = candidates[i], hopes[i]
+        other, tail_bound = candidates[i], tail_bounds[i]
         total, sums[other] = sums[other], 0.0
-        candidates[hopeful & INDEX], hopes[hopeful & INDEX] = other, loose - total
-        hopeful += total + hope >= loose
-    # From here `hopes` holds what each tail must bring.
+        candidates[viable & INDEX], tail_bounds[viable & INDEX] = other, loose - total
+        viable += total + tail_bound >= loose
+    # From here `tail_bounds` holds what each tail must bring.
     kept = 0
-    for i in range(hopeful):
-        mate, needed = lists.rows[candidates[i]], hopes[i]
-        candidates[kept], hopes[kept] = mate, needed
+    for i in range(viable):
+        mate, needed = lists.rows[candidates[i]], tail_bounds[i]
+        candidates[kept], tail_bounds[kept] = mate, needed
         kept += _sketch_bound(heads, row, mate) >= needed
     close = 0
     for i in range(kept):
         # The mate's tail holds only ranks past its cut, and so meets only that much of this row.
         mate = candidates[close] = candidates[i]
         passed = lower_bound(heads.ranks, heads.starts[row], heads.ends[row], heads.cuts[mate] + 1) - 1
-        close += heads.rests[heads.ends[mate] - 1] * heads.rests[passed] >= hopes[i]
+        close += heads.rests[heads.ends[mate] - 1] * heads.rests[passed] >= tail_bounds[i]
     return close
 
 
 @subroutine
-def _set_pull(vectors: Vectors, pull: Array, row: int, scale: float) -> None:
+def set_query(vectors: Vectors, query: Array, row: int, scale: float) -> None:
     for entry in range(vectors.rows.starts[row], vectors.rows.starts[row + 1]):
         term = vectors.rows.terms[entry]
-        pull[term] = scale * _value(vectors, entry) * vectors.weights[term]
+        query[term] = scale * _value(vectors, entry) * vectors.weights[term]
 
 
 @inlined
@@ -227,10 +233,10 @@ def _sketch_bound(heads: Heads, row: int, mate: int) -> float:
 
 
 @inlined
-def _dot(vectors: Vectors, pull: Array, row: int) -> float:
+def dot(vectors: Vectors, query: Array, row: int) -> float:
     rows, total = vectors.rows, 0.0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
-        total += pull[rows.terms[entry]] * vectors.tf[rows.counts[entry]]
+        total += query[rows.terms[entry]] * vectors.tf[rows.counts[entry]]
     return total
 
 
@@ -245,14 +251,14 @@ def join(
     """
     found = 0
     while place < end and found + place <= len(space.pairs):
-        row, close = lists.rows[place], _sift(heads, lists, space, place, floor - _SLACK)
+        row, close = lists.rows[place], sift(heads, lists, space, place, floor)
         if close:
-            _set_pull(vectors, space.pull, row, 1 / heads.norms[row])
+            set_query(vectors, space.query, row, 1 / heads.norms[row])
             for mate in space.candidates[:close]:
                 if wanted[row] or wanted[mate]:
-                    score = rounded(_dot(vectors, space.pull, mate) / heads.norms[mate])
+                    score = rounded(dot(vectors, space.query, mate) / heads.norms[mate])
                     space.pairs[found], space.scores[found] = min(row, mate) << 32 | max(row, mate), score
                     found += score >= floor
-            _set_pull(vectors, space.pull, row, 0.0)
+            set_query(vectors, space.query, row, 0.0)
         place += 1
     return place, found

@@ -1,13 +1,18 @@
-"""Every pair of documents whose cosine reaches a threshold, and the groups that the pairs form."""
+"""Every pair of documents whose cosine reaches a threshold, and groups of such documents."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import I64
-from streamidx.checks import checked_list
+from streamidx import deadlines
+from streamidx.arrays import I64, U8
+from streamidx.checks import checked_list, whole_number
 from streamidx.errors import InputError, unknown_id
+from streamidx.records import MAX_PAIRS
 from streamidx.scoring.weighting import TF, Weighting
 from streamidx.search import scoring
 from streamidx.search.options import TOLERANCE, Options
@@ -16,7 +21,9 @@ from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import concatenated
 from streamidx.similarity.allpairs import Vectors
-from streamidx.similarity.allpairs_jobs import Pairs, self_join
+from streamidx.similarity.allpairs_jobs import Pairs, check_pairs, self_join
+from streamidx.similarity.groups import leaders
+from streamidx.store import documents
 from streamidx.threads import thread_count
 
 Pair = tuple[str, str, float]
@@ -29,45 +36,84 @@ _NAMED_AT_ONCE = 1 << 16
 _LATER = (1 << 32) - 1
 
 
-def duplicates(
-    reader: Reader,
-    threshold: float,
-    ids: Iterable[str | int] | None,
-    weighting: Weighting | None,
-    threads: int | None,
-) -> list[Pair]:
+class Request(NamedTuple):
+    """Only documents that pass `where` are compared. A result needs one of `ids` that is new `since`."""
+
+    threshold: float
+    ids: Iterable[str | int] | None = None
+    since: datetime | None = None
+    where: Any = None
+    weighting: Weighting | None = None
+    threads: int | None = None
+
+
+def checked_threshold(name: str, threshold: Any) -> float:
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
-        raise InputError(f"threshold must be a number above 0 and at most 1, not {threshold!r}")
-    workers, names = thread_count(threads), None if ids is None else checked_list("ids", ids, "ids")
-    weighting, asked = reader.damped(weighting), None if names is None else _numbers_of(reader, names)
+        raise InputError(f"{name} must be a number above 0 and at most 1, not {threshold!r}")
+    return float(threshold)
+
+
+def duplicates(reader: Reader, request: Request, max_pairs: int = MAX_PAIRS) -> list[Pair]:
+    threshold, workers = checked_threshold("threshold", request.threshold), thread_count(request.threads)
+    weighting, most = reader.damped(request.weighting), whole_number("max_pairs", max_pairs)
+    asked, passing = _asked(reader, request), _passing(reader, request.where)
     if asked is not None and len(asked) <= FEW + FEW_SHARE * reader.snapshot.manifest.documents:
-        return _named(reader, _search_each(reader, set(asked.tolist()), threshold, weighting), None)
-    parts = list(reader.scan())
-    numbers, entries = (
-        np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)]),
-        concatenated([e for _, e in parts]),
-    )
-    parts.clear()
-    tf = TF[weighting.tf](np.maximum(np.arange(entries.counts.max(initial=0) + 1.0), 1))
-    vectors = Vectors(entries, tf, np.abs(scoring.weights(reader, weighting).of_all(reader)), reader.all_df())
-    wanted = np.ones(len(numbers), np.uint8) if asked is None else np.isin(numbers, asked).view(np.uint8)
-    return _named(reader, self_join(vectors, wanted, float(threshold) - TOLERANCE, workers), numbers)
+        asked = asked if passing is None else np.intersect1d(asked, passing)
+        options = Options(where=request.where, min_score=threshold, weighting=weighting, include=())
+        return _named(reader, _search_each(reader, set(asked.tolist()), options, most), None)
+    numbers, vectors = _vectors(reader, weighting, passing)
+    pairs = self_join(vectors, _marked(numbers, asked), threshold - TOLERANCE, most, workers)
+    return _named(reader, pairs, numbers)
 
 
-def groups(pairs: Iterable[Pair]) -> list[list[str]]:
-    """The sets of ids that pairs link, directly or through others: largest first, else as first named."""
-    group_of: dict[str, list[str]] = {}
-    for one, other, _ in pairs:
-        larger, smaller = group_of.setdefault(one, [one]), group_of.setdefault(other, [other])
-        if larger is not smaller:
-            if len(larger) < len(smaller):
-                larger, smaller = smaller, larger
-            larger += smaller
-            group_of.update(dict.fromkeys(smaller, larger))
-    members: dict[str, list[str]] = {}
-    for id, group in group_of.items():
-        members.setdefault(group[0], []).append(id)
+def groups(reader: Reader, request: Request) -> list[list[str]]:
+    """The largest first. Groups of one size, and the members of each, come in order of arrival."""
+    threshold, workers = checked_threshold("threshold", request.threshold), thread_count(request.threads)
+    asked = _asked(reader, request)
+    numbers, vectors = _vectors(reader, reader.damped(request.weighting), _passing(reader, request.where))
+    led_by = leaders(vectors, threshold, workers)
+    is_wanted = (np.bincount(led_by) > 1) & (np.bincount(led_by, _marked(numbers, asked)) > 0)
+    rows = np.flatnonzero(is_wanted[led_by])
+    members: dict[int, list[str]] = {}
+    for leader, id in zip(led_by[rows].tolist(), reader.ids(numbers[rows]), strict=True):
+        members.setdefault(leader, []).append(id)
     return sorted(members.values(), key=len, reverse=True)
+
+
+def _asked(reader: Reader, request: Request) -> I64 | None:
+    _, ids, since, *_ = request
+    asked = None if ids is None else _numbers_of(reader, checked_list("ids", ids, "ids"))
+    if since is None:
+        return asked
+    if not isinstance(since, datetime) or since.utcoffset() is None:
+        raise InputError(f"since must be a datetime with a zone, not {since!r}")
+    new = reader.numbers_of(documents.ids_arrived(reader.connection, since=documents.microseconds(since)))
+    return new if asked is None else np.intersect1d(asked, new)
+
+
+def _passing(reader: Reader, where: Any) -> I64 | None:
+    if Options(where=where).where is None:
+        return None
+    from streamidx.search import collectors, filters
+
+    return collectors.all_matches(reader, filters.parse(where, reader))
+
+
+def _marked(numbers: I64, chosen: I64 | None) -> U8:
+    return np.ones(len(numbers), np.uint8) if chosen is None else np.isin(numbers, chosen).view(np.uint8)
+
+
+def _vectors(reader: Reader, weighting: Weighting, numbers: I64 | None) -> tuple[I64, Vectors]:
+    """Of these documents, or of all."""
+    if numbers is None:
+        parts = list(reader.scan())
+        numbers = np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)])
+        entries = concatenated([own for _, own in parts])
+    else:
+        entries = reader.entries(numbers)
+    tf = TF[weighting.tf](np.maximum(np.arange(entries.counts.max(initial=0) + 1.0), 1))
+    weights = np.abs(scoring.weights(reader, weighting).of_all(reader))
+    return numbers, Vectors(entries, tf, weights, reader.all_df())
 
 
 def _numbers_of(reader: Reader, ids: list[str | int]) -> I64:
@@ -79,12 +125,13 @@ def _numbers_of(reader: Reader, ids: list[str | int]) -> I64:
     return numbers
 
 
-def _search_each(reader: Reader, numbers: set[int], threshold: float, weighting: Weighting) -> list[Pairs]:
+def _search_each(reader: Reader, numbers: set[int], options: Options, most: int) -> list[Pairs]:
     def searcher(depth: int) -> Searcher:
-        return Searcher(reader, Options(depth, min_score=threshold, weighting=weighting, include=()))
+        return Searcher(reader, replace(options, k=depth))
 
-    parts, shallow = [], searcher(_FIRST_DEPTH)
+    parts, total, shallow = [], 0, searcher(_FIRST_DEPTH)
     for number in numbers:
+        deadlines.check()
         depth, found = _FIRST_DEPTH, shallow.like(number)
         while len(found.numbers) == depth:
             depth *= 16
@@ -93,6 +140,7 @@ def _search_each(reader: Reader, numbers: set[int], threshold: float, weighting:
         kept = np.array([other < number or other not in numbers for other in found.numbers.tolist()], bool)
         others = found.numbers[kept]
         parts.append((np.minimum(others, number) << 32 | np.maximum(others, number), found.scores[kept]))
+        check_pairs(total := total + len(others), most)
     return parts
 
 

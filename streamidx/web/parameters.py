@@ -13,6 +13,7 @@ from streamidx.scoring import weighting
 MAX_DEPTH = 10_000
 MAX_QUERIES = 10_000
 MAX_HITS = 100_000
+MAX_PAIRS = 1_000_000
 
 Name = Annotated[str, Field(min_length=1)] | int
 Id = Annotated[Name, Field(description="A document's id. An integer stands for its string.")]
@@ -21,6 +22,10 @@ DfLimit = Annotated[StrictInt, Field(ge=1)] | Annotated[StrictFloat, Field(ge=0,
 Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
 Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
+Include = Annotated[
+    Included | list[Included], Field(description="The fields of each hit besides `id` and `score`.")
+]
+DEFAULT_INCLUDE = cast(Any, DEFAULT_FIELDS)
 
 
 def _not_too_deep(where: dict[str, Any]) -> dict[str, Any]:
@@ -79,9 +84,7 @@ class Ranked(Weighted):
     exclude: str | list[str] = Field([], description="Words or phrases that no hit may have.")
     min_score: float = 0.0
     scoring: Scoring = "cosine"
-    include: Included | list[Included] = Field(
-        cast(Any, DEFAULT_FIELDS), description="The fields of each hit besides `id` and `score`."
-    )
+    include: Include = DEFAULT_INCLUDE
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
@@ -106,9 +109,24 @@ class SearchMany(Ranked):
         return self
 
 
+class Match(Weighted):
+    texts: list[str] = Field(max_length=MAX_QUERIES, description=f"Times `k`, at most {MAX_HITS:,}.")
+    k: Count = 1
+    min_score: float = 0.0
+    where: Where | None = None
+    include: Include = DEFAULT_INCLUDE
+
+    @model_validator(mode="after")
+    def _check_hits(self) -> Self:
+        if len(self.texts) * self.k > MAX_HITS:
+            raise LimitError(f"the texts times k are over the limit of {MAX_HITS:,}")
+        return self
+
+
 class Duplicates(Weighted):
     threshold: float = Field(0.8, gt=0, le=1)
     ids: list[Name] | None = Field(None, description="Only the pairs that touch these documents.")
+    where: Where | None = None
 
 
 class Similar(Ranked):
@@ -132,6 +150,7 @@ class Keywords(Weighted):
 class Classify(Weighted):
     text: str
     method: str = _one_of(METHODS, METHODS[0])
+    min_score: float = Field(0.0, description="Below it, `label` is null.")
 
 
 class ClassTerms(Parameters):

@@ -74,6 +74,10 @@ class Pairs(BaseModel):
     pairs: list[Pair]
 
 
+class Groups(BaseModel):
+    groups: list[list[str]] = Field(description="Ids, in order of arrival.")
+
+
 class Reject(BaseModel):
     added: datetime
     source: str
@@ -101,7 +105,7 @@ class Explanation(BaseModel):
 
 
 class Classification(BaseModel):
-    label: str | None = Field(description="Null if no document has a label.")
+    label: str | None = Field(description="Null if no document has a label, or below `min_score`.")
     guessed: bool = Field(description="True if none of the text's terms had a say.")
     scores: dict[str, float] = Field(description="By label, best first.")
     terms: list[WeightedTerm] = Field(description="Each term's part in the lead over the runner-up.")

@@ -65,9 +65,20 @@ def similar(index: Index, asked: parameters.Similar) -> Any:
 @route("/duplicates", replies.Pairs)
 def duplicates(index: Index, asked: parameters.Duplicates) -> Any:
     """Every pair of documents whose cosine reaches a threshold, best first"""
-    return {
-        "pairs": [{"a": a, "b": b, "score": score} for a, b, score in index.duplicates(**asked.keywords())]
-    }
+    pairs = index.duplicates(**asked.keywords(), max_pairs=parameters.MAX_PAIRS)
+    return {"pairs": [{"a": a, "b": b, "score": score} for a, b, score in pairs]}
+
+
+@route("/duplicate-groups", replies.Groups)
+def duplicate_groups(index: Index, asked: parameters.Duplicates) -> Any:
+    """Groups of documents in which every two reach a threshold, largest first"""
+    return {"groups": index.duplicate_groups(**asked.keywords())}
+
+
+@route("/match", replies.HitLists)
+def match(index: Index, asked: parameters.Match) -> Any:
+    """The closest documents to each text, whose unknown words lower its scores"""
+    return {"results": [_hits(hits, asked) for hits in index.match(**asked.keywords())]}
 
 
 @route("/keywords", replies.KeywordList)
@@ -138,7 +149,7 @@ def labels(index: Index) -> Any:
     return {"labels": index.labels()}
 
 
-def _hits(hits: list[Hit], asked: parameters.Ranked) -> dict[str, Any]:
+def _hits(hits: list[Hit], asked: parameters.Ranked | parameters.Match) -> dict[str, Any]:
     fields = ["id", "score", *([asked.include] if isinstance(asked.include, str) else asked.include)]
     return {"hits": [{name: getattr(hit, name) for name in fields} for hit in hits]}
 

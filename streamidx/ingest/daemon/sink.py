@@ -87,12 +87,17 @@ class Sink:
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:
                 log.warning("set aside %s: %s", where(reject.source, reject.place), reject.reason)
+            room = max(0, _REJECTS_LOGGED - self._counts["skipped as duplicates"])
+            for place, why in receipt.repeats[:room]:
+                log.info("skipped %s: %s", where(batch.source, place), why)
+            self.count(**{"skipped as duplicates": len(receipt.repeats)})
             self.count(**asdict(receipt.tally), removed=receipt.stale, **{"set aside": len(receipt.rejects)})
 
     def _write(self, delivery: Delivery, transaction: Transaction) -> None:
-        """Every record of every source passes here, so a rule on which to keep belongs here too."""
+        """Every record of every source passes here."""
         delivery.receipts = [
-            deliver(transaction, batch, replace=self._replace, prune=True) for batch in delivery.batches
+            deliver(transaction, batch, replace=self._replace, prune=True, screen=self._funnel.screen)
+            for batch in delivery.batches
         ]
         if delivery.save_position:
             delivery.save_position(transaction.connection)

@@ -111,6 +111,8 @@ def layout_of(names: Iterable[str], options: ReadOptions, *, table: bool = False
     text = [name for wanted in options.text if (name := find(wanted, "--text", table)) is not None]
     if not text:
         find(options.text[0], "--text", True)
+    if options.keep_fields:
+        return Layout(text, None, None)
     id = find(options.id or "id", "--id", options.id is not None)
     label = find(options.label or "label", "--label", table and options.label is not None)
     return Layout(text, id, label)
@@ -140,7 +142,7 @@ class Fields:
 
     def rows(self, records: Records) -> Rows:
         for place, record in records:
-            if type(record) is Run and (columns := self._columns(record)):
+            if type(record) is Run and not self._options.keep_fields and (columns := self._columns(record)):
                 if type(ids := columns.parts[1]) is list:
                     self._note_ids(columns.places, ids)
                 yield place, columns
@@ -177,6 +179,8 @@ class Fields:
             return (record, None, None, self._default_label) if isinstance(record, str) else _refusal(record)
         try:
             texts, id_field, label_field = self._layouts.get(tuple(record)) or self._learn(record)
+            if self._options.keep_fields:
+                return _joined(dict(record), texts) or "", None, record, None
             id = None if id_field is None else self._id(record[id_field])
             label = self._default_label if label_field is None else self._label(record[label_field], record)
             text = record.pop(texts[0]) if len(texts) == 1 else _joined(record, texts)

@@ -189,6 +189,8 @@ def stream_rows(
 
 
 def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str] | None) -> Rows:
+    if options.keep_fields:
+        return rows
     rows = DateColumns(options.date_format, date_orders).rewrite(rows)
     return passages.cut_rows(rows, options.passages, name) if options.passages else rows
 

@@ -56,7 +56,8 @@ class Table:
 
     def __init__(self, header: Cells, options: ReadOptions, typed: Callable[[Any], Any]) -> None:
         self._header = list(header)
-        self._typed = typed
+        self._typed = json_value if options.keep_fields else typed
+        self._keeps_fields = options.keep_fields
         given = ["" if cell is None else str(cell).strip() for cell in header[: width(header)]]
         layout = layout_of(given, options, table=True)
         self._names = _distinct(given + [""] * (len(header) - len(given)))
@@ -117,7 +118,7 @@ class Table:
             return InputError(f"the row has {extent} cell{'s' * (extent > 1)} and the header {columns}{hint}")
         if len(cells) < columns:
             cells = [*cells, *[None] * (columns - len(cells))]
-        record: dict[str, Any] = {}
+        record: dict[str, Any] = dict.fromkeys(self._names) if self._keeps_fields else {}
         for column, name in self._others:
             if (value := self._typed(cells[column])) is not None:
                 record[name] = value

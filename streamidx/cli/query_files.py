@@ -1,0 +1,55 @@
+"""The options that say how to read texts that are asked about, and not added."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import wraps
+from typing import Any, NamedTuple
+
+import click
+
+from streamidx.cli.options import Command
+from streamidx.cli.terminal import notice
+from streamidx.records import Document
+
+_OPTIONS = [
+    click.option(
+        "--text", metavar="FIELD", multiple=True, help="The field with the text (text). Repeatable."
+    ),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Of what is read, such as gbk (utf-8)."),
+    click.option("--format", metavar="NAME", help="Read the file as this, whatever its name; as in `add`."),
+    click.option("--query", metavar="SQL", help="The rows to read from a database URL."),
+]
+
+
+class QueryFile(NamedTuple):
+    text: tuple[str, ...]
+    encoding: str
+    format: str | None
+    query: str | None
+
+    def documents(self, inputs: Iterable[str], db: str, **more: Any) -> Iterator[Document]:
+        """As `add` would read them. `more` goes to ReadOptions."""
+        from streamidx.checks import check_choice
+        from streamidx.ingest.options import ReadOptions
+        from streamidx.ingest.readers.formats import FORMATS
+        from streamidx.ingest.reading import read_documents
+
+        if format := self.format and self.format.lower():
+            check_choice("format", format, FORMATS)
+        options = ReadOptions(self.text or ("text",), encoding=self.encoding, format=format, **more)
+        click.get_current_context().with_resource(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: notice(str(message))
+        return read_documents(inputs, options, db, self.query)
+
+
+def query_file_options(command: Command) -> Command:
+    """Gives a command --text, --encoding, --format and --query as one `query_file` argument."""
+
+    @wraps(command)
+    def with_query_file(**arguments: Any) -> None:
+        query_file = QueryFile(*map(arguments.pop, QueryFile._fields))
+        command(query_file=query_file, **arguments)
+
+    for option in reversed(_OPTIONS):
+        option(with_query_file)
+    return with_query_file
