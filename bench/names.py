@@ -1,14 +1,16 @@
 """Linking noisy names.
 
-The names of firms and people are generated from GCIDE's words. Each copy has one to three faults: typos, a word
-dropped, cut short or moved, or another legal form. Both sides start from a fitted index and the copies' text.
+The names of firms and people are generated from GCIDE's words. Each copy has one to three faults: typos, a
+word dropped, cut short or moved, or another legal form. Both sides start from a fitted index and plain text.
 """
 
 import random
 import re
 import string
+from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
@@ -28,23 +30,18 @@ def run(trial: Trial) -> None:
     trigrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32)
     transposed = trigrams.fit_transform(names).T.tocsr()
 
-    def peer() -> list[list[int]]:
-        return sp_matmul_topn(trigrams.transform(copies), transposed, top_n=1, n_threads=2).tolil().rows
+    def peer() -> csr_matrix:
+        return sp_matmul_topn(trigrams.transform(copies), transposed, top_n=1, n_threads=2)
 
     with Index(trial.scratch / "names.db", analyzer="char") as index:
         index.add_many(Document(str(n), name) for n, name in enumerate(names))
         ours = [[int(hit.id) for hit in hits] for hits in index.match(copies, include=())]
-        rivals = {
-            "ours": lambda: index.match(copies, include=()),
-            "sparse_dot_topn, 2 threads": lambda: sp_matmul_topn(
-                trigrams.transform(copies), transposed, top_n=1, n_threads=2
-            ),
-        }
-        seconds = best_of(3, rivals)
+        match = partial(index.match, copies, include=())
+        seconds = best_of(3, {"ours": match, "sparse_dot_topn, 2 threads": peer})
     trial.compare(f"`match`, {NAMES:,} names against {NAMES:,}", seconds, target=3)
     trial.record(
         "The right name first", share_right(ours), "%", peer="scikit-learn's character trigrams",
-        theirs=share_right(peer()), target=1, higher_is_better=True,
+        theirs=share_right(peer().tolil().rows), target=1, higher_is_better=True,
     )  # fmt: skip
 
 

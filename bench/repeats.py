@@ -1,7 +1,7 @@
 """Skipping duplicates while adding.
 
-One entry in ten is followed, some way later, by a copy with a word left out. streamidx also indexes and stores
-what it keeps, durably; datasketch only fills its tables in memory, and its answers are estimates.
+One entry in ten is followed, some way later, by a copy with a word left out. streamidx also indexes and
+stores what it keeps, durably; datasketch only fills its tables in memory, and its answers are estimates.
 """
 
 import random

@@ -18,6 +18,7 @@ FOLDER = CACHE / "results"
 _PACKAGES = [
     "bm25s",
     "dask",
+    "datasketch",
     "numba",
     "numpy",
     "scikit-learn",

@@ -45,7 +45,7 @@ def _duplicates(trial: Trial) -> None:
         engine.write(enumerate(texts))
 
         def find(**options: int) -> list:
-            return list(engine.index.duplicates(THRESHOLD, **options))
+            return list(engine.index.duplicates(THRESHOLD, weighting=engine.index.weighting, **options))
 
         found = {tuple(sorted(map(int, ids))): score for *ids, score in find()}
         seconds = best_of(5, {"ours": find, "one thread": partial(find, threads=1)})

@@ -49,6 +49,6 @@ RECIPES = {
     },
     "char": {
         1: _FIRST._replace(ngrams=CHARACTER_NGRAMS, ngram_range=(3, 5)),
-        2: Recipe(ngrams=CHARACTER_NGRAMS, ngram_range=(3, 5)),
+        2: Recipe(ngrams=CHARACTER_NGRAMS, ngram_range=(2, 3)),
     },
 }

@@ -17,7 +17,7 @@ from streamidx.records import DEFAULT_FIELDS, Document, Hit
 
 Linked = tuple[Document, list[Hit]]
 
-_ROWS_AT_ONCE = 1 << 13
+_ROWS_AT_ONCE = 1 << 15
 _TEXT_SHOWN = 60
 _COLUMNS = ("match_id", "match_score", "match_text")
 

@@ -31,6 +31,7 @@ _JUDGEMENT = {
 }
 _SEPARATORS = "\t,;|"
 _SPACES = " "
+_HINT = "; `search` takes --text FIELD"
 
 
 def read_queries(path: str, encoding: str = "utf-8", index_path: str | None = None) -> dict[str, str]:
@@ -203,9 +204,7 @@ def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
         else:
             yield (
                 number,
-                InputError(
-                    f"expected an id, {separator!r} and a query; other columns need a header (`search` takes --text FIELD)"
-                ),
+                InputError(f"expected an id, {separator!r} and a query; other columns need a header{_HINT}"),
             )
 
 
@@ -219,9 +218,7 @@ def _queries_in(record: Any, alone: bool) -> Iterable[tuple[Any, Any]]:
     if "text" in fields:
         return [(record[fields["id"]] if "id" in fields else None, record[fields["text"]])]
     if fields or not alone:
-        raise InputError(
-            f"no field 'text' or 'query' (found: {listing(record)}); `search` takes --text FIELD"
-        )
+        raise InputError(f"no field 'text' or 'query' (found: {listing(record)}){_HINT}")
     return record.items()
 
 

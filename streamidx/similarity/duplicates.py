@@ -14,12 +14,13 @@ from streamidx.checks import checked_list, whole_number
 from streamidx.errors import InputError, unknown_id
 from streamidx.records import MAX_PAIRS
 from streamidx.scoring.weighting import TF, Weighting
-from streamidx.search import scoring
+from streamidx.search import collectors, scoring
 from streamidx.search.options import TOLERANCE, Options
-from streamidx.search.searcher import Searcher
+from streamidx.search.searcher import Searcher, restrictions
+from streamidx.search.tree import And, Query
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
-from streamidx.segments.rows import concatenated
+from streamidx.segments.rows import Entries, concatenated
 from streamidx.similarity.allpairs import Vectors
 from streamidx.similarity.allpairs_jobs import Pairs, check_pairs, self_join
 from streamidx.similarity.groups import leaders
@@ -56,12 +57,13 @@ def checked_threshold(name: str, threshold: Any) -> float:
 def duplicates(reader: Reader, request: Request, max_pairs: int = MAX_PAIRS) -> list[Pair]:
     threshold, workers = checked_threshold("threshold", request.threshold), thread_count(request.threads)
     weighting, most = reader.damped(request.weighting), whole_number("max_pairs", max_pairs)
-    asked, passing = _asked(reader, request), _passing(reader, request.where)
+    asked = _asked(reader, request)
     if asked is not None and len(asked) <= FEW + FEW_SHARE * reader.snapshot.manifest.documents:
-        asked = asked if passing is None else np.intersect1d(asked, passing)
         options = Options(where=request.where, min_score=threshold, weighting=weighting, include=())
+        for condition in restrictions(reader, options):
+            asked = np.intersect1d(asked, collectors.all_matches(reader, condition))
         return _named(reader, _search_each(reader, set(asked.tolist()), options, most), None)
-    numbers, vectors = _vectors(reader, weighting, passing)
+    numbers, vectors = _vectors(reader, weighting, request.where)
     pairs = self_join(vectors, _marked(numbers, asked), threshold - TOLERANCE, most, workers)
     return _named(reader, pairs, numbers)
 
@@ -70,7 +72,7 @@ def groups(reader: Reader, request: Request) -> list[list[str]]:
     """The largest first. Groups of one size, and the members of each, come in order of arrival."""
     threshold, workers = checked_threshold("threshold", request.threshold), thread_count(request.threads)
     asked = _asked(reader, request)
-    numbers, vectors = _vectors(reader, reader.damped(request.weighting), _passing(reader, request.where))
+    numbers, vectors = _vectors(reader, reader.damped(request.weighting), request.where)
     led_by = leaders(vectors, threshold, workers)
     is_wanted = (np.bincount(led_by) > 1) & (np.bincount(led_by, _marked(numbers, asked)) > 0)
     rows = np.flatnonzero(is_wanted[led_by])
@@ -91,26 +93,22 @@ def _asked(reader: Reader, request: Request) -> I64 | None:
     return new if asked is None else np.intersect1d(asked, new)
 
 
-def _passing(reader: Reader, where: Any) -> I64 | None:
-    if Options(where=where).where is None:
-        return None
-    from streamidx.search import collectors, filters
-
-    return collectors.all_matches(reader, filters.parse(where, reader))
+def entries_of(reader: Reader, conditions: list[Query]) -> tuple[I64, Entries]:
+    """The numbers and entries of the documents that meet all conditions."""
+    if conditions:
+        numbers = collectors.all_matches(reader, And(tuple(conditions)))
+        return numbers, reader.entries(numbers)
+    parts = list(reader.scan())
+    numbers = np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)])
+    return numbers, concatenated([own for _, own in parts])
 
 
 def _marked(numbers: I64, chosen: I64 | None) -> U8:
     return np.ones(len(numbers), np.uint8) if chosen is None else np.isin(numbers, chosen).view(np.uint8)
 
 
-def _vectors(reader: Reader, weighting: Weighting, numbers: I64 | None) -> tuple[I64, Vectors]:
-    """Of these documents, or of all."""
-    if numbers is None:
-        parts = list(reader.scan())
-        numbers = np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)])
-        entries = concatenated([own for _, own in parts])
-    else:
-        entries = reader.entries(numbers)
+def _vectors(reader: Reader, weighting: Weighting, where: Any) -> tuple[I64, Vectors]:
+    numbers, entries = entries_of(reader, restrictions(reader, Options(where=where)))
     tf = TF[weighting.tf](np.maximum(np.arange(entries.counts.max(initial=0) + 1.0), 1))
     weights = np.abs(scoring.weights(reader, weighting).of_all(reader))
     return numbers, Vectors(entries, tf, weights, reader.all_df())

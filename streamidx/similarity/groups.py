@@ -110,7 +110,8 @@ def _absorb(vectors: Vectors, norms: F64, query: F64, groups: Groups, row: int, 
     while row != _NONE:
         set_query(vectors, query, row, 1 / norms[row])
         for entry in range(starts[host], starts[host + 1]):
-            if weight := vectors.weights[terms[entry]]:
+            weight = vectors.weights[terms[entry]]
+            if weight:
                 groups.least[entry] = min(groups.least[entry], query[terms[entry]] / (weight * weight))
         set_query(vectors, query, row, 0.0)
         following = groups.next_members[row]

@@ -34,7 +34,7 @@ def test_copies_are_equal(analyzer):
 
 
 def test_equal_by_settings():
-    assert Analyzer.of("char") == Analyzer("char", ngram_range=[3, 5]) != Analyzer("char", ngram_range=(3, 4))
+    assert Analyzer.of("char") == Analyzer("char", ngram_range=[2, 3]) != Analyzer("char", ngram_range=(3, 4))
     assert Analyzer(stop_words=["b", "a"]) == Analyzer(stop_words={"a", "b"}) != Analyzer()
     assert Analyzer(synonyms={"auto": ["car"]}) == Analyzer(synonyms={"car": "auto"})
     assert Analyzer.of(FULL) is FULL

@@ -32,6 +32,7 @@ def test_every_command_agrees_with_a_single_index(both, client, tmp_path):
     assert "My dog" in both("search", "dog homework", "--where", "year<3").stdout
     assert "'yaer'" in both("search", "dog", "--where", "yaer=1").stderr
     assert "My cat" in both("similar", "1").stdout
+    assert "My cat" in both("match", "a.csv", "--csv").stdout
     assert "dog" in both("keywords", "1").stdout
     assert "homework" in both("explain", "homework", "3").stdout
     assert both("get", "9").exit_code == 1
@@ -65,4 +66,7 @@ def test_mistakes_get_one_clear_line(client, folder):
     assert "number of shards" in error("add", folder, "-", "--scheduler", client.scheduler.address, input="x")
     assert "--shards needs --scheduler" in error("add", folder, "-", "--shards", 2, input="x")
     assert "no Dask scheduler at" in error("stats", folder, "--scheduler", "nonsense://127.0.0.1:1")
+    assert "single index" in error(
+        "add", folder, "-", "--skip-duplicates", 1, "--scheduler", client.scheduler.address
+    )
     assert not folder.exists()

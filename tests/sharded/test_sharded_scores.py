@@ -62,6 +62,12 @@ def test_options_mean_what_they_do_in_a_single_index(pair, options):
     assert_same(sharded.similar(10, **options), single.similar(10, **options))
 
 
+def test_match_counts_the_words_that_no_shard_has(pair):
+    texts = ["only w2 unheard", "w30 w7", "unheard", ""]
+    for ours, theirs in zip(*(index.match(texts, 3, min_score=0.1) for index in pair), strict=True):
+        assert_same(ours, theirs)
+
+
 def test_weights_and_figures_are_global(pair):
     sharded, single = pair
     for call in (

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -6,10 +7,12 @@ import pytest
 from scipy.sparse import triu
 from sklearn.preprocessing import normalize
 
-from streamidx import Document, Index, InputError, NotFoundError, Weighting, kernels
-from streamidx.similarity import duplicates
-from streamidx.similarity.duplicates import groups
+from streamidx import Document, Index, InputError, NotFoundError, Weighting, deadlines, kernels
+from streamidx.errors import LimitError
+from streamidx.similarity import allpairs, duplicates
 from tests.oracle import WEIGHTINGS, Fit, zipf_texts
+
+DEFAULT = Weighting(tf="log")
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +40,7 @@ def near_copies(rng, count, **shape):
     return texts + [" ".join(words) for words in edited]
 
 
-def brute_force(documents, threshold, weighting=WEIGHTINGS[0]):
+def brute_force(documents, threshold, weighting=DEFAULT):
     fit = Fit(documents, weighting)
     unit = normalize(fit.X)
     cosines = triu(unit @ unit.T, k=1)
@@ -149,7 +152,92 @@ def test_bad_ids_are_named(index):
         index.duplicates(ids="d1")
 
 
-def test_groups_join_chains_and_put_the_largest_first():
-    pairs = [("x", "y", 1.0), ("a", "b", 0.9), ("c", "d", 0.9), ("b", "d", 0.8), ("a", "c", 0.8)]
-    assert groups(pairs) == [["a", "b", "c", "d"], ["x", "y"]]
-    assert groups([]) == []
+def test_long_texts_that_share_only_common_words_are_no_pair_and_have_their_own_keywords(index):
+    rng = np.random.default_rng(6)
+    common = "the " * 120 + "of " * 70 + "and " * 60 + "to " * 50
+    fill(index, [common + " ".join(f"{own}{n}" for n in rng.zipf(1.1, 900) % 600) for own in "xyz"] + ["the"])
+    assert len(index.duplicates(0.5, weighting=Weighting())) >= 3
+    assert index.duplicates(0.5) == []
+    assert [term[0] for term, _ in index.keywords("d1", 3)] == ["y"] * 3
+
+
+@pytest.mark.parametrize("ids", [None, ["d0", "d1", "d2", "d31", "d40"]])
+def test_both_documents_of_a_pair_pass_the_filter_and_all_count_in_the_weights(index, ids):
+    documents = {f"d{n}": text for n, text in enumerate(near_copies(np.random.default_rng(7), 60, words=40))}
+    index.add_many(Document(id, text, {"kept": int(id[1:]) % 3 > 0}) for id, text in documents.items())
+    pairs = [pair for pair in brute_force(documents, 0.5) if int(pair[0][1:]) % 3 and int(pair[1][1:]) % 3]
+    expected = [pair for pair in pairs if ids is None or pair[0] in ids or pair[1] in ids]
+    assert expected
+    assert_pairs(index.duplicates(0.5, ids=ids, where={"kept": True}), expected)
+    assert index.duplicates(0.5, ids=ids, where={"kept": 7}) == []
+    groups = index.duplicate_groups(0.5, ids=ids, where={"kept": True})
+    assert groups and all(ids is None or set(group) & set(ids) for group in groups)
+    assert {pair for group in groups for pair in combinations(group, 2)} <= {pair[:2] for pair in pairs}
+
+
+@pytest.mark.parametrize(("seed", "threshold"), [(8, 0.3), (9, 0.6), (10, 0.85), (11, 1)])
+def test_groups_are_disjoint_cliques_that_keep_twins_together(index, seed, threshold):
+    texts = near_copies(np.random.default_rng(seed), 60, words=40, longest=12)
+    documents = fill(index, texts + texts[::7] + ["", ""])
+    pairs = {pair[:2]: pair[2] for pair in brute_force(documents, threshold)}
+    groups = index.duplicate_groups(threshold)
+    group_of = {id: number for number, group in enumerate(groups) for id in group}
+    assert len(group_of) == sum(map(len, groups)) and groups == sorted(groups, key=len, reverse=True)
+    assert {pair for group in groups for pair in combinations(group, 2)} <= pairs.keys()
+    assert all(a in group_of or b in group_of for a, b in pairs)
+    assert all(group_of[a] == group_of[b] for (a, b), score in pairs.items() if score > 1 - 1e-9)
+
+
+def test_groups_do_not_chain_and_take_the_closest_first(index):
+    words = [f"w{n}" for n in range(40)]
+    fill(index, [" ".join(words[start : start + 20]) for start in (0, 4, 5, 9, 13)])
+    groups = index.duplicate_groups(0.78, weighting=Weighting(idf="none"))
+    assert groups == [["d1", "d2"], ["d3", "d4"]]
+
+
+@pytest.mark.parametrize("serial", ["", "{}"])
+def test_thousands_of_copies_are_one_group_and_too_many_pairs(index, monkeypatch, serial):
+    monkeypatch.setattr(kernels, "mode", "compiled")
+    notice = " ".join(f"word{n}" for n in range(600 if serial else 8))
+    count = 2000 if serial else 20_000
+    documents = fill(index, [f"{notice} {serial.format(n)}" for n in range(count)])
+    assert index.duplicate_groups() == [list(documents)]
+    for ids in (None, ["d0", "d1", "d2"]):
+        with pytest.raises(LimitError, match="over the limit of 5,000: list groups"):
+            index.duplicates(ids=ids, max_pairs=5000)
+
+
+def test_a_join_stops_when_it_is_cancelled(index, monkeypatch):
+    fill(index, ["same words"] * 20)
+    token, calls = deadlines.Token(), []
+
+    def stalled(*arguments):
+        calls.append(token.cancel())
+        assert len(calls) == 1
+        return arguments[-2], 0
+
+    monkeypatch.setattr(allpairs, "join", stalled)
+    with deadlines.cancellable(token), pytest.raises(deadlines.CancelledError):
+        index.duplicates(threads=1)
+
+
+def test_joins_beside_a_writer_and_a_searcher_each_see_one_snapshot(index, monkeypatch):
+    monkeypatch.setattr(kernels, "mode", "compiled")
+
+    def write():
+        for n in range(60):
+            index.add_many([Document(f"{n}{twin}", f"news item{n} more{n}") for twin in "ab"])
+
+    def repeat(call):
+        results = [call()]
+        while not writing.done():
+            results.append(call())
+        return [*results, call()]
+
+    with ThreadPoolExecutor(2) as pool:
+        writing = pool.submit(write)
+        searching = pool.submit(repeat, lambda: index.search("news", 200))
+        joins = repeat(index.duplicates)
+    writing.result()
+    assert all(len(hits) % 2 == 0 for hits in searching.result()) and len(joins[-1]) == 60
+    assert all(pairs == [(f"{n}a", f"{n}b", 1.0) for n in range(len(pairs))] for pairs in joins)

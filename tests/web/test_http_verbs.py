@@ -111,6 +111,17 @@ def test_duplicates_are_pythons(served):
     assert [tuple(pair.values()) for pair in pairs] == served.index.duplicates(0.1, ids=["2", "3"]) != []
 
 
+def test_groups_and_matches_are_pythons(served):
+    served.index.add("My dog ate my homework!", id="4", metadata={"copy": True})
+    assert ask(served.client, "/duplicate-groups") == {"groups": [["1", "4"]]}
+    assert ask(served.client, "/duplicates", where={"copy": True}) == {"pairs": []}
+    texts = ["dog homework zebra", "zebra"]
+    (hit,), _ = served.index.match(texts)
+    results = ask(served.client, "/match", texts=texts, include=["id"])["results"]
+    assert results == [{"hits": [{"id": "1", "score": hit.score}]}, {"hits": []}]
+    assert ask(served.client, "/classify", text="dog", min_score=2)["label"] is None
+
+
 def test_no_query_is_an_error(client):
     for query in ["", '"', "(read AND", "don't", "\0", "%", "北京"]:
         assert ask(client, "/search", q=query) == {"hits": []}
