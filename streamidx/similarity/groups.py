@@ -54,7 +54,8 @@ def _merge(
     """Each group joins the closest earlier one that all its members suit, or else enters the lists."""
     for place in range(first, min(first + _PLACES_PER_CALL, len(lists.rows))):
         row, close = lists.rows[place], 0
-        if candidates := sift(heads, lists, space, place, floor):
+        candidates = sift(heads, lists, space, place, floor)
+        if candidates:
             set_query(vectors, space.query, row, 1 / heads.norms[row])
             for mate in space.candidates[:candidates]:
                 score = dot(vectors, space.query, mate) / heads.norms[mate]

@@ -155,7 +155,7 @@ def test_bad_ids_are_named(index):
 def test_long_texts_that_share_only_common_words_are_no_pair_and_have_their_own_keywords(index):
     rng = np.random.default_rng(6)
     common = "the " * 120 + "of " * 70 + "and " * 60 + "to " * 50
-    fill(index, [common + " ".join(f"{own}{n}" for n in rng.zipf(1.1, 900) % 600) for own in "xyz"] + ["the"])
+    fill(index, [common + " ".join(f"{own}{n}" for n in rng.zipf(1.1, 300) % 600) for own in "xyz"] + ["the"])
     assert len(index.duplicates(0.5, weighting=Weighting())) >= 3
     assert index.duplicates(0.5) == []
     assert [term[0] for term, _ in index.keywords("d1", 3)] == ["y"] * 3
