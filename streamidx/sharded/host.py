@@ -1,6 +1,7 @@
 """The shards of one index that one worker finds on its disk, and those that it holds open."""
 
 import asyncio
+import math
 import os
 import pickle
 import re
@@ -58,7 +59,8 @@ class Host:
         path = os.path.join(self._directory, name)
         if not os.path.getsize(path):
             return None
-        with Index(path, readonly=True) as index, index.database.read() as sql:
+        # This migrates an old file. Workers that share a disk wait for the one that got there first.
+        with Index(path, timeout=math.inf) as index, index.database.read() as sql:
             record, generation = shards.load(sql), state.load(sql).state.generation
             settings = schema.load_settings(sql, path)
         if record is None and generation == 0:
