@@ -23,7 +23,6 @@ from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import moves
 from streamidx.protocol import AnyIndex
-from streamidx.similarity.repeats import Screen
 from streamidx.store.sources import Reject
 
 _BAD_ROWS_SHOWN = 20
@@ -78,9 +77,13 @@ def add(
       streamidx add mail.db mail.csv --text subject --text body --id key
       streamidx add desk.db Documents/ --whole-files --prune
     """
-    if skip_duplicates and is_sharded():
-        raise InputError("--skip-duplicates needs a single index: shards do not compare their documents")
-    screen = None if skip_duplicates is None else Screen(skip_duplicates)
+    screen = None
+    if skip_duplicates is not None:
+        from streamidx.similarity.repeats import Screen
+
+        if is_sharded():
+            raise InputError("--skip-duplicates needs a single index: shards do not compare their documents")
+        screen = Screen(skip_duplicates)
     report = loading.Report()
     unreadable: list[str] = []
 

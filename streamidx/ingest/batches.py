@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -16,10 +16,12 @@ from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.segments.batch import Batch
 from streamidx.segments.writer import Transaction, digest
-from streamidx.similarity.repeats import Repeat, Screen
 from streamidx.store import sources
 from streamidx.store.documents import versions
 from streamidx.store.sources import Reject
+
+if TYPE_CHECKING:
+    from streamidx.similarity.repeats import Repeat, Screen
 
 # A set-aside record is kept up to this length.
 MAX_KEPT_BYTES = 1 << 20
@@ -132,7 +134,12 @@ class Receipt:
 
 
 def deliver(
-    transaction: Transaction, batch: SourceBatch, *, replace: bool, prune: bool, screen: Screen | None = None
+    transaction: Transaction,
+    batch: SourceBatch,
+    *,
+    replace: bool,
+    prune: bool,
+    screen: "Screen | None" = None,
 ) -> Receipt:
     """Write a batch. Doing so twice is harmless if its rows have ids, so a failed commit can be repeated."""
     sql, documents = transaction.connection, batch.documents
@@ -181,8 +188,8 @@ def deliver(
 
 
 def _put_new(
-    transaction: Transaction, documents: Batch, source: int | None, so_far: set[str] | None, screen: Screen
-) -> tuple[Tally, list[Repeat]]:
+    transaction: Transaction, documents: Batch, source: int | None, so_far: set[str] | None, screen: "Screen"
+) -> tuple[Tally, list["Repeat"]]:
     """No row is skipped for a text that its source is dropping, or the index would end up with neither."""
     sql = transaction.connection
     stored = versions(sql, [id for id in documents.ids if id is not None])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from streamidx import stored
 from streamidx.index import Index
@@ -21,9 +21,11 @@ from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
 from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
-from streamidx.similarity.repeats import Screen
 from streamidx.store import sources
 from streamidx.store.sources import Reject
+
+if TYPE_CHECKING:
+    from streamidx.similarity.repeats import Screen
 
 Found = TypeVar("Found")
 
@@ -123,7 +125,7 @@ def load(
     *,
     replace: bool = False,
     prune: bool = False,
-    screen: Screen | None = None,
+    screen: "Screen | None" = None,
     on_reject: Callable[[Reject], object],
     on_bytes: Callable[[int], object] | None = None,
 ) -> None:

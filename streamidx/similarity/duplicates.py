@@ -16,7 +16,8 @@ from streamidx.records import MAX_PAIRS
 from streamidx.scoring.weighting import TF, Weighting
 from streamidx.search import collectors, scoring
 from streamidx.search.options import TOLERANCE, Options
-from streamidx.search.searcher import Searcher, restrictions
+from streamidx.search.restrictions import restrictions
+from streamidx.search.searcher import Searcher
 from streamidx.search.tree import And, Query
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader

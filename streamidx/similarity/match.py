@@ -12,7 +12,8 @@ from streamidx.errors import InputError
 from streamidx.records import Hit
 from streamidx.scoring.weighting import IdfCurve
 from streamidx.search.options import TOLERANCE, Options
-from streamidx.search.searcher import Searcher, Taken, hits_of_each, restrictions
+from streamidx.search.restrictions import restrictions
+from streamidx.search.searcher import Searcher, Taken, hits_of_each
 from streamidx.search.top_k import LEAST_SCORE, Found
 from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader

@@ -1,17 +1,20 @@
 """Finding shards again: after a loss, a restart, or a change on disk."""
 
+import gzip
 import os
 import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import dask.bag
 import pytest
 
 from streamidx import Index, InputError
 from streamidx.sharded import ShardedIndex, ShardError
+from streamidx.store import shards
 from tests.oracle import Fit, assert_top
 
 TEXTS = {str(n): f"common group{n % 2}" for n in range(20, 0, -1)}
@@ -83,6 +86,21 @@ def test_a_creation_that_was_cut_short_is_finished(client, folder, sharded):
     with ShardedIndex(folder, shards=3, client=client) as index:
         fill(index)
         assert_exact(index)
+
+
+def test_a_shard_of_format_1_is_migrated_with_its_arrivals(client, folder):
+    folder.mkdir()
+    old = Path(__file__).parents[1] / "store" / "formats" / "1.db.gz"
+    (folder / "shard-000.db").write_bytes(gzip.decompress(old.read_bytes()))
+    with closing(sqlite3.connect(folder / "shard-000.db")) as sql, sql:
+        shards.create(sql, shards.Record("old", 0, 1, True, 10**6))
+        sql.execute("INSERT INTO arrivals SELECT seq, seq FROM documents")
+        texts = dict(sql.execute("SELECT id, text FROM documents ORDER BY seq"))
+    with ShardedIndex(folder, client=client) as index:
+        assert index.expire(keep_last=len(texts) - 1) == 1
+        del texts[next(iter(texts))]
+        assert_top(index.search("w1 w5"), Fit(texts, analyzer=index.analyzer).scores("w1 w5"), 10)
+        assert index.expire(keep_last=3) == len(texts) - 3
 
 
 def test_an_ordinary_index_under_a_shards_name_is_left_alone(client, folder):
