@@ -76,14 +76,10 @@ class Weighted(Parameters):
     weighting: Weighting | None = Field(None, description="By default, as in Python.")
 
 
-class Ranked(Weighted):
+class Paged(Parameters):
     k: Count = Field(10, description=f"`k + offset` may be at most {MAX_DEPTH:,}.")
     offset: Count = 0
     where: Where | None = None
-    require: str | list[str] = Field([], description="Words or phrases that each hit must have.")
-    exclude: str | list[str] = Field([], description="Words or phrases that no hit may have.")
-    min_score: float = 0.0
-    scoring: Scoring = "cosine"
     include: Include = DEFAULT_INCLUDE
 
     @model_validator(mode="after")
@@ -91,6 +87,27 @@ class Ranked(Weighted):
         if self.k + self.offset > MAX_DEPTH:
             raise LimitError(f"k + offset is over the limit of {MAX_DEPTH:,}")
         return self
+
+
+class Ranked(Paged, Weighted):
+    require: str | list[str] = Field([], description="Words or phrases that each hit must have.")
+    exclude: str | list[str] = Field([], description="Words or phrases that no hit may have.")
+    min_score: float = 0.0
+    scoring: Scoring = "cosine"
+
+
+class Find(Paged):
+    q: str = Field("", description='Words, "a phrase", -word, word*, field:word, AND, OR, NOT and brackets.')
+    words: Literal["auto", "all", "any"] = Field("auto", description="auto: all, or else any.")
+    prefix: bool = Field(False, description="The last word may be unfinished.")
+    typos: bool = True
+    sort: str | list[str] = Field([], description="Fields, each with - before it for falling order.")
+    facets: str | list[str] = Field([], description="Fields, or `_label`, whose values are counted.")
+    distinct: str | None = Field(None, description="Only the best hit for each value of this field.")
+    count: bool = Field(True, description="Whether to give the total.")
+    rerank: bool = False
+    scoring: Scoring = "bm25"
+    weights: dict[str, Annotated[float, Field(ge=0)]] | None = Field(None, description="By searched field.")
 
 
 class Search(Ranked):
