@@ -99,7 +99,7 @@ def test_a_shard_of_format_1_is_migrated_with_its_arrivals(client, folder):
     with ShardedIndex(folder, client=client) as index:
         assert index.expire(keep_last=len(texts) - 1) == 1
         del texts[next(iter(texts))]
-        assert_top(index.search("w1 w5"), Fit(texts, analyzer=index.analyzer).scores("w1 w5"), 10)
+        assert_top(index.search("w1 w5"), Fit(texts, index.weighting, index.analyzer).scores("w1 w5"), 10)
         assert index.expire(keep_last=3) == len(texts) - 3
 
 
