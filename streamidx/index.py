@@ -54,14 +54,19 @@ class Index:
             whole_number("cache_mb", cache_mb, 1),
         )
 
-        def fill(connection: Connection, version: int) -> None:
+        def fill(database: Database, connection: Connection, version: int) -> None:
             from streamidx.maintenance import upgrade
 
-            upgrade.fill(connection, version, asked, os.fspath(path))
+            upgrade.fill(asked, database, connection, version)
 
         self.database = Database(path, fill, readonly=readonly, timeout=timeout)
         try:
-            self.readers = Readers(self.database, asked, cache_mb << 20)
+            kind = Readers
+            if self.database.is_behind:
+                from streamidx.maintenance import format_1_readers
+
+                kind = format_1_readers.Format1Readers
+            self.readers = kind(self.database, asked, cache_mb << 20)
         except BaseException:
             self.database.close()
             raise
@@ -428,7 +433,7 @@ class Index:
         with self.readers.open() as reader:
             return classes.labels(reader)
 
-    # Upkeep
+    # Maintenance
 
     def stats(self) -> stored.Stats:
         """Figures about the last commit: `documents`, `terms` and more."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamidx.cli.conditions import age_or_moment, review_where
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import COUNT, POSITIVE, WeightingFlags, weighting_options, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
@@ -39,6 +39,7 @@ _TEXT_SHOWN = 90
 @click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
 @weighting_options
 @output_options
+@cache_option
 def duplicates(
     db: str,
     threshold: float,

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from streamidx.cli.conditions import review_where
-from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
+from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.query_files import QueryFile, query_file_options
@@ -33,6 +33,7 @@ _COLUMNS = ("match_id", "match_score", "match_text")
 @weighting_options
 @output_options
 @scheduler_option
+@cache_option
 def match(
     db: str, inputs: tuple[str, ...], query_file: QueryFile, weighting: WeightingFlags, output: Output,
     **options: Any,
