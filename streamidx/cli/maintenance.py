@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import index_argument, open_any_index, open_index, scheduler_option
 from streamidx.cli.options import analyzer_named, field_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
@@ -23,7 +23,7 @@ def stats(db: str, output: Output) -> None:
     Example:
       streamidx stats news.db --json
     """
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         figures = index.stats()
     output.record(figures, table((), [(name, _readable(value)) for name, value in figures.items()]))
 
@@ -84,7 +84,7 @@ def reindex(
     if fields and no_fields:
         raise click.UsageError("give either --field or --no-fields", click.get_current_context())
     chosen = None if analyzer is None else analyzer_named(analyzer)
-    with open_index(db, "write") as index:
+    with open_any_index(db, "write") as index:
         index.reindex(chosen, {} if no_fields else fields, progress=sys.stderr.isatty())
         figures = index.stats()
     documents, terms = counted(figures.documents, "document"), counted(figures.terms, "term")

@@ -72,10 +72,12 @@ def test_options_reach_search_and_similar(pets, flags, options):
 
 
 def test_a_weighting_flag_changes_one_field_of_the_saved_weighting():
-    with Index("saved.db", weighting=Weighting(tf="binary", norm=None)) as index:
+    with Index("saved.db", weighting=Weighting(norm=None)) as index:
         index.add_many(PETS)
         id = index.search("dog")[0].id
-    assert {row["weight"] for row in printed("keywords", "saved.db", id, "--idf", "none")} == {1.0}
+    assert {
+        row["weight"] for row in printed("keywords", "saved.db", id, "--idf", "none", "--tf", "count")
+    } == {1, 2}
 
 
 @pytest.mark.parametrize("query", ["zebra", "", '"', "(read AND", "\udcff"])
@@ -157,9 +159,13 @@ def test_following_prints_each_new_pair_once(pets, flag):
 
 
 def test_keywords_of_a_document_and_of_a_text():
-    best = [{"term": "my", "weight": pytest.approx(0.73861611)}]
+    best = [{"term": "my", "weight": pytest.approx(0.68005299)}]
     assert printed("keywords", "pets.db", 1, "-k", 1) == best
     assert printed("keywords", "pets.db", "--text", "-", "-k", 1, input=PETS[0]) == best
+    assert printed("keywords", "pets.db", 1, "-k", 1, "--min-df", 1) == best
+    assert printed("keywords", "pets.db", 1, "-k", 1, "--tf", "count")[0]["weight"] == pytest.approx(
+        0.73861611
+    )
     assert printed("keywords", "pets.db", "--text", "") == []
 
 
