@@ -4,48 +4,18 @@
 each with plain or quantised scores: for each length a trial batch picks two, and the faster of them is shown.
 """
 
-import json
 import statistics
-import subprocess
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
-from bench import corpora, oracle, ours, peers
-from bench.processes import command, environment
-from bench.timing import SelfTimed, race, warm_up
-from bench.trial import Trial, check
+from bench import corpora, oracle, ours
+from bench.peers.pisa import Pisa
+from bench.timing import race, warm_up
+from bench.trial import Trial
 from streamidx import Index
 
 CORPORA = ("gcide", "million")
 
 WORDS_IN_A_BATCH = {"gcide": 8000, "million": 2000}
-
-
-class Pisa:
-    def __init__(self, corpus: str) -> None:
-        # -P keeps this folder off the path, where its modules would hide the standard library's.
-        worker = [environment("pyterrier-pisa"), "-P", Path(__file__).with_name("pisa_worker.py")]
-
-        def build(path: Path) -> None:
-            words = path.with_name("words.txt")
-            corpora.write(words, map(peers.segmented, corpora.stream(corpora.file(corpus))))
-            command(*worker, path, words, input="")
-
-        folder = corpora.cached(f"pisa-words-{corpus}", build)
-        self.process = subprocess.Popen(
-            [*worker, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.version, self.variants = json.loads(self.process.stdout.readline())
-
-    def rival(self, variant: str) -> SelfTimed:
-        return SelfTimed(lambda batches: [self._search_many(variant, queries) for queries in batches])
-
-    def _search_many(self, variant: str, queries: Sequence[str]) -> float:
-        print(json.dumps([variant, list(map(peers.segmented, queries))]), file=self.process.stdin, flush=True)
-        hits, seconds = json.loads(self.process.stdout.readline())
-        check(hits > 9 * len(queries), "PISA found too few hits")
-        return seconds
 
 
 def run(trial: Trial) -> None:

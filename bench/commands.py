@@ -22,6 +22,7 @@ def compare_commands(trial: Trial, large: Path, sample: Sequence[str], within: f
     small, runs = ours.index_file("small"), _runs(sample)
     small_runs, printed, usual = _runs(corpora.load("small")), {}, {}
     for name in runs[0]:
+        _run(large, runs[0][name], ["env", "STREAMIDX_KERNELS=compiled"])  # Compile off the clock.
         pairs = [
             (_run(large, run[name]), _run(small, few[name]))
             for run, few in zip(runs, small_runs, strict=True)

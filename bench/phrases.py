@@ -8,7 +8,8 @@ import re
 from contextlib import closing
 from functools import partial
 
-from bench import corpora, lucene, oracle, ours, peers
+from bench import corpora, oracle, ours, peers
+from bench.peers import lucene
 from bench.timing import race, warm_up
 from bench.trial import Trial, check
 from streamidx import Index

@@ -7,7 +7,8 @@ import random
 from contextlib import ExitStack, closing
 from functools import partial
 
-from bench import corpora, lucene, oracle, ours, peers
+from bench import corpora, oracle, ours, peers
+from bench.peers import lucene
 from bench.timing import race, warm_up
 from bench.trial import Trial, check
 from streamidx import Index
