@@ -76,12 +76,13 @@ class Selection:
     def __init__(self, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
         self._include = [_glob("--include", glob) for glob in include]
         self._exclude = [_glob("--exclude", glob) for glob in exclude]
+        self._current = os.getcwd() if include or exclude else ""
 
     def rules(self, root: str) -> tuple[Rules | None, Rules | None]:
         """Those of --include and of --exclude, if given."""
         if not (self._include or self._exclude):
             return None, None
-        folders = root, os.getcwd(), os.path.abspath(os.sep)
+        folders = root, self._current, os.path.abspath(os.sep)
         include, exclude = (
             Rules(given, folders) if given else None for given in (self._include, self._exclude)
         )

@@ -17,6 +17,7 @@ from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import folder as folder_source
 from streamidx.ingest.sources.folder import Folder
 from streamidx.ingest.sources.rotations import Patterns
+from streamidx.ingest.sources.tail import Tail
 from streamidx.store import sources
 from tests.cli.running import run
 
@@ -310,3 +311,23 @@ def test_a_table_that_was_read_in_parts_is_read_whole_once_it_rests(root, start,
     assert {"0", "new"} & synced(watcher).keys() == {"new"}
     clock[0] += 100
     assert "0" in synced(watcher)
+
+
+def test_a_table_that_never_settles_and_cannot_be_read_is_reported(root, start, synced, clock, caplog):
+    watcher = start(settle=2)
+    with open(root / "t.csv", "w", 1) as table:
+        for _ in range(8):
+            print("name,city", file=table)
+            clock[0] += 1
+            synced(watcher)
+    assert "set aside inbox/t.csv: no column 'text'" in caplog.text
+
+
+def test_lines_outlast_a_file_that_was_added_and_is_then_tailed(root, start, synced, sink, index):
+    (root / "app.jsonl").write_text('"line"\n')
+    run("add", index.database.path, root)
+    watcher = start(tail=(patterns := [str(root / "*.jsonl")]))
+    sink.drain(tail := Tail(index, Patterns(patterns), ReadOptions()))
+    tail.close()
+    (root / "app.jsonl").unlink()
+    assert sorted(synced(watcher).values()) == ["line", "one", "two"]

@@ -126,29 +126,32 @@ class FileUpdates:
             states[name] = Watched(stamp, self._files.volume(status))
             resume_at = known.position if known and not is_due else None
             for batch, table in self._batches_of(update, input, rows, resume_at):
-                if not self._is_intact(update, batch) or (stop and stop.is_set()):
+                if stop and stop.is_set():
+                    return
+                # Half a PDF is not worth a report.
+                if not self._is_intact(update, batch) or (batch.failed and not (update.settled or table)):
                     break
                 if batch.closes:
-                    skips = (sources.SKIPPED + why for place, why in batch.skipped if place is None)
-                    trouble = states[name].trouble or next(skips, None)
-                    if table and table.appended:
-                        self.due[name] = self._reread_time(states[name])
-                        trouble = trouble or (known and known.trouble) or _APPENDED
-                    states[name] = states[name]._replace(
-                        trouble=trouble, position=table.position if table else None
-                    )
+                    states[name] = self._state_at_end(name, states[name], batch, table)
                 if batch.failed:
-                    states[name] = states[name]._replace(trouble=states[name].trouble or _FAILED)
                     is_same = bool(known and known.stamp == stamp)
-                    if (
-                        not self._plan_retry(name, batch.bad[-1][1], is_same)
-                        and batch.opens
-                        and not batch.documents
-                    ):
+                    is_news = self._plan_retry(name, batch.bad[-1][1], is_same)
+                    if batch.opens and not (is_news or batch.documents):
                         break
-                elif batch.closes:
-                    self._failures.pop(name, None)
                 yield batch
+
+    def _state_at_end(
+        self, name: str, state: Watched, batch: SourceBatch, table: GrowingTable | None
+    ) -> Watched:
+        if batch.failed:
+            return state._replace(trouble=state.trouble or _FAILED)
+        self._failures.pop(name, None)
+        skips = (sources.SKIPPED + why for place, why in batch.skipped if place is None)
+        state = state._replace(trouble=state.trouble or next(skips, None))
+        if table and table.appended:
+            self.due[name] = self._reread_time(state)
+            state = state._replace(trouble=state.trouble or self._files[name].trouble or _APPENDED)
+        return state._replace(position=table.position if table else None)
 
     def _batches_of(
         self, update: Update, input: Input, rows: Rows, resume_at: str | None
@@ -175,8 +178,7 @@ class FileUpdates:
         except OSError:
             return False
         if self.stamp(now) == self.stamp(then):
-            # Half a PDF is not worth a report.
-            return update.settled or not batch.failed
+            return True
         return now.st_ino == then.st_ino and now.st_size > then.st_size and not batch.failed
 
     def _plan_retry(self, name: str, reason: str, is_same_file: bool) -> bool:

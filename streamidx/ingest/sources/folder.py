@@ -11,7 +11,7 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest import folders, selection
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import first_few, home_of
+from streamidx.ingest.loading import first_few, home_of, whole_files_in
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.selection import EVERYTHING, Selection
@@ -213,6 +213,10 @@ class Folder(Source):
         self.look_at([update.path for update in updates if not update.settled])
 
     def _remove(self, reasons: dict[str, str]) -> Deliveries:
+        if reasons and self._tailed and self._tailed.given:
+            # The lines of a file that is tailed by now outlast it.
+            for name in reasons.keys() - whole_files_in(self._index):
+                del reasons[name], self._files[name]
         if not reasons:
             return
         has_files = any(folders.scan(self.root, self._home, lambda *_: None, self._chosen))

@@ -86,6 +86,8 @@ class Topic(Source):
         self._source, self._offsets = source, {number: (offset, mark) for number, offset, mark in offsets}
         place = partial(self._kafka.TopicPartition, topic)
         ranges = {n: self._consumer.get_watermark_offsets(place(n), TIMEOUT_SECONDS) for n in partitions}
+        if None in ranges.values():
+            raise Unavailable("the brokers did not give the partitions' offsets in time")
         batch = SourceBatch(source, original=lambda _: b"")
         if any(offset > ranges.get(number, (0, 0))[1] for number, (offset, _) in self._offsets.items()):
             self._start_again(batch)
