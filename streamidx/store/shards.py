@@ -9,19 +9,9 @@ from streamidx.errors import damaged
 from streamidx.records import Document
 from streamidx.store import documents
 
-_STATEMENTS = [
-    """CREATE TABLE shard (
-        index_id TEXT NOT NULL,        -- random, and the same in all shards of one index
-        number INTEGER NOT NULL,
-        shards INTEGER NOT NULL,
-        complete INTEGER NOT NULL,     -- 1 once all the others are known to have been created
-        next_arrival INTEGER NOT NULL, -- above every arrival that was written here
-        last_write TEXT NOT NULL       -- the name of the last write, by which a retry is known
-    ) STRICT""",
-    "CREATE TABLE arrivals (seq INTEGER PRIMARY KEY, arrival INTEGER NOT NULL) STRICT",
-    """CREATE TRIGGER forget_arrival AFTER DELETE ON documents
-    BEGIN DELETE FROM arrivals WHERE seq = old.seq; END""",
-]
+# Only a shard has it, since a trigger slows every delete.
+_FORGET_ARRIVAL = """CREATE TRIGGER forget_arrival AFTER DELETE ON documents
+    BEGIN DELETE FROM arrivals WHERE seq = old.seq; END"""
 
 
 class Record(NamedTuple):
@@ -36,14 +26,13 @@ class Record(NamedTuple):
 
 
 def create(connection: sqlite3.Connection, record: Record) -> None:
-    for statement in _STATEMENTS:
-        connection.execute(statement)
+    connection.execute(_FORGET_ARRIVAL)
     connection.execute("INSERT INTO shard VALUES (?, ?, ?, ?, ?, ?)", record)
 
 
 def load(connection: sqlite3.Connection) -> Record | None:
     """None in an index that is no shard."""
-    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'shard'").fetchall():
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'forget_arrival'").fetchall():
         return None
     return Record(*connection.execute("SELECT * FROM shard").fetchall()[0])
 
