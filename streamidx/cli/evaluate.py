@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamidx.cli.conditions import review_where
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
     SCORINGS,
@@ -21,8 +21,8 @@ from streamidx.errors import InputError
 from streamidx.ingest.judgements import read_judgements, read_queries
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
+from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 from streamidx.records import METHODS
-from streamidx.search.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
 
 if TYPE_CHECKING:
     from streamidx.index import Index
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 @reading_options
 @weighting_options
 @output_options
+@cache_option
 def evaluate(
     db: str,
     files: tuple[str, ...],

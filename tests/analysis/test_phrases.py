@@ -44,7 +44,7 @@ def test_a_phrase_matches_through_synonyms():
         (Analyzer(), ["Fox", "fox!", "猫", "北京"], ["", "a", "don't", "red fox", "天安门", "北 京"]),
         (Analyzer("english"), ["running"], ["the", "the fox"]),
         (Analyzer("jieba"), ["天安门"], ["我爱北京"]),
-        (Analyzer("char"), ["fox", "北京"], ["foxes"]),
+        (Analyzer("char", ngram_range=(3, 5)), ["fox", "北京"], ["foxes"]),
         (Analyzer(ngram_range=(2, 2)), [], ["fox"]),
     ],
 )

@@ -5,10 +5,11 @@ import sqlite3
 import tracemalloc
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
-from bench import damage
+from bench import crashes, damage, malformed
 from streamidx import CorruptionError, Index, InputError, kernels
 from streamidx.segments import backlog, rebuild
 from streamidx.store import documents, sources
@@ -38,8 +39,8 @@ def test_bits_flipped_anywhere_and_truncation(tmp_path):
     assert outcomes["repaired"] > 10 < outcomes.total() - outcomes["repaired"]
 
 
-BLOBS = {"pages": "data", "state": "tokeniser manifest segments", "settings": "value"}
-NUMBERS = {"state": "checksum generation rebuilt arrivals documents", "pages": "number checksum"}
+BLOBS = {"segment_data": "data", "state": "tokeniser manifest segments", "settings": "value"}
+NUMBERS = {"state": "checksum generation rebuilt arrivals documents", "segment_data": "number checksum"}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_damage_to_each_derived_value_is_found_and_repaired(path, expected, tabl
     assert damage.judge(path, expected) == "repaired"
 
 
-@pytest.mark.parametrize("table", ["pages", "sqlite_autoindex_documents_1", "state", "rejects"])
+@pytest.mark.parametrize("table", ["segment_data", "sqlite_autoindex_documents_1", "state", "rejects"])
 def test_a_page_of_noise_outside_the_documents_is_repaired(path, expected, table):
     ((page,),) = sql(path, "SELECT rootpage FROM sqlite_master WHERE name = ?", table)
     with path.open("r+b") as file:
@@ -127,12 +128,12 @@ def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
     monkeypatch.setattr(rebuild, "_CACHE_BYTES", 200_000)
     monkeypatch.setattr(backlog, "_MOST_BYTES", 40_000)
     monkeypatch.setattr(kernels, "mode", "compiled")
-    index.add_many(f"w{n}" + " " * 10_000 for n in range(400))
+    index.add_many(f"w{n}" + " " * 10_000 for n in range(800))
     index.repair()
     tracemalloc.start()
     try:
         index.repair()
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        assert tracemalloc.get_traced_memory()[1] < 4_000_000
     finally:
         tracemalloc.stop()
 
@@ -140,3 +141,13 @@ def test_repair_holds_a_little_of_the_text_at_a_time(index, monkeypatch):
 def test_repair_needs_the_text(path):
     with Index(path, store_text=False) as index, pytest.raises(InputError, match="store_text=False"):
         index.repair()
+
+
+def test_a_malformed_page_or_manifest_with_a_right_checksum_is_refused_or_safe(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "mode", "compiled")
+    outcomes = malformed.malform_repeatedly(tmp_path, 40)
+    assert outcomes["refused by a call"] > 5 < outcomes["found by verify"]
+
+
+def test_bits_flipped_in_a_file_of_format_1(tmp_path):
+    assert damage.damage_repeatedly(tmp_path, 12, make=partial(crashes.format_1_file, number=0))["repaired"]
