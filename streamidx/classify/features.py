@@ -29,7 +29,7 @@ class Features:
         self.sums = sums
         self.vocabulary_size = sums.vocabulary_size
         self.totals: Array = sums.tokens[sums.codes].astype(np.float64)
-        self._by_cell = sums.cells.sums
+        self._by_cell: Array = sums.cells.sums
 
     def of_texts(self, texts: Counts, terms: Array) -> Array:
         """The feature for each entry, given the texts' terms as ids."""

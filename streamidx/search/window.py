@@ -117,7 +117,7 @@ class Part(NamedTuple):
 
     unit: float
     most_tf: F32
-    per_token: float  # 0 but for BM25
+    per_token: np.float32  # 0 but for BM25
     lengths: U16
 
 
