@@ -182,14 +182,8 @@ class Analyzer:
         wanted = pipeline.sequence(phrase)
         return len(wanted) > 1 and wanted in pipeline.sequence(checked_text("a text", text))
 
-    def phrase_terms(self, phrase: str) -> list[str]:
-        """Terms that every text with the phrase has. There may be none."""
-        if self._pipeline_for(checked_text("a text", phrase)) is not self._pipeline:
-            return []
-        return list(dict.fromkeys(self(phrase)))
-
     def is_word(self, phrase: str) -> bool:
-        """Whether having the `phrase_terms` is the same as having the phrase."""
+        """Whether having all of its terms is the same as having the phrase."""
         return self._pipeline.is_word(checked_text("a text", phrase))
 
     def _pipeline_for(self, phrase: str) -> Pipeline:

@@ -54,10 +54,6 @@ class Options:
             check_choice("option", name, cls.__match_args__[1:])
         return cls(k, **given)
 
-    @property
-    def needs_sql(self) -> bool:
-        return bool(self.include or self.require or self.exclude) or self.where is not None
-
 
 def _strings(name: str, given: Any) -> tuple[str, ...]:
     if isinstance(given, str):

@@ -41,10 +41,6 @@ def pack(arrays: Sequence[Array], page: int) -> tuple[list[int], bytes]:
     return layout, b"".join(pieces)
 
 
-def pages_of(layout: Layout) -> range:
-    return spanned(int(layout[0]), int(layout[-1]))
-
-
 def read(connection: sqlite3.Connection, start: int, end: int) -> U8:
     """The bytes between two addresses, straight from the file."""
     numbers = spanned(start, end)

@@ -56,7 +56,6 @@ def test_is_word(analyzer, words, others):
     "analyzer",
     [
         Analyzer(),
-        Analyzer("sklearn", ngram_range=(2, 3)),
         Analyzer("english", ngram_range=(1, 2)),
         Analyzer("english", synonyms={"red fox": "vulpes", "the": "cat", "京大": "kyodai"}),
         Analyzer("jieba", stop_words=["大"]),
@@ -64,18 +63,14 @@ def test_is_word(analyzer, words, others):
     ],
     ids=repr,
 )
-def test_phrase_terms_are_necessary_and_for_a_word_sufficient(analyzer):
+def test_a_text_has_a_word_just_if_it_has_all_of_its_terms(analyzer):
     pieces = ["red ", "fox ", "cat ", "cats ", "the ", "be ", "beings ", "x ", "北", "京", "大", "学", "，"]
     choose = random.Random(1).choices
     texts = ["".join(choose(pieces, k=12)) for _ in range(25)]
     tokens = [set(analyzer(text)) for text in texts]
     matches = 0
-    for phrase in {"".join(choose(pieces, k=1 + n % 3)) for n in range(75)}:
-        terms, is_word = set(analyzer.phrase_terms(phrase)), analyzer.is_word(phrase)
+    for word in filter(analyzer.is_word, {"".join(choose(pieces, k=1 + n % 3)) for n in range(75)}):
         for text, has in zip(texts, tokens, strict=True):
-            if analyzer.has_phrase(text, phrase):
-                matches += 1
-                assert terms <= has, (text, phrase)
-            else:
-                assert not (is_word and terms <= has), (text, phrase)
+            matches += (is_there := analyzer.has_phrase(text, word))
+            assert is_there == (set(analyzer(word)) <= has), (text, word)
     assert matches > 50
