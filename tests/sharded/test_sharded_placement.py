@@ -93,6 +93,11 @@ def test_a_shard_of_format_1_is_migrated_with_its_arrivals(client, folder):
     old = Path(__file__).parents[1] / "store" / "formats" / "1.db.gz"
     (folder / "shard-000.db").write_bytes(gzip.decompress(old.read_bytes()))
     with closing(sqlite3.connect(folder / "shard-000.db")) as sql, sql:
+        sql.execute(
+            "CREATE TABLE shard (index_id TEXT NOT NULL, number INTEGER NOT NULL, shards INTEGER NOT NULL,"
+            " complete INTEGER NOT NULL, next_arrival INTEGER NOT NULL, last_write TEXT NOT NULL) STRICT"
+        )
+        sql.execute("CREATE TABLE arrivals (seq INTEGER PRIMARY KEY, arrival INTEGER NOT NULL) STRICT")
         shards.create(sql, shards.Record("old", 0, 1, True, 10**6))
         sql.execute("INSERT INTO arrivals SELECT seq, seq FROM documents")
         texts = dict(sql.execute("SELECT id, text FROM documents ORDER BY seq"))
