@@ -184,7 +184,7 @@ class Classify(Weighted):
     min_score: float = Field(0.0, description="Below it, `label` is null.")
 
 
-class ClassTerms(Parameters):
+class ClassTerms(Weighted):
     label: Name
     k: Count = 10
     scheme: str = _one_of(SCHEMES, SCHEMES[0])
