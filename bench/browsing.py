@@ -26,7 +26,9 @@ FACET = {"group": {"terms": {"field": "group", "size": 100}}}
 
 
 def _metadata(size: int) -> list[dict[str, int]]:
-    return [{"rank": rank, "group": rank % GROUPS} for rank in np.random.default_rng(0).permutation(size).tolist()]
+    return [
+        {"rank": rank, "group": rank % GROUPS} for rank in np.random.default_rng(0).permutation(size).tolist()
+    ]
 
 
 def _tantivy(trial: Trial) -> tantivy.Index:
@@ -43,7 +45,9 @@ def _tantivy(trial: Trial) -> tantivy.Index:
         writer.commit()
         writer.wait_merging_threads()
 
-    return tantivy.Index.open(str(corpora.cached(f"tantivy-{version('tantivy')}-fields-{trial.corpus}", build)))
+    return tantivy.Index.open(
+        str(corpora.cached(f"tantivy-{version('tantivy')}-fields-{trial.corpus}", build))
+    )
 
 
 def _ours(trial: Trial) -> Index:
@@ -94,7 +98,11 @@ def run(trial: Trial) -> None:
                 lambda start: find(start, prefix=True),
                 lambda start: top(Query.regex_query(schema, "text", f"{start}.*")),
             ),
-            "A word with one typo": (typos, find, lambda word: top(Query.fuzzy_term_query(schema, "text", word))),
+            "A word with one typo": (
+                typos,
+                find,
+                lambda word: top(Query.fuzzy_term_query(schema, "text", word)),
+            ),
         }
         for work, (inputs, mine, theirs) in cases.items():
             warm_up([mine, theirs], inputs[: len(inputs) // 3], 0.5)

@@ -2,7 +2,9 @@
 
 `Index.find` at its defaults. The share of queries whose first hit is the right one: a page of Debian's
 python3.11-doc for the first three words of its title, and a package in apt's list for its name. FTS5 weighs
-titles ten times. The last row is nDCG@10 on public test collections, and needs `--data`.
+titles ten times. nDCG@10 is the mean over Cranfield, CACM and SciFact, with `english` and any word, and
+needs `--data`. The ranking's few settings were chosen on those sets. Some of CACM's questions quote a title that
+it lacks, and a quoted phrase is required.
 """
 
 import gzip
@@ -24,6 +26,8 @@ from streamidx import Document, Index
 from streamidx.ingest.reading import read_documents
 
 PACKAGES_ASKED = 2000
+# Whether to rerank, and what a question's quotation marks become.
+RANKINGS = {"without quotes": (False, " "), "reranked, without quotes": (True, " "), "reranked, as written": (True, '"')}
 
 
 def pages() -> list[Document]:
@@ -57,14 +61,20 @@ def mistyped(query: str, rng: random.Random) -> str | None:
     if len(word) < 6:
         return None
     at = rng.randrange(1, len(word) - 1)
-    head, letter, tail = word[:at], rng.choice(sorted(set("abcdefghijklmnopqrstuvwxyz") - {word[at]})), word[at:]
+    head, letter, tail = (
+        word[:at],
+        rng.choice(sorted(set("abcdefghijklmnopqrstuvwxyz") - {word[at]})),
+        word[at:],
+    )
     edits = {tail[1:], letter + tail[1:], letter + tail, tail[1] + tail[0] + tail[2:]} - {tail}
     return query.replace(word, head + rng.choice(sorted(edits)), 1)
 
 
 def packages() -> list[Document]:
     try:
-        listing = subprocess.run(["apt-cache", "dumpavail"], capture_output=True, text=True, check=True).stdout
+        listing = subprocess.run(
+            ["apt-cache", "dumpavail"], capture_output=True, text=True, check=True
+        ).stdout
     except (OSError, subprocess.CalledProcessError):
         listing = ""
     found = dict(re.findall(r"^Package: (.*)\n(?:.+\n)*?Description(?:-en)?: (.*)", listing, re.MULTILINE))
@@ -87,13 +97,19 @@ def fts5_first(connection: sqlite3.Connection, query: str, prefix: bool = False)
     return next((str(id) for (id,) in connection.execute(sql, [written])), None)
 
 
-def reranked_ndcg(trial: Trial, name: str, rerank: bool = True) -> float:
+def ndcgs(trial: Trial, name: str) -> list[float]:
+    """For each of RANKINGS."""
     collection, lines = Collection(trial.dataset(name)), (trial.dataset(name) / "docs.jsonl.gz").read_bytes()
     with Index(":memory:", analyzer="english") as index:
         records = enumerate(map(json.loads, gzip.decompress(lines).splitlines()))
         index.add_many(Document(str(row), one["text"], {"title": one["title"]}) for row, one in records)
-        find = partial(index.find, words="any", rerank=rerank, count=False, include=())
-        return collection.ndcg([int(hit.id) for hit in find(text).hits] for text in collection.queries.values())
+
+        def rows(text: str, rerank: bool, quote: str) -> list[int]:
+            found = index.find(text.replace('"', quote), words="any", rerank=rerank, count=False, include=())
+            return [int(hit.id) for hit in found.hits]
+
+        texts = collection.queries.values()
+        return [collection.ndcg(rows(text, *options) for text in texts) for options in RANKINGS.values()]
 
 
 def run(trial: Trial) -> None:
@@ -102,7 +118,12 @@ def run(trial: Trial) -> None:
     cases = [
         ("words of its title", whole, False, 0.93),
         ("the last one unfinished", {id: unfinished(query) for id, query in whole.items()}, True, 0.87),
-        ("with one typo", {id: typo for id, query in whole.items() if (typo := mistyped(query, rng))}, False, 0.85),
+        (
+            "with one typo",
+            {id: typo for id, query in whole.items() if (typo := mistyped(query, rng))},
+            False,
+            0.85,
+        ),
     ]
     with Index(":memory:") as index, closing(sqlite3.connect(":memory:")) as connection:
         index.add_many(documents)
@@ -121,5 +142,7 @@ def run(trial: Trial) -> None:
         share = first_share(partial(first_of, index), names)
         record("A package first for its name", share, peer="floor", theirs=0.98, target=1)
 
-    ndcg = statistics.mean(reranked_ndcg(trial, name) for name in ENGLISH_SETS)
-    record("Mean of the three: `english`, any word, reranked", ndcg, peer="floor", theirs=0.54, target=1)
+    by_ranking = zip(*(ndcgs(trial, name) for name in ENGLISH_SETS), strict=True)
+    for (name, (rerank, _)), figures in zip(RANKINGS.items(), by_ranking, strict=True):
+        floor = {"peer": "floor", "theirs": 0.54, "target": 1} if rerank else {}
+        record(f"nDCG@10, {name}", statistics.mean(figures), **floor)

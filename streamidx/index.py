@@ -282,10 +282,23 @@ class Index:
         return follow_duplicates(self.readers, threshold, since, weighting, threads)
 
     def explain(
-        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
+        self,
+        query: str,
+        id: Id,
+        *,
+        scoring: str = "cosine",
+        weighting: Weighting | None = None,
+        **options: Any,
     ) -> Explanation:
-        """A document's score for a query, term by term."""
+        """A document's score for a query, term by term.
+
+        `scoring="find"` gives that of `find`, and takes its `prefix`, `typos` and `weights`.
+        """
         with self.readers.open() as reader:
+            if scoring == "find" or options:
+                from streamidx.find.explain import Lexicon, explain, request_for
+
+                return explain(Lexicon(reader), request_for(query, scoring, weighting, options), id)
             return vectors.explain(reader, query, id, Options(scoring=scoring, weighting=weighting))
 
     # Weights

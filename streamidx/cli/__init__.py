@@ -17,6 +17,7 @@ COMMANDS = {
     "add": ("add", "Add or replace documents from files, folders or standard input."),
     "daemon": ("daemon", "Keep an index up to date, and serve it over HTTP."),
     "rejects": ("daemon", "List the records that were set aside as bad."),
+    "find": ("find", "Search as in a search box, with a total, sorting and facets."),
     "search": ("search", "Find the documents that best match a query."),
     "similar": ("search", "Find the documents most like a given one."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),

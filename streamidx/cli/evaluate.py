@@ -9,7 +9,7 @@ from streamidx.cli.conditions import review_where
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
-    SCORINGS,
+    SCORINGS_AND_FIND,
     WeightingFlags,
     weighting_options,
     where_option,
@@ -33,7 +33,11 @@ if TYPE_CHECKING:
 @click.argument("files", metavar="[LABELLED]...", nargs=-1)
 @click.option("--queries", metavar="FILE", help="Queries with their ids: JSON Lines, JSON, TSV or CSV.")
 @click.option("--qrels", metavar="FILE", help="Query, document and grade: those formats, or TREC's.")
-@click.option("--scoring", type=SCORINGS, multiple=True, help="How to rank (cosine). Repeat it to compare.")
+@click.option(
+    "--scoring", type=SCORINGS_AND_FIND, multiple=True, help="How to rank (cosine). Repeat it to compare."
+)
+@click.option("--words", type=click.Choice(["auto", "all", "any"]), help="For --scoring find (auto).")
+@click.option("--rerank", is_flag=True, help="For --scoring find.")
 @click.option("-k", type=POSITIVE, help=f"How many hits MAP and recall count ({DEPTH}).")
 @where_option
 @click.option(
@@ -96,15 +100,20 @@ def _retrieval(
     scoring: tuple[str, ...],
     k: int | None,
     where: Any,
+    **find_options: Any,
 ) -> None:
     scorings, k = dict.fromkeys(scoring or ["cosine"]), k or DEPTH
+    find_options = {name: value for name, value in find_options.items() if value}
+    if find_options and "find" not in scorings:
+        raise InputError("--words and --rerank need --scoring find")
     review_where(index, where)
     records = []
     for name in scorings:
-        # Beside cosine, BM25 leaves the weighting to it; alone, it refuses one.
+        # Beside cosine, the others leave the weighting to it; alone, they refuse one.
         chosen = None if name != "cosine" and "cosine" in scorings else weighting.over(index.weighting)
+        own = find_options if name == "find" else {}
         quality = evaluate_retrieval(
-            index, queries, judgements, k=k, scoring=name, weighting=chosen, where=where
+            index, queries, judgements, k=k, scoring=name, weighting=chosen, where=where, **own
         )
         records.append({"scoring": name} | asdict(quality))
     _check_ids(index, queries, judgements)

@@ -8,24 +8,52 @@ from typing import Any
 import click
 import orjson
 
+from streamidx.cli.options import COUNT, Command
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import one_line, printable
 from streamidx.records import DEFAULT_FIELDS, HIT_FIELDS, Hit, Snippet
 
 _INDENT = " " * 8
+_TITLES = ("title", "subject", "name")
+
+include_option = click.option(
+    "--include",
+    multiple=True,
+    metavar="FIELDS",
+    help=f"What to print beside id and score, by commas: {', '.join(HIT_FIELDS)}; or none.",
+)
+
+
+def asked_fields(include: Sequence[str]) -> list[str] | None:
+    """None leaves them to the output."""
+    fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]
+    return fields if include else None
+
+
+def paging_options(command: Command) -> Command:
+    limit = click.option(
+        "-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many hits (10)."
+    )
+    offset = click.option(
+        "--offset", type=COUNT, default=0, metavar="N", help="Skip this many of the best hits."
+    )
+    return limit(offset(command))
 
 
 class HitPrinter:
     """Prints the fields that were asked for; by default, those that suit the output."""
 
-    def __init__(self, output: Output, asked: Sequence[str] | None, has_text: bool) -> None:
-        self._output = output
+    def __init__(
+        self, output: Output, asked: Sequence[str] | None, has_text: bool, with_titles: bool = False
+    ) -> None:
+        self._output, self._with_titles = output, with_titles and not output.format
         if asked is None:
             for_person = ("label", "snippet") if has_text else ("label", "metadata")
             asked = DEFAULT_FIELDS if output.format else for_person
         self._fields = [field for field in HIT_FIELDS if field in asked]
         # Only the text tells whether it goes on after the snippet.
         self.include = [*asked, "text"] if "snippet" in asked and not output.format else list(asked)
+        self.include += ["metadata"] * self._with_titles
         self._colours = (
             sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
@@ -65,13 +93,19 @@ class HitPrinter:
     def _lines(self, hits: Sequence[Hit]) -> Iterator[str]:
         for hit in hits:
             label = "" if hit.label is None else f"  [{one_line(hit.label)}]"
-            yield f"{hit.score:<7.4f} {self._styled(one_line(hit.id), fg='cyan')}{label}"
-            if hit.metadata:
+            yield f"{hit.score:<7.4f} {self._title(hit)}{self._styled(one_line(hit.id), fg='cyan')}{label}"
+            if hit.metadata and "metadata" in self._fields:
                 yield _INDENT + printable(orjson.dumps(hit.metadata).decode())
             if hit.snippet:
                 yield _INDENT + self._passage(hit.snippet, len(hit.text or ""))
             if hit.text and "text" in self._fields:
                 yield from (_INDENT + printable(line, "\t") for line in hit.text.splitlines())
+
+    def _title(self, hit: Hit) -> str:
+        for title in map((hit.metadata or {}).get, _TITLES if self._with_titles else ()):
+            if isinstance(title, str) and title.strip() and title != hit.id:
+                return self._styled(one_line(title.strip()), bold=True) + "  "
+        return ""
 
     def _passage(self, snippet: Snippet, length: int) -> str:
         text, pieces, done = snippet.text, [], 0

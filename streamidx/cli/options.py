@@ -34,6 +34,8 @@ COUNT = _Count(0)
 POSITIVE = _Count(1)
 SCORINGS = click.Choice(["cosine", "bm25"], case_sensitive=False)
 
+SCORINGS_AND_FIND = click.Choice([*SCORINGS.choices, "find"], case_sensitive=False)
+
 scoring_option = click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine).")
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

@@ -1,15 +1,15 @@
 """`search` and `similar`."""
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamidx.cli.conditions import review_where
-from streamidx.cli.hits import HitPrinter
+from streamidx.cli.hits import HitPrinter, asked_fields, include_option, paging_options
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
 from streamidx.cli.options import (
-    COUNT,
     POSITIVE,
     Command,
     WeightingFlags,
@@ -20,16 +20,19 @@ from streamidx.cli.options import (
 )
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice
-from streamidx.records import HIT_FIELDS, Hit
+from streamidx.records import Hit
 
 if TYPE_CHECKING:
     from streamidx.index import Index
 
+_MOST_HINTED_WORDS = 20
+# Most queries are spared the import of the parser.
+_MAYBE_SYNTAX = re.compile(r"[^\w\s]|AND|OR|NOT")
+
 
 def _search_options(command: Command) -> Command:
     options: list[Callable[[Command], Command]] = [
-        click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many hits (10)."),
-        click.option("--offset", type=COUNT, default=0, metavar="N", help="Skip this many of the best hits."),
+        paging_options,
         where_option,
         click.option(
             "--require", multiple=True, metavar="WORDS", help="A word or phrase it must have. Repeatable."
@@ -40,12 +43,7 @@ def _search_options(command: Command) -> Command:
         click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores."),
         scoring_option,
         weighting_options,
-        click.option(
-            "--include",
-            multiple=True,
-            metavar="FIELDS",
-            help=f"What to print beside id and score, by commas: {', '.join(HIT_FIELDS)}; or none.",
-        ),
+        include_option,
         output_options,
     ]
     for option in reversed(options):
@@ -70,7 +68,7 @@ def search(
 ) -> None:
     """Find the documents that best match QUERY, best first.
 
-    A query is plain text, with no syntax; - reads it from standard input.
+    A query is plain text: `find` has syntax, typos and fields. - reads it from standard input.
 
     \b
     Example:
@@ -83,7 +81,10 @@ def search(
     with open_index(db) as index:
         printer, options = _prepare(index, **flags)
         if queries is None:
-            _print(index.search(text_or_stdin(" ".join(words), encoding), **options), printer, flags)
+            query = text_or_stdin(" ".join(words), encoding)
+            _print(index.search(query, **options), printer, flags)
+            if not flags["output"].format:
+                _hint(index, query)
         else:
             from streamidx.ingest.judgements import read_queries
 
@@ -113,9 +114,21 @@ def _prepare(
     index: "Index", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
 ) -> tuple[HitPrinter, dict[str, Any]]:
     review_where(index, options["where"])
-    fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]
-    printer = HitPrinter(output, fields if include else None, index.store_text)
+    printer = HitPrinter(output, asked_fields(include), index.store_text)
     return printer, options | {"weighting": weighting.over(index.weighting), "include": printer.include}
+
+
+def _hint(index: "Index", query: str) -> None:
+    """Say where a short query was not taken as it may have been meant."""
+    if len(words := query.split()) > _MOST_HINTED_WORDS or len(query) > 50 * _MOST_HINTED_WORDS:
+        return
+    if ignored := [word for word in dict.fromkeys(words) if not any(map(index.df, index.analyzer(word)))]:
+        notice(f"Ignored, as stop words or in no document: {' '.join(ignored)}")
+    if _MAYBE_SYNTAX.search(query):
+        from streamidx.find.syntax import has_syntax
+
+        if has_syntax(query, index.fields):
+            notice("search takes plain text. For phrases, -word, word*, fields and OR, use 'streamidx find'.")
 
 
 def _print(hits: list[Hit], printer: HitPrinter, flags: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import asdict, astuple, fields
 import click
 
 from streamidx.cli.opening import index_argument, open_index, scheduler_option
-from streamidx.cli.options import COUNT, WeightingFlags, scoring_option, text_or_stdin, weighting_options
+from streamidx.cli.options import COUNT, SCORINGS_AND_FIND, WeightingFlags, text_or_stdin, weighting_options
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice, table
 from streamidx.records import TermShare
@@ -44,7 +44,7 @@ def keywords(
 @index_argument
 @click.argument("query")
 @click.argument("id")
-@scoring_option
+@click.option("--scoring", type=SCORINGS_AND_FIND, default="cosine", help="Which score (cosine).")
 @weighting_options
 @output_options
 @scheduler_option

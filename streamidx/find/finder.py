@@ -9,7 +9,7 @@ from streamidx.arrays import I64
 from streamidx.find import rerank
 from streamidx.find.lexicon import Lexicon
 from streamidx.find.meanings import is_nothing
-from streamidx.find.query import Reading
+from streamidx.find.query import Interpretation
 from streamidx.find.ranking import NO_HITS, Ranked, Ranker
 from streamidx.find.request import Request
 from streamidx.find.results import Results
@@ -31,19 +31,19 @@ def find(reader: Reader, request: Request) -> Results:
     ranked, matches = finder.ranked(any_word)
     if request.words == "auto" and not len(ranked.numbers):
         any_word = True
-        if finder.reading.can_relax:
+        if finder.interpretation.can_relax:
             ranked, matches = finder.ranked(any_word)
             relaxed = len(ranked.numbers) > 0
     if finder.reranks:
         top = ranked.take(slice(rerank.DEPTH))
-        order, scores = rerank.reranked(top.scores, rerank.vectors(reader, top.numbers))
+        order, scores = rerank.reranked(top.scores, rerank.vectors(reader, top.numbers, finder.interpretation.weights))
         ranked = Ranked(top.numbers[order], scores).then(ranked.take(slice(rerank.DEPTH, None)))
     results = Results(
         finder.hits(ranked.take(slice(request.offset, request.offset + request.k))),
         int(matches.counts.sum()) if matches and request.count else None,
         {},
-        finder.reading.corrections(),
-        finder.reading.ignored(any_word),
+        finder.interpretation.corrections(),
+        finder.interpretation.ignored(any_word),
         relaxed,
     )
     if matches and request.facets:
@@ -60,8 +60,8 @@ class Finder:
         self.reader, self.request = lexicon.reader, request
         if "snippet" in request.include:
             self.reader.need_text("a snippet")
-        self.reading = Reading(lexicon, request)
-        self.ranker = Ranker(self.reading, request.scoring)
+        self.interpretation = Interpretation(lexicon, request)
+        self.ranker = Ranker(self.interpretation, request.scoring)
         self.reranks = bool(request.rerank and request.k and not request.sort)
         self._filters: list[Query] = []
         if request.where is not None:
@@ -71,7 +71,7 @@ class Finder:
 
     def ranked(self, any_word: bool) -> tuple[Ranked, Matches | None]:
         """The hits to the end of the page, and at least one if any match; and all matches, if needed."""
-        request, query = self.request, self.reading.query(any_word)
+        request, query = self.request, self.interpretation.query(any_word)
         depth = max(request.k and request.offset + request.k, rerank.DEPTH * self.reranks, 1)
         depth, matches = min(depth, self.reader.snapshot.manifest.documents), None
         if request.count or request.facets or request.sort:
@@ -92,7 +92,7 @@ class Finder:
                 )
             if self.ranker.scores_just_matches(any_word):
                 return self.ranker.scored(parts[1:], size)
-            return self.ranker.best(parts, size, own, from_newest=not self.reading.wanted)
+            return self.ranker.best(parts, size, own, from_newest=not self.interpretation.wanted)
 
         if request.distinct is None or request.distinct == "_id":
             return first([], depth), matches
@@ -115,7 +115,7 @@ class Finder:
         """For the phrases, and for the words as the texts have them: completed, corrected or accented."""
         from streamidx.analysis.snippets import Highlighter
 
-        wanted = self.reading.wanted
+        wanted = self.interpretation.wanted
         phrases: Sequence[Sequence[str]] = [phrase for meaning in wanted for phrase in meaning.phrases]
         loose = [meaning for meaning in wanted if not (meaning.phrases and meaning.word.text.isascii())]
         expansions = [

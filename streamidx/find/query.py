@@ -16,13 +16,13 @@ def matching_query(
     reader: Reader, text: str, words: str = "all", typos: bool = False, prefix: bool = False
 ) -> Query:
     """What `find` would match, without ranking. The tree holds for the reader's snapshot only."""
-    reading = Reading(Lexicon(reader), Request(text, words=words, typos=typos, prefix=prefix))
-    query = reading.query(words == "any")
-    is_relaxed = words == "auto" and reading.can_relax and not collectors.count(reader, [query])
-    return reading.query(True) if is_relaxed else query
+    interpretation = Interpretation(Lexicon(reader), Request(text, words=words, typos=typos, prefix=prefix))
+    query = interpretation.query(words == "any")
+    is_relaxed = words == "auto" and interpretation.can_relax and not collectors.count(reader, [query])
+    return interpretation.query(True) if is_relaxed else query
 
 
-class Reading:
+class Interpretation:
     """A query as one snapshot understands it. `weights` are by section."""
 
     __slots__ = ("_by_word", "lexicon", "meanings", "sections", "tree", "wanted", "weights")

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamidx.arrays import F64, I64
 from streamidx.find.lexicon import Expansion, Token
-from streamidx.find.query import Reading
+from streamidx.find.query import Interpretation
 from streamidx.find.syntax import Word
 from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
 from streamidx.search import collectors, scoring
@@ -24,6 +24,9 @@ from streamidx.segments.dictionary import END_OF_TEXT
 PAIR_SHARE = 0.15
 # All completions together weigh this share of the whole word, if the index has that.
 _COMPLETIONS_SHARE = 0.2
+# A short query may name a field's value, and a long one describes a topic. So a field's weight is shared among
+# the query's words, up to this many.
+_MOST_SHARING = 6
 _OTHER_SPELLING_SHARE = 0.9
 # A field that few documents have would otherwise seem very long in each of them.
 _LEAST_MEAN_LENGTH = 3
@@ -49,9 +52,9 @@ NO_HITS = Ranked(np.zeros(0, np.int64), np.zeros(0))
 class Ranker:
     """The term `tokens[i]` counts `boosts[i]` times. Under cosine those are just the terms of the text."""
 
-    def __init__(self, reading: Reading, formula: str) -> None:
-        self.reader = reader = reading.lexicon.reader
-        self._reading, self._options = reading, _OPTIONS[formula]
+    def __init__(self, interpretation: Interpretation, formula: str) -> None:
+        self.reader = reader = interpretation.lexicon.reader
+        self._interpretation, self._options = interpretation, _OPTIONS[formula]
         self.tokens: list[Token] = []
         self.boosts: list[float] = []
         analyzer = reader.analyzer
@@ -68,17 +71,20 @@ class Ranker:
 
     def scores_just_matches(self, any_word: bool) -> bool:
         """Whether the documents with a score are just those that match, which then need no test."""
-        reading = self._reading
+        interpretation = self._interpretation
         return (
             self._is_by_words
+            and bool(self.tokens)
             and not self._has_values
-            and (any_word or len(reading.meanings) == 1)
+            and (any_word or len(interpretation.meanings) == 1)
             and all(
                 isinstance(node, Word) and not (node.is_quoted or node.field)
-                for node in reading.tree.children
+                for node in interpretation.tree.children
             )
-            and all(len(meaning.expansions) == 1 for meaning in reading.meanings)
-            and not any(one and one.completions for meaning in reading.meanings for one in meaning.expansions)
+            and all(len(meaning.expansions) == 1 for meaning in interpretation.meanings)
+            and not any(
+                one and one.completions for meaning in interpretation.meanings for one in meaning.expansions
+            )
         )
 
     def scored(self, parts: Sequence[Query], depth: int) -> Ranked:
@@ -115,7 +121,10 @@ class Ranker:
 
     def _add_text(self) -> None:
         """The terms that `search` would take from the words, and those of words that the texts lack."""
-        lexicon, wanted = self._reading.lexicon, [one for one in self._reading.wanted if not one.word.field]
+        lexicon, wanted = (
+            self._interpretation.lexicon,
+            [one for one in self._interpretation.wanted if not one.word.field],
+        )
         terms = self.reader.analyzer(" ".join(meaning.word.text for meaning in wanted))
         for expansion in (one for meaning in wanted for one in meaning.expansions if one):
             if all(token.section for token in expansion.own) and self.reader.analyzer.name != "char":
@@ -124,16 +133,22 @@ class Ranker:
             self._add(token, 1.0)
 
     def _add_words(self) -> None:
-        weights = self._reading.weights
-        for meaning in self._reading.wanted:
-            for expansion in filter(None, meaning.expansions):
-                for token, boost in self._shares(expansion):
-                    if token.section or self._is_by_words:
-                        self._add(token, boost * weights[token.section])
+        weights, wanted = self._interpretation.weights, self._interpretation.wanted
+        expansions = [one for meaning in wanted for one in meaning.expansions if one]
+        sharing = min(len(expansions), _MOST_SHARING)
+        for expansion in expansions:
+            for token, boost in self._shares(expansion):
+                if token.section:
+                    self._add(token, boost * weights[token.section] / sharing)
+                elif self._is_by_words:
+                    self._add(token, boost)
 
     def _shares(self, expansion: Expansion) -> list[tuple[Token, float]]:
         """What stands for a word weighs as its commonest form does, so that a rare one does not lead."""
         shares = [(token, 1.0) for token in expansion.own]
+        if len(shares) > 1:
+            idf = self._idf(max(token.df for token in expansion.own))
+            shares = [(token, idf / self._idf(token.df)) for token in expansion.own]
         whole = [*expansion.own, *expansion.others]
         if expansion.others:
             commonest, fewest = _commonest(whole), min(token.edits for token in whole)
@@ -156,25 +171,29 @@ class Ranker:
 
     def _add_values(self) -> None:
         """A field that equals the query is like one more word of that field."""
-        reading = self._reading
-        named = {meaning.word.field for meaning in reading.wanted}
-        if not reading.wanted or (len(reading.sections) == 1 and named == {None}):
+        interpretation = self._interpretation
+        named = {meaning.word.field for meaning in interpretation.wanted}
+        if not interpretation.wanted or (len(interpretation.sections) == 1 and named == {None}):
             return
         fields = [None, *self.reader.snapshot.settings.fields]
-        sections = reading.sections[1:] if None in named else sorted(map(fields.index, named))
-        corrections = reading.corrections()
-        value = value_token(" ".join(corrections.get(one.word.text, one.word.text) for one in reading.wanted))
-        for token in reading.lexicon.live([field_prefix(section) + value for section in sections], sections):
-            self._add(token, reading.weights[token.section])
+        sections = interpretation.sections[1:] if None in named else sorted(map(fields.index, named))
+        corrections = interpretation.corrections()
+        value = value_token(
+            " ".join(corrections.get(one.word.text, one.word.text) for one in interpretation.wanted)
+        )
+        for token in interpretation.lexicon.live(
+            [field_prefix(section) + value for section in sections], sections
+        ):
+            self._add(token, interpretation.weights[token.section])
             self._has_values = True
 
     def _adjust_scoring(self) -> None:
         pairs: list[int] = []
         weights: list[float] = []
-        if self._is_by_words and len(self._reading.wanted) > 1:
+        if self._is_by_words and len(self._interpretation.wanted) > 1:
             words = [
                 None if meaning.word.field or not one else _in_text(one)
-                for meaning in self._reading.wanted
+                for meaning in self._interpretation.wanted
                 for one in meaning.expansions or [None]
             ]
             for one, other in dict.fromkeys(pairwise(words)):
@@ -199,9 +218,9 @@ def _commonest(tokens: Sequence[Token]) -> dict[int, int]:
 
 
 def _in_text(expansion: Expansion) -> Token | None:
-    """The likeliest whole word."""
+    """The likeliest whole word, if one is."""
     for token in expansion.own:
         if not token.section:
             return token
-    others = [token for token in expansion.others if not token.section]
-    return min(others, key=lambda token: (token.edits, -token.df), default=None)
+    others = sorted((token.edits, -token.df, token) for token in expansion.others if not token.section)
+    return others[0][2] if others and (len(others) == 1 or others[0][:2] != others[1][:2]) else None

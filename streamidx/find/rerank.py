@@ -1,47 +1,69 @@
 """A second look at the best hits: feedback from the top ones (Rocchio, 1971), then each score is drawn
 towards those of the hits most like it (Diaz, 2005)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.counts import Terms
 from streamidx.arrays import F64, I64, Array
+from streamidx.scoring.weighting import BM25_B, BM25_K1
 from streamidx.search import scoring
+from streamidx.segments import arrivals
 from streamidx.segments.reader import Reader
 
 DEPTH = 100
 _FEEDBACK_HITS, _FEEDBACK_TERMS, _FEEDBACK_SHARE = 5, 30, 0.3
-_NEIGHBOURS, _NEIGHBOUR_SHARE = 5, 0.3
+_NEIGHBOURS, _LONGEST_PULL = 5, 0.5
+_MOST_FIELD_WEIGHT = 2
 _COLUMNS_AT_ONCE = 1 << 13
 
 
 class Vectors(NamedTuple):
-    """A sparse matrix of the hits' texts: the hit `rows[i]` has `terms[i]`, `counts[i]` times."""
+    """A sparse matrix of the hits' words: the hit `rows[i]` has `terms[i]`, `counts[i]` times."""
 
     rows: I64
     terms: Array
     counts: F64
     idf: F64
-    bm25: F64
 
 
-def vectors(reader: Reader, numbers: I64) -> Vectors:
+def vectors(reader: Reader, numbers: I64, weights: Sequence[float]) -> Vectors:
+    """A word of a field counts as that word in the text. `weights` are by section."""
     entries, bm25 = reader.entries(numbers), scoring.scoring(reader, None)
-    entries = entries.where(reader.df(entries.terms) > 0)
-    rows, counts = np.repeat(np.arange(len(numbers)), np.diff(entries.starts)), entries.counts.astype(float)
-    idf, lengths = bm25.weights.of(reader, entries.terms), np.bincount(rows, counts)[rows]
-    saturated = counts / (counts + scoring.SATURATED_AT + bm25.per_token[0] * lengths)
-    return Vectors(rows, entries.terms, counts, idf, idf * saturated)
+    ids, places = np.unique(entries.terms, return_inverse=True)
+    words, df = np.array(reader.terms(ids), object), reader.df(ids)
+    others = np.flatnonzero(df < 0)
+    sections, times = arrivals.sections(Terms.of(words[others].tolist())), np.ones(len(ids))
+    times[others] = np.minimum(np.append(weights, 0), _MOST_FIELD_WEIGHT)[sections]
+    words[others] = [word[len(arrivals.field_prefix(1)) :] for word in words[others]]
+    df[others] = np.maximum(-df[others], reader.df(reader.term_ids(Terms.of(words[others].tolist()))))
+    rows = np.repeat(np.arange(len(numbers)), np.diff(entries.starts))
+    counts = entries.counts * times[places]
+    kept = places[counts > 0]
+    return Vectors(rows[counts > 0], words[kept], counts[counts > 0], bm25.weights.curve(df)[kept])
+
+
+def _summed(texts: Vectors) -> Vectors:
+    """With numbers for terms, and one entry for each term of each hit."""
+    numbers: dict[str, int] = {}
+    terms = np.array([numbers.setdefault(word, len(numbers)) for word in texts.terms.tolist()])
+    idf = np.full(len(numbers), np.inf)
+    np.minimum.at(idf, terms, texts.idf)
+    cells, places = np.unique(texts.rows * len(numbers) + terms, return_inverse=True)
+    rows, terms = np.divmod(cells, len(numbers))
+    return Vectors(rows, terms, np.bincount(places, texts.counts), idf[terms])
 
 
 def reranked(scores: F64, texts: Vectors) -> tuple[I64, F64]:
     """The new order of some hits, best first, and their scores in it, which span what the old ones did."""
     if len(scores) < 3 or scores[0] == scores[-1] or not len(texts.rows):
         return np.arange(len(scores)), scores
-    texts = texts._replace(terms=np.unique(texts.terms, return_inverse=True)[1])
+    texts = _summed(texts)
     new = scores / scores[0]
     new += _FEEDBACK_SHARE * (_feedback(new, texts) - new)
-    new += _NEIGHBOUR_SHARE * (_of_neighbours(new, texts) - new)
+    new += _pull_of_neighbours(new, texts)
     new = new.round(12)  # Sums in another order must not break a tie.
     order = np.argsort(-new, kind="stable")
     return order, np.interp(new[order], (new.min(), new.max()), (scores[-1], scores[0]))
@@ -49,16 +71,19 @@ def reranked(scores: F64, texts: Vectors) -> tuple[I64, F64]:
 
 def _feedback(scores: F64, texts: Vectors) -> F64:
     """Each hit's BM25 for the terms that weigh most in the top hits, as a share of the highest."""
-    rows, terms, counts, idf, bm25 = texts
-    shares = counts / np.bincount(rows, counts)[rows]
-    weights = np.bincount(terms, (rows < _FEEDBACK_HITS) * scores[rows] * shares * idf).round(12)
+    rows, terms, counts, idf = texts
+    lengths = np.bincount(rows, counts)
+    shares = counts / lengths[rows]
+    bm25 = idf * counts / (counts + scoring.SATURATED_AT + BM25_K1 * BM25_B * lengths[rows] / lengths.mean())
+    # A hit far ahead of the others has most of the say.
+    weights = np.bincount(terms, (rows < _FEEDBACK_HITS) * scores[rows] ** 4 * shares * idf).round(12)
     weights *= weights >= np.sort(weights)[-_FEEDBACK_TERMS:][0]
     found = np.bincount(rows, weights[terms] * bm25, len(scores))
     return found / found.max() if found.any() else scores
 
 
-def _of_neighbours(scores: F64, texts: Vectors) -> F64:
-    """The mean score of each hit's nearest, by their cosines with it. One that has none keeps its own."""
+def _pull_of_neighbours(scores: F64, texts: Vectors) -> F64:
+    """Each hit moves towards the score of each of its nearest by their cosine, over their number."""
     rows, terms, size = texts.rows, texts.terms, len(scores)
     values = (1 + np.log(texts.counts)) * texts.idf
     values /= np.sqrt(np.bincount(rows, values * values))[rows]
@@ -71,6 +96,5 @@ def _of_neighbours(scores: F64, texts: Vectors) -> F64:
         cosines += block @ block.T
     np.fill_diagonal(cosines, 0)
     nearest = np.argsort(-cosines.round(12), kind="stable")[:, :_NEIGHBOURS]
-    near = np.take_along_axis(cosines, nearest, 1)
-    totals = near.sum(1)
-    return np.divide((near * scores[nearest]).sum(1), totals, out=scores.copy(), where=totals > 0)
+    pulls = np.minimum(np.take_along_axis(cosines, nearest, 1), _LONGEST_PULL)
+    return (pulls * (scores[nearest] - scores[:, None])).mean(1)

@@ -1,7 +1,7 @@
 """How well an index ranks documents that people have judged."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Protocol
@@ -17,6 +17,9 @@ DEPTH = 100
 
 class Searchable(Protocol):
     def search_many(self, queries: Iterable[str], k: int, **options: Any) -> list[list[Hit]]: ...
+
+    @property
+    def find(self) -> Callable[..., Any]: ...
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def evaluate_retrieval(
     """Search for each query, and compare the hits with `judgements[query id][document id]`.
 
     A grade above 0 means relevant, and is the gain in nDCG. A query with no relevant document is left out.
+    With `scoring="find"` the queries go to `find`, and so do the other options.
     """
     if not isinstance(queries, Mapping) or not isinstance(judgements, Mapping):
         raise InputError("queries and judgements must be mappings from a query's id")
@@ -57,10 +61,18 @@ def evaluate_retrieval(
             f" and the judgements' {list(judgements)[:3]}"
         )
     options = search_options | {"include": ()}
-    rankings = index.search_many([text for text, _ in judged], max(k, NDCG_RANKS), **options)
+    rankings = _rankings(index, [text for text, _ in judged], max(k, NDCG_RANKS), options)
     measures = [_measures(hits, grades, k) for hits, (_, grades) in zip(rankings, judged, strict=True)]
     ndcg, precision, recall = (math.fsum(column) / len(judged) for column in zip(*measures, strict=True))
     return RetrievalQuality(ndcg, precision, recall, len(judged), k)
+
+
+def _rankings(index: Searchable, texts: list[str], k: int, options: dict[str, Any]) -> list[list[Hit]]:
+    if options.get("scoring") != "find":
+        return index.search_many(texts, k, **options)
+    if options.pop("weighting", None) is not None:
+        raise InputError("weighting applies to cosine scoring; find has its own formula")
+    return [index.find(text, k, **options | {"scoring": "bm25", "count": False}).hits for text in texts]
 
 
 def _relevant(query: Any, grades: Any) -> dict[str, float]:

@@ -22,7 +22,7 @@ from streamidx.segments.settings import Settings
 FIELD_MARK = 0x02
 _SECTION_BASE = 0x20
 # These begin tokens that are no terms: a word as it was spelt before stemming, and a field's whole value.
-SPELLING, _VALUE = chr(NOT_A_TERM) + "\x03", chr(NOT_A_TERM) + "\x04"
+SPELLING, VALUE = chr(NOT_A_TERM) + "\x03", chr(NOT_A_TERM) + "\x04"
 _VALUE_PARTS = re.compile(r"[^\W_]+|[+#]+")
 
 
@@ -49,7 +49,7 @@ def field_prefix(section: int) -> str:
 
 def value_token(value: str) -> str:
     """One token for all that differs from a value only in case, accents and punctuation."""
-    return _VALUE + xxhash.xxh3_64_hexdigest(" ".join(_VALUE_PARTS.findall(unaccented(value))).encode())[:12]
+    return VALUE + xxhash.xxh3_64_hexdigest(" ".join(_VALUE_PARTS.findall(unaccented(value))).encode())[:12]
 
 
 def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) -> Tokens:

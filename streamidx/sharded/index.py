@@ -13,6 +13,8 @@ from streamidx import vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.errors import InputError
+from streamidx.find import Request, Results
+from streamidx.find.explain import request_for
 from streamidx.index import Id, Where
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
@@ -21,7 +23,7 @@ from streamidx.search.options import Options
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.writer import UNCHANGED
-from streamidx.sharded import ranking, stored, writes
+from streamidx.sharded import finding, ranking, stored, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
@@ -167,6 +169,10 @@ class ShardedIndex:
     def search(self, query: str, k: int = 10, **options: Any) -> list[Hit]:
         return self.search_many([checked_text("the query", query)], k, **options)[0]
 
+    def find(self, query: str = "", k: int = 10, **options: Any) -> Results:
+        request = Request.named(query, k, options)
+        return self.cluster.read(partial(finding.find, request=request, weighting=self.weighting))
+
     def search_many(
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
     ) -> list[list[Hit]]:
@@ -182,8 +188,13 @@ class ShardedIndex:
         return self.cluster.read(partial(ranking.similar, holder=self._holder(id), id=name, options=checked))
 
     def explain(
-        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
+        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None, **more: Any
     ) -> Explanation:
+        if scoring == "find" or more:
+            request = request_for(query, scoring, weighting, more)
+            return self.cluster.read(
+                partial(finding.explained, request=request, holder=self._holder(id), id=id)
+            )
         options = self._options(scoring=scoring, weighting=weighting)
         return self._weigh(self._holder(id), vectors.explain, checked_text("the query", query), id, options)
 

@@ -135,7 +135,8 @@ class Similar(Ranked):
 class Explain(Weighted):
     q: Query
     id: Id
-    scoring: Scoring = "cosine"
+    scoring: Scoring | Literal["find"] = "cosine"
+    prefix: bool | None = Field(None, description="With `scoring=find`, as in /find.")
 
 
 class Keywords(Weighted):

@@ -1,0 +1,124 @@
+"""`find`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamidx.cli.conditions import review_where
+from streamidx.cli.hits import HitPrinter, asked_fields, include_option, paging_options
+from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.options import SCORINGS, text_or_stdin, where_option
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, notice, one_line, say, table
+
+if TYPE_CHECKING:
+    from streamidx.find import Results
+
+_EXCLUDED_WORD = re.compile(r"-(?!-|h$|k[0-9]*$).+", re.DOTALL)
+
+
+class _TakesExcludedWords(click.Command):
+    """-word belongs to the query. Behind a space it no longer looks like an option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {
+            flag
+            for one in self.params
+            if isinstance(one, click.Option) and not one.is_flag
+            for flag in one.opts
+        }
+        spaced = [
+            " " + word if _EXCLUDED_WORD.fullmatch(word) and before not in takes_value else word
+            for before, word in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, spaced)
+
+
+def _weights(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, float] | None:
+    try:
+        return {field: float(weight) for field, weight in (text.rsplit("=", 1) for text in given)} or None
+    except ValueError:
+        raise click.BadParameter("give a field and its weight, such as title=5") from None
+
+
+@click.command(cls=_TakesExcludedWords)
+@index_argument
+@click.argument("query", nargs=-1)
+@paging_options
+@where_option
+@click.option(
+    "--words",
+    type=click.Choice(["auto", "all", "any"], case_sensitive=False),
+    default="auto",
+    help="Which words a match needs (auto: all, or any if no document has all).",
+)
+@click.option("--prefix", is_flag=True, help="The last word may be unfinished.")
+@click.option("--typos/--no-typos", default=True, help="Allow for typos and missing accents (on).")
+@click.option("--sort", multiple=True, metavar="FIELD", help="Order by a field; -FIELD falls. Repeatable.")
+@click.option("--facet", "facets", multiple=True, metavar="FIELD", help="Count its values. Repeatable.")
+@click.option("--distinct", metavar="FIELD", help="Only the best hit for each of its values.")
+@click.option("--count/--no-count", default=True, help="Count all matches (on).")
+@click.option("--rerank", is_flag=True, help="Reorder the best 100 by what they have in common.")
+@click.option("--scoring", type=SCORINGS, default="bm25", help="How to rank (bm25).")
+@click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="FIELD=N",
+    callback=_weights,
+    help="Of a searched field. Repeatable.",
+)
+@include_option
+@output_options
+@scheduler_option
+def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Output, **options: Any) -> None:
+    """Search as in a search box, with a total, sorting and facets.
+
+    QUERY has words, "a phrase", -word, word*, field:word, AND, OR, NOT and brackets. Without one, every
+    document matches, the newest first. --json prints all the results, and --nl and --csv the hits.
+
+    \b
+    Example:
+      streamidx find news.db '"hot dog" -mustard title:recip*'
+      streamidx find news.db homework --where 'year>=2020' --sort -year --facet _label
+    """
+    with open_index(db) as index:
+        review_where(index, options["where"])
+        named = {name.removeprefix("-") for name in options["sort"]} | {
+            *options["facets"],
+            options["distinct"],
+        }
+        for name in sorted(filter(None, named - {"_id", "_added", "_label"})):
+            review_where(index, {name: None})
+        printer = HitPrinter(output, asked_fields(include), index.store_text, with_titles=True)
+        results = index.find(text_or_stdin(" ".join(query)), include=printer.include, **options)
+    if output.format == "json":
+        output.record(results.to_dict(printer.include))
+        return
+    for remark in _remarks(results):
+        notice(remark)
+    if not output.format and (results.total is not None or not results.hits):
+        total = results.total or 0
+        say(f"{total:,} match{'es' * (total != 1)}")
+    printer.one(results.hits)
+    for line in () if output.format else _facet_lines(results):
+        say(line)
+
+
+def _remarks(results: "Results") -> Iterator[str]:
+    for word, likeliest in results.corrections.items():
+        yield f'No document has "{word}". Did you mean "{likeliest}"? Words like it are shown.'
+    if results.ignored:
+        yield f"Ignored {counted(len(results.ignored), 'word')}: {' '.join(results.ignored)}"
+    if results.relaxed:
+        yield "No document has all the words, so these have some of them."
+
+
+def _facet_lines(results: "Results") -> Iterator[str]:
+    for name, counts in results.to_dict()["facets"].items():
+        yield from ("", one_line(name))
+        yield from ("  " + line for line in table((), ((count, value) for value, count in counts.items())))
