@@ -2,9 +2,9 @@
 
 `Index.find` at its defaults. The share of queries whose first hit is the right one: a page of Debian's
 python3.11-doc for the first three words of its title, and a package in apt's list for its name. FTS5 weighs
-titles ten times. nDCG@10 is the mean over Cranfield, CACM and SciFact, with `english` and any word, and
-needs `--data`. The ranking's few settings were chosen on those sets. Some of CACM's questions quote a title that
-it lacks, and a quoted phrase is required.
+titles ten times. nDCG@10 is the mean over Cranfield, CACM and SciFact, with `english` and any
+word, and needs `--data`. The ranking's few settings were chosen on those sets.
+Some of CACM's questions quote a title that it lacks, and a quoted phrase is required.
 """
 
 import gzip
@@ -27,7 +27,11 @@ from streamidx.ingest.reading import read_documents
 
 PACKAGES_ASKED = 2000
 # Whether to rerank, and what a question's quotation marks become.
-RANKINGS = {"without quotes": (False, " "), "reranked, without quotes": (True, " "), "reranked, as written": (True, '"')}
+RANKINGS = {
+    "without quotes": (False, " "),
+    "reranked, without quotes": (True, " "),
+    "reranked, as written": (True, '"'),
+}
 
 
 def pages() -> list[Document]:

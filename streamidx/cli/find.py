@@ -8,7 +8,7 @@ import click
 
 from streamidx.cli.conditions import review_where
 from streamidx.cli.hits import HitPrinter, asked_fields, include_option, paging_options
-from streamidx.cli.opening import index_argument, open_index, scheduler_option
+from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import SCORINGS, text_or_stdin, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line, say, table
@@ -75,6 +75,7 @@ def _weights(
 @include_option
 @output_options
 @scheduler_option
+@cache_option
 def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Output, **options: Any) -> None:
     """Search as in a search box, with a total, sorting and facets.
 
@@ -86,7 +87,7 @@ def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Outp
       streamidx find news.db '"hot dog" -mustard title:recip*'
       streamidx find news.db homework --where 'year>=2020' --sort -year --facet _label
     """
-    with open_index(db) as index:
+    with open_any_index(db) as index:
         review_where(index, options["where"])
         named = {name.removeprefix("-") for name in options["sort"]} | {
             *options["facets"],

@@ -36,7 +36,9 @@ def find(reader: Reader, request: Request) -> Results:
             relaxed = len(ranked.numbers) > 0
     if finder.reranks:
         top = ranked.take(slice(rerank.DEPTH))
-        order, scores = rerank.reranked(top.scores, rerank.vectors(reader, top.numbers, finder.interpretation.weights))
+        order, scores = rerank.reranked(
+            top.scores, rerank.vectors(reader, top.numbers, finder.interpretation.weights)
+        )
         ranked = Ranked(top.numbers[order], scores).then(ranked.take(slice(rerank.DEPTH, None)))
     results = Results(
         finder.hits(ranked.take(slice(request.offset, request.offset + request.k))),
@@ -106,12 +108,12 @@ class Finder:
             return bare_hits(self.reader, found)
         hits, texts = filled_hits(self.reader, found, include)
         if "snippet" in include and hits:
-            marker = self._highlighter(ranked.numbers)
+            marker = self.highlighter(ranked.numbers)
             for hit, text in zip(hits, texts, strict=True):
                 hit.snippet = marker.snippet(text)
         return hits
 
-    def _highlighter(self, numbers: I64) -> "Highlighter":
+    def highlighter(self, numbers: I64) -> "Highlighter":
         """For the phrases, and for the words as the texts have them: completed, corrected or accented."""
         from streamidx.analysis.snippets import Highlighter
 

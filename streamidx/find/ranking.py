@@ -24,8 +24,8 @@ from streamidx.segments.dictionary import END_OF_TEXT
 PAIR_SHARE = 0.15
 # All completions together weigh this share of the whole word, if the index has that.
 _COMPLETIONS_SHARE = 0.2
-# A short query may name a field's value, and a long one describes a topic. So a field's weight is shared among
-# the query's words, up to this many.
+# A short query may name a field's value, and a long one describes a topic. So a field's weight is shared
+# among the query's words, up to this many.
 _MOST_SHARING = 6
 _OTHER_SPELLING_SHARE = 0.9
 # A field that few documents have would otherwise seem very long in each of them.

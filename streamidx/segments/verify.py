@@ -1,6 +1,7 @@
 """Checking that the file is whole, and that everything derived agrees with the documents."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _CHUNK_BYTES = 4 << 20
 def verify(reader: Reader) -> None:
     """Recount one snapshot, a segment at a time, and raise CorruptionError at the first mismatch."""
     verify_checksums(reader)
+    _check_format_1(reader)
     snapshot, manifest = reader.snapshot, reader.snapshot.manifest
     df, anchors = reader.all_own_frequencies()
     counted, tokens = np.zeros(manifest.ids, np.int64), np.zeros(len(manifest.tokens), np.int64)
@@ -40,9 +42,9 @@ def verify(reader: Reader) -> None:
 def verify_checksums(reader: Reader) -> None:
     """The part of `verify` that needs no counting."""
     connection, snapshot = reader.connection, reader.snapshot
-    if problems := schema.integrity_problems(connection):
-        raise damaged(f"SQLite reports: {' '.join('; '.join(problems).split())}")
+    schema.check_structure(connection)
     schema.check_settings(connection)
+    schema.check_terms_view(connection)
     spans = [pages.spanned(*extent) for extent in (*snapshot.extents(), *snapshot.manifest.log)]
     if sum(1 for span in spans for _ in pages.read(connection, span)) != pages.count(connection):
         raise damaged("it has pages that nothing refers to")
@@ -74,15 +76,21 @@ def first_miscounted(reader: Reader, place: int, after: int) -> str | None:
     return None
 
 
+def _check_format_1(reader: Reader) -> None:
+    """A file that has not been migrated is read through an index of its documents, but has its own counts."""
+    if schema.version(reader.connection, "the index") == 1:
+        from streamidx.migrations import format_1
+
+        for _ in format_1.segments(reader.connection):
+            pass
+
+
 def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:
     record = reader.snapshot.segments[place]
     contents, live, inverted = reader.contents(record), reader.live(record), reader.postings(record)
-    seqs, ids, labels, added, metadata = [], [], [], [], []
-    for stored in documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES):
-        for column, values in zip(
-            (seqs, ids, labels, added, metadata), zip(*stored, strict=True), strict=False
-        ):
-            column += values
+    chunks = documents.in_chunks(reader.connection, record[FIRST], record[LAST], _CHUNK_BYTES)
+    heads: list[tuple[Any, ...]] = [row[:5] for chunk in chunks for row in chunk]
+    seqs, ids, labels, added, metadata = ([head[column] for head in heads] for column in range(5))
     if seqs != contents.seqs[live].tolist() or ids != reader.ids(place << PLACE_BITS | live):
         raise damaged(f"segment {record[FIRST]} does not list the documents that are stored")
     kept = segment.merged([contents], [live]).columns

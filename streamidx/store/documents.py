@@ -1,5 +1,6 @@
 """The `documents` table."""
 
+import random
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -23,6 +24,8 @@ _TEXT_BITS = (1 << 24) - 1
 _HEAD_BITS = (1 << 47) - 1 - _TEXT_BITS
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ROWS_PER_INSERT = 256
+# What a row counts for in a chunk, besides its characters.
+ROW_SIZE = 32
 
 
 class Version(NamedTuple):
@@ -163,8 +166,29 @@ def seq_of(connection: sqlite3.Connection, id: str) -> int | None:
     return rows[0] if rows else None
 
 
+def all_seqs(connection: sqlite3.Connection) -> Iterator[int]:
+    return (seq for (seq,) in connection.execute("SELECT seq FROM documents"))
+
+
 def last_seq(connection: sqlite3.Connection) -> int:
     return connection.execute("SELECT coalesce(max(seq), 0) FROM documents").fetchall()[0][0]
+
+
+def last_added(connection: sqlite3.Connection) -> datetime | None:
+    rows = connection.execute("SELECT added FROM documents ORDER BY seq DESC LIMIT 1").fetchall()
+    return moment(rows[0][0]) if rows else None
+
+
+def sample_metadata(connection: sqlite3.Connection, size: int) -> Iterator[dict[str, Any]]:
+    """Of at most `size` documents, spread over all arrivals."""
+    first, last = (seqs_oldest(connection, 1) or [0])[0], last_seq(connection)
+    # Drawn, since even steps would keep meeting the same value of a field that goes round.
+    drawn = random.Random(0).sample(range(first, last + 1), min(size, last + 1 - first))
+    statement = (
+        "SELECT metadata FROM documents"
+        " WHERE seq IN (SELECT (SELECT min(seq) FROM documents WHERE seq >= value) FROM json_each(?))"
+    )
+    return map(parse_metadata, _column(connection, statement, json_list(drawn)))
 
 
 def get(connection: sqlite3.Connection, id: str) -> Document | None:
@@ -203,7 +227,7 @@ def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) 
     statement = f"SELECT {_FIELDS} FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq"
     for stored in connection.execute(statement, (int(first), int(last))):
         rows.append(row := Row(*_checked(stored)[:6]))
-        held += len(row.id) + len(row.metadata) + len(row.content) + 32
+        held += len(row.id) + len(row.metadata) + len(row.content) + ROW_SIZE
         if held >= size:
             yield rows
             rows, held = [], 0

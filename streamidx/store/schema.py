@@ -63,8 +63,17 @@ def load_settings(connection: sqlite3.Connection, name: str) -> dict[str, Any]:
 
 
 def check_settings(connection: sqlite3.Connection) -> None:
-    if len(_sound_copies(connection)) != _COPIES:
+    if len(_sound_copies(connection, "main.settings")) != _COPIES:
         raise damaged("a copy of its settings fails its checksum")
+
+
+def check_terms_view(connection: sqlite3.Connection) -> None:
+    """One that is damaged may fail in any way, or never end."""
+    from streamidx import migrations
+
+    found = connection.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master WHERE name = 'terms'").fetchall()
+    if not found or found[0][0] not in [statement.encode() for statement in migrations.STATEMENTS]:
+        raise damaged("its terms view has changed")
 
 
 def save_settings(connection: sqlite3.Connection, settings: dict[str, Any]) -> None:
@@ -73,9 +82,9 @@ def save_settings(connection: sqlite3.Connection, settings: dict[str, Any]) -> N
     connection.executemany("INSERT INTO settings VALUES (?, ?)", [_checksummed(value)] * _COPIES)
 
 
-def _sound_copies(connection: sqlite3.Connection) -> list[str]:
+def _sound_copies(connection: sqlite3.Connection, table: str = "settings") -> list[str]:
     rows = connection.execute(
-        "SELECT coalesce(CAST(value AS BLOB), x''), CAST(checksum AS INT) FROM settings"
+        f"SELECT coalesce(CAST(value AS BLOB), x''), CAST(checksum AS INT) FROM {table}"
     )
     copies = [(value.decode(errors="replace"), checksum) for value, checksum in rows]
     return [copy[0] for copy in copies if _checksummed(copy[0]) == copy]
@@ -85,8 +94,11 @@ def _checksummed(value: str) -> tuple[str, int]:
     return value, xxhash.xxh32_intdigest(orjson.dumps([value]))
 
 
-def integrity_problems(connection: sqlite3.Connection) -> list[str]:
-    return [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
+def check_structure(connection: sqlite3.Connection, *, thorough: bool = True) -> None:
+    """SQLite's own check. Only a `thorough` one compares each index with its table."""
+    rows = connection.execute(f"PRAGMA main.{'integrity' if thorough else 'quick'}_check(5)")
+    if problems := [line for (line,) in rows if line != "ok"]:
+        raise damaged(f"SQLite reports: {' '.join('; '.join(problems).split())}")
 
 
 def size(connection: sqlite3.Connection) -> int:

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel
 
+from streamidx import vectors
 from streamidx.errors import unknown_id
+from streamidx.find import Request
 from streamidx.index import Index
 from streamidx.records import Document, Hit
-from streamidx.store import sources
-from streamidx.web import parameters, replies
+from streamidx.store import documents, sources
+from streamidx.web import excerpts, menus, parameters, replies
 
 Answer = TypeVar("Answer", bound=Callable[..., Any])
 
@@ -23,6 +25,7 @@ class Route(NamedTuple):
     operation: str
     answer: Callable[..., Any]
     takes: type[parameters.Parameters] | None
+    changes: type[parameters.Parameters] | None
     gives: type[BaseModel]
     writes: bool
 
@@ -33,12 +36,17 @@ ROUTES: list[Route] = []
 def route(
     path: str, gives: type[BaseModel], *methods: str, writes: bool = False, suffix: str = ""
 ) -> Callable[[Answer], Answer]:
-    """Serve a function, by default by GET and by POST. The type of its `asked` is the request model."""
+    """Serve a function, by default by GET and by POST.
+
+    The type of its `asked` is the request model, and that of its `changes` the model of a PATCH's body.
+    """
 
     def declare(answer: Answer) -> Answer:
-        takes = get_type_hints(answer).get("asked")
+        takes, changes = map(get_type_hints(answer).get, ("asked", "changes"))
         for method, ending in dict.fromkeys(methods, suffix).items() or [("GET", ""), ("POST", "_by_post")]:
-            ROUTES.append(Route(method, path, answer.__name__ + ending, answer, takes, gives, writes))
+            ROUTES.append(
+                Route(method, path, answer.__name__ + ending, answer, takes, changes, gives, writes)
+            )
         return answer
 
     return declare
@@ -71,9 +79,20 @@ def similar(index: Index, asked: parameters.Similar) -> Any:
 @route("/duplicates", replies.Pairs)
 def duplicates(index: Index, asked: parameters.Duplicates) -> Any:
     """Every pair of documents whose cosine reaches a threshold, best first"""
-    return {
-        "pairs": [{"a": a, "b": b, "score": score} for a, b, score in index.duplicates(**asked.keywords())]
-    }
+    pairs = index.duplicates(**asked.keywords(), max_pairs=parameters.MAX_PAIRS)
+    return {"pairs": [{"a": a, "b": b, "score": score} for a, b, score in pairs]}
+
+
+@route("/duplicate-groups", replies.Groups)
+def duplicate_groups(index: Index, asked: parameters.Duplicates) -> Any:
+    """Groups of documents in which every two reach a threshold, largest first"""
+    return {"groups": index.duplicate_groups(**asked.keywords())}
+
+
+@route("/match", replies.HitLists)
+def match(index: Index, asked: parameters.Match) -> Any:
+    """The closest documents to each text, whose unknown words lower its scores"""
+    return {"results": [_hits(hits, asked) for hits in index.match(**asked.keywords())]}
 
 
 @route("/keywords", replies.KeywordList)
@@ -86,6 +105,20 @@ def keywords(index: Index, asked: parameters.Keywords) -> Any:
 def explain(index: Index, asked: parameters.Explain) -> Any:
     """A document's score for a query, term by term"""
     return index.explain(**asked.keywords())
+
+
+@route("/compare", replies.Explanation)
+def compare(index: Index, asked: parameters.Compare) -> Any:
+    """The cosine of two documents, and the k shared terms that add most to it"""
+    with index.readers.open() as reader:
+        return vectors.compare(reader, **asked.keywords())
+
+
+@route("/excerpt", replies.Excerpt)
+def excerpt(index: Index, asked: parameters.Excerpt) -> Any:
+    """A stretch of a document, with what `find` would mark in it"""
+    with index.readers.open() as reader:
+        return excerpts.excerpt(reader, asked.id, Request(asked.q, prefix=asked.prefix), asked.at, asked.size)
 
 
 @route("/classify", replies.Classification)
@@ -109,6 +142,14 @@ def get(index: Index, asked: parameters.Named) -> Document:
     if (found := index.get(asked.id)) is None:
         raise unknown_id(asked.id)
     return found
+
+
+@route("/documents", replies.Updated, "PATCH", writes=True, suffix="_by_query")
+@route("/documents/{id:any_text}", replies.Updated, "PATCH", writes=True)
+def update(index: Index, asked: parameters.Named, changes: parameters.Changes) -> Any:
+    """Merge a document's metadata or relabel it; all else stays"""
+    index.update(asked.id, **changes.model_dump(exclude_unset=True))
+    return {"updated": 1}
 
 
 @route("/documents", replies.Deleted, "DELETE", writes=True, suffix="_by_query")
@@ -138,13 +179,27 @@ def stats(index: Index) -> Any:
     return index.stats()
 
 
+@route("/latest", replies.Latest, "GET")
+def latest(index: Index) -> Any:
+    """When the newest document arrived; a filter on `_added` then tells later ones apart"""
+    with index.database.read() as connection:
+        return {"added": documents.last_added(connection)}
+
+
+@route("/fields", replies.Fields, "GET")
+def fields(index: Index) -> Any:
+    """The metadata fields that suit `facets` and `sort`, going by a sample of the documents"""
+    with index.readers.open() as reader:
+        return menus.menus(reader)
+
+
 @route("/labels", replies.Labels, "GET")
 def labels(index: Index) -> Any:
     """Documents by label"""
     return {"labels": index.labels()}
 
 
-def _hits(hits: list[Hit], asked: parameters.Ranked) -> dict[str, Any]:
+def _hits(hits: list[Hit], asked: parameters.Ranked | parameters.Match) -> dict[str, Any]:
     fields = ["id", "score", *([asked.include] if isinstance(asked.include, str) else asked.include)]
     return {"hits": [{name: getattr(hit, name) for name in fields} for hit in hits]}
 

@@ -114,7 +114,9 @@ class Corpus:
             own, mean = self.words[id][name], sum(len(one[name]) for one in self.words.values()) / size
             at_half = 1.2 * (0.25 + 0.75 * len(own) / (max(mean, 3) if name else mean))
             share = 1 / len(words) if name else 1
-            parts = [(share * idf(max(df[word] for df in self.df.values())), own.count(word)) for word in words]
+            parts = [
+                (share * idf(max(df[word] for df in self.df.values())), own.count(word)) for word in words
+            ]
             if name:
                 equal = [
                     i for i, one in self.documents.items() if " ".join(words) in items(one.metadata.get(name))

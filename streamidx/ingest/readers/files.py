@@ -192,6 +192,8 @@ def rows_of_stream(records: Records, name: str, options: ReadOptions, date_order
 
 
 def _finished(rows: Rows, name: str, options: ReadOptions, date_orders: dict[str, str] | None) -> Rows:
+    if options.keep_fields:
+        return rows
     rows = DateColumns(options.date_format, date_orders).rewrite(rows)
     return passages.cut_rows(rows, options.passages, name) if options.passages else rows
 
