@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.stored import Stats
+
+if TYPE_CHECKING:
+    from streamidx.find import Results
 
 Id = str | int
 Where = Mapping[str, Any]
@@ -56,6 +59,12 @@ class AnyIndex(Protocol):
         require: str | Sequence[str] = ..., exclude: str | Sequence[str] = ..., min_score: float = ...,
         scoring: str = ..., weighting: Weighting | None = ..., include: Sequence[str] = ...,
     ) -> list[Hit]: ...  # fmt: skip
+    def find(
+        self, query: str = ..., k: int = ..., *, offset: int = ..., where: Where | None = ...,
+        words: str = ..., prefix: bool = ..., typos: bool = ..., sort: str | Sequence[str] | None = ...,
+        facets: str | Sequence[str] = ..., distinct: str | None = ..., count: bool = ..., rerank: bool = ...,
+        scoring: str = ..., weights: Mapping[str, float] | None = ..., include: Sequence[str] = ...,
+    ) -> "Results": ...  # fmt: skip
     def search_many(
         self, queries: Iterable[str], k: int = ..., *, threads: int | None = ..., **options: Any
     ) -> list[list[Hit]]: ...
