@@ -51,7 +51,7 @@ def explain(lexicon: Lexicon, request: Request, id: str | int) -> Explanation:
         name = f"{field}=" if word.startswith(VALUE) else f"{field}:" * bool(field) + word.lstrip("\1\2")
         idf, count = idf_of(scoring.weights.curve, token.df), counts[token.id]
         score = boost * idf * term_score(scoring, count, token.section, lengths[token.section])
-        shares.append(TermShare(name, count, token.df, idf, float(score)))
+        shares.append(TermShare(name, count, token.df, float(idf), float(score)))
     for pair, weight in zip(scoring.pairs.reshape(-1, 2), scoring.pair_weights.tolist(), strict=True):
         if count := int(((row[:-1] == pair[0]) & (row[1:] == pair[1])).sum()):
             name, score = (

@@ -113,7 +113,7 @@ def test_back_returns_to_the_list_as_it_was_and_arrivals_do_not_disturb_it(start
     hits, titles = page.locator(".hit"), page.locator(".hit .title")
     page.fill("#query", "owl")
     expect(page.locator("#count")).to_have_text("50 matches")
-    served.index.add_many(["owl"] * 5 + ["lark"])
+    served.index.add_many(["owl moth"] * 5 + ["lark"])
     expect(page.locator("#update")).to_have_text("5 new matches: show")
     page.click("#more")
     expect(titles).to_have_text([f"owl{i}" for i in range(40)])
@@ -146,7 +146,9 @@ def test_back_returns_to_the_list_as_it_was_and_arrivals_do_not_disturb_it(start
     expect(page.locator("#no-hits")).to_contain_text("No document matches")
     page.go_back()
     expect(page.locator("#query")).to_have_value("vole")
-    expect(page.locator("#trending")).to_be_hidden()
+    page.click("h1 a")
+    expect(page.locator("#count")).to_have_text("56 documents")
+    expect(page.locator("#trending .chip")).to_have_text(["moth"])
 
 
 def test_a_long_document_opens_at_its_passage_and_follows_its_edits(start, visit):

@@ -9,8 +9,9 @@ import { task } from "./tasks.js";
 const PAGE = 12;
 const TERMS_MS = 10_000;
 const SOURCES_MS = 2000;
-const SPANS = [[1, "minute"], [10, "ten minutes"], [60, "hour"], [1440, "day"], [10_080, "week"]];
-const LEAST_TRENDING = 3;
+const MOST_TRENDING = 1000;
+// A log-likelihood ratio that chance passes once in a thousand times.
+const SIGNIFICANT = 10.83;
 let depth = PAGE;
 const drawn = { terms: {}, sourcesAt: -Infinity, unread: "" };
 
@@ -53,16 +54,14 @@ const showSources = task(async (ask, documents) => {
   fill($("unread-list"), unread.map(item), total > unread.length && el("li", {}, `These are the latest ${unread.length}.`));
 });
 
-/** Over the shortest span that has a few documents, and leaves older ones to compare them with. */
+/** The newest tenth against the rest, which suits a stream of any pace. */
 const showTrending = task(async (ask, documents) => {
-  for (const [minutes, name] of SPANS) {
-    const where = { _added: { $gte: new Date(Date.now() - 60_000 * minutes).toISOString() } };
-    const { total } = await ask("find", { where, k: 0 });
-    if (total >= documents) break;
-    const { terms = [] } = total >= LEAST_TRENDING ? await ask("trending", { where, k: 12 }) : {};
-    if (terms.length) return fill($("trending"), el("h2.caption", {}, `Trending in the last ${name}`), chips(terms));
-  }
-  fill($("trending"));
+  const k = Math.min(MOST_TRENDING, Math.ceil(documents / 10));
+  const { hits } = await ask("find", { k, count: false, include: [] });
+  const found = await ask("trending", { where: { _id: { $in: hits.map(({ id }) => id) } }, k: 12 });
+  const terms = found.terms.filter(({ score }) => score > SIGNIFICANT);
+  const caption = el("h2.caption", {}, `Trending in the newest ${counted(k, "document")}`);
+  fill($("trending"), terms.length > 0 && [caption, chips(terms)]);
 });
 
 const showClasses = task(async (ask, documents) => {

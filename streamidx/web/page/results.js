@@ -123,7 +123,7 @@ function row(hit) {
 function passage(snippet) {
   // The server cuts a passage at about 200 characters, so a clearly shorter one ends where its document does.
   const isCut = snippet.text.length >= 160 && !/[.!?。！？]\s*$/.test(snippet.text);
-  return el("p.passage", { dir: "auto" }, snippet.start > 0 && "… ", marked(snippet), isCut && " …");
+  return el("p.passage", { dir: "auto" }, snippet.start > 0 && "… ", marked(snippet), isCut && "\u00a0…");
 }
 
 function noHits(filters) {
