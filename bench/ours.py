@@ -15,7 +15,7 @@ from streamidx import Document, Hit, Index, kernels
 BUCKETS = 10_000
 
 # The code that decides what an index file holds.
-_FORMAT_FOLDERS = ("streamidx/segments", "streamidx/analysis", "migrations")
+_FORMAT_FOLDERS = ("streamidx/segments", "streamidx/store", "streamidx/analysis", "migrations")
 
 # Left alone, a process interprets each kernel for a while first. The startup suite times that.
 kernels.mode = "compiled"

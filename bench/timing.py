@@ -70,7 +70,7 @@ def race(
     }
 
 
-def warm_up(rivals: Iterable[Rival], inputs: Sequence[Any], seconds: float = 1) -> None:
+def warm_up(rivals: Iterable[Rival], inputs: Sequence[Any], seconds: float = 1.5) -> None:
     """Keep each rival busy for a while, to fill its caches. Time it on other inputs afterwards."""
     for rival in rivals:
         _run(rival, inputs[:1])  # It may compile.
