@@ -54,6 +54,7 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
             ("search", query, "--where", f"bucket<{ours.BUCKETS // 2}"),
             ("POST", "/search", {"q": query, "where": FILTER}),
         ),
+        "find": Ways(lambda index: index.find(query), ("find", query), get("find", q=query)),
         "similar": Ways(lambda index: index.similar(id), ("similar", id), get("similar", id=id)),
         "duplicates of one": Ways(lambda index: index.duplicates(ids=[id]), ("duplicates", "--id", id), None),
         "keywords": Ways(lambda index: index.keywords(id), ("keywords", id), get("keywords", id=id)),
