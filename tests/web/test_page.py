@@ -209,11 +209,11 @@ def test_a_failure_a_hang_and_a_restart_leave_the_reader_in_place(start, visit):
     page = visit(served, "#q=owl")
     hits, outage = page.locator(".hit"), page.locator("#outage")
     expect(page.locator("#text")).to_contain_text("does not store")
-    page.route("**/find", lambda route: route.fulfill(status=502), times=1)
+    fates = [lambda route: route.fulfill(status=502), lambda route: None]
+    page.route("**/find", lambda route: fates.pop(0)(route) if fates else route.continue_())
     page.fill("#query", "vole")
     expect(outage).to_contain_text("502")
     expect(hits).to_have_count(20)
-    page.route("**/find", lambda route: None, times=1)
     page.keyboard.press("Enter")
     expect(outage).to_contain_text("Still waiting")
     page.keyboard.press("Enter")
