@@ -65,7 +65,8 @@ def _malform(path: Path, rng: random.Random) -> str:
             return f"{size} bytes of page {number} at {at}"
         if kind < 0.8:
             table = np.frombuffer(segments, np.int64).copy()
-            table[at := rng.randrange(len(table))] = value = _other(int(table[at]), rng)
+            at = rng.randrange(len(table))
+            table[at] = value = _other(int(table[at]), rng)
             state.save(connection, counters, manifest, table.tobytes())
             return f"item {at} of the segments as {value}"
         holder = parsed = orjson.loads(manifest)

@@ -47,9 +47,7 @@ def extended(connection: sqlite3.Connection, snapshot: Snapshot, groups: Iterabl
 
 def private_reader(connection: sqlite3.Connection, snapshot: Snapshot) -> Reader:
     """Its cache is its own, and so may hold what is not yet committed."""
-    reader = Reader(connection, snapshot, SharedCache(_CACHE_BYTES), Workspace())
-    reader.uncommitted = 1 << 48
-    return reader
+    return Reader(connection, snapshot, SharedCache(_CACHE_BYTES), Workspace())
 
 
 def stored_texts(connection: sqlite3.Connection, settings: Settings, after: int = 0) -> Iterator[Arrivals]:
