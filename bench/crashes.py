@@ -16,6 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 from bench.oracle import Oracle
+from bench.timing import timed
 from bench.trial import check
 from streamidx import Index, migrations
 from streamidx.segments import merge_policy, term_writer
@@ -104,15 +105,19 @@ def kill_repeatedly(folder: Path, kills: int, seed: int = 0) -> Counter[str]:
             index.backup(copy)
             index.repair()  # Children inherit all that this has imported.
         check_migrated(format_1_file(folder / "warm.db", 1), 1)
+        # Kills must fall anywhere in the longest work, however slow the machine.
+        killed = partial(
+            _killed, rng, doing, 2 * timed(lambda: Index(format_1_file(folder / "timed.db", 0)).close())
+        )
         for kill in range(kills):
             if kill % 5 == 4:
                 with TemporaryDirectory(dir=folder) as other:
-                    with _killed(rng, doing, partial(_keep_opening, Path(other), doing)):
+                    with killed(partial(_keep_opening, Path(other), kill % 10 == 4, kill // 10, doing)):
                         pass
                     _check_opened(Path(other), history)
             else:
                 with Index(path, readonly=True) as watcher:
-                    with _killed(rng, doing, partial(_keep_writing, path, copy, kill, doing, acknowledged)):
+                    with killed(partial(_keep_writing, path, copy, kill, doing, acknowledged)):
                         # Unless a reader is connected at the kill, the next one must recover the log.
                         if kill % 2:
                             watcher.search(QUERY)
@@ -126,7 +131,7 @@ def kill_repeatedly(folder: Path, kills: int, seed: int = 0) -> Counter[str]:
 
 
 @contextmanager
-def _killed(rng: random.Random, doing: Any, work: Callable[[], None]) -> Iterator[None]:
+def _killed(rng: random.Random, doing: Any, seconds: float, work: Callable[[], None]) -> Iterator[None]:
     doing.value = -1
     child = FORK.Process(target=work)
     child.start()
@@ -134,7 +139,7 @@ def _killed(rng: random.Random, doing: Any, work: Callable[[], None]) -> Iterato
         while doing.value < 0 and child.is_alive():
             time.sleep(0.001)
         yield
-        time.sleep(rng.uniform(0, 0.08))
+        time.sleep(rng.uniform(0, seconds))
     finally:
         child.kill()
         child.join()
@@ -169,12 +174,10 @@ def check_migrated(path: Path, number: int) -> None:
             index.verify()
 
 
-def _keep_opening(folder: Path, doing: Any) -> None:
-    for number in count():
-        doing.value = WORK.index("create")
-        Index(folder / f"new{number}.db").close()
-        path = format_1_file(folder / f"old{number}.db", number)
-        doing.value = WORK.index("migrate")
+def _keep_opening(folder: Path, migrating: bool, first: int, doing: Any) -> None:
+    for number in count(first):
+        path = format_1_file(folder / f"old{number}.db", number) if migrating else folder / f"new{number}.db"
+        doing.value = WORK.index("migrate" if migrating else "create")
         Index(path).close()
 
 

@@ -24,7 +24,7 @@ _CALLS: list[Callable[[Index], Any]] = [
     lambda index: index.similar("step", weighting=Weighting(tf="log", idf="classic")),
     lambda index: index.search(QUERY, where={"$or": [{"title": "t3"}, {"_label": "a"}]}, exclude="w7"),
     lambda index: index.keywords("m3"),
-    lambda index: index.duplicates(0.5),
+    lambda index: index.duplicates(0.7),
     lambda index: index.classify(QUERY),
     lambda index: index.update("m3", metadata={"title": "other"}),
     lambda index: [write(index, step) for step in (20, 21)],
@@ -39,6 +39,8 @@ def malform_repeatedly(folder: Path, trials: int, first: int = 0) -> Counter[str
     """Counts the outcomes. Raises WrongAnswer at a crash, a hang, or an error that is not one of ours."""
     outcomes, path = Counter[str](), folder / "malformed.db"
     damage.sample(path)
+    with Index(path) as index:  # Enough for dense columns, and for arrays of several pages.
+        index.add_many({"text": f"w{n % 9} w{n % 50} x{n}", "metadata": {"year": n}} for n in range(700))
     sound = path.read_bytes()
     check(_use(path) == "harmless", "the sound file was refused")  # Children inherit what this has loaded.
     for trial in range(first, first + trials):

@@ -58,10 +58,15 @@ def merge(parts: Sequence[Columns], numbers: Sequence[I32]) -> Columns:
         count += len(part.documents)
     found = Entries.with_room(size, keys, count)
     for part, renumbered in zip(parts, numbers, strict=True):
-        if not _is_sound(part, len(renumbered)):
-            raise damaged("a metadata column is malformed")
+        checked(part, len(renumbered))
         _add_part(part, renumbered, found)
     return _arranged(found)
+
+
+def checked(columns: Columns, documents: int) -> Columns:
+    if not _is_sound(columns, documents):
+        raise damaged("a metadata column is malformed")
+    return columns
 
 
 def labels(columns: Columns, documents: int) -> tuple[list[str], I32]:

@@ -10,7 +10,7 @@ from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
 from streamidx.kernels import INDEX, kernel
 from streamidx.scoring.weighting import Weighting, checked_weighting
-from streamidx.segments import columns, dictionary, frequencies, postings, rows, segment, strings
+from streamidx.segments import columns, dictionary, frequencies, postings, rows, segment, soundness, strings
 from streamidx.segments.batch import checked_name
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch, fetch_piece, fetch_u32
 from streamidx.segments.columns import Columns
@@ -83,7 +83,8 @@ class Reader(Loader):
         return found
 
     def run_of(self, layout: Sequence[int]) -> dictionary.Run:
-        return dictionary.Run(*self.arrays(layout, dictionary.TYPES))
+        run = dictionary.Run(*self.arrays(layout, dictionary.TYPES))
+        return soundness.check_run(run, self.snapshot.manifest.ids)
 
     def sorted_terms(self) -> tuple[I64, Terms]:
         """The whole dictionary. The order is kept for as long as its runs stay the same."""
@@ -188,17 +189,26 @@ class Reader(Loader):
 
     # Segments
 
-    def array(self, record: I64, array: int) -> Array:
-        return self.arrays(record[array:], [segment.TYPES[array - SEQS]])[0]
+    def lengths(self, record: I64) -> U16:
+        """By section and document."""
+        (lengths,) = self.arrays(record[segment.LENGTHS :], [np.uint16])
+        soundness.check_lengths(record, lengths, len(self.snapshot.manifest.tokens))
+        return lengths.reshape(-1, postings.padded(record[DOCUMENTS]))
 
     def contents(self, record: I64) -> segment.Contents:
-        return segment.contents_of(record, self.arrays(record[SEQS:], segment.TYPES), self.columns(record))
+        arrays, sections = self.arrays(record[SEQS:], segment.TYPES), len(self.snapshot.manifest.tokens)
+        return segment.contents_of(
+            record, soundness.check_contents(record, arrays, sections), self.columns(record)
+        )
 
     def postings(self, record: I64) -> Postings:
-        return Postings(*self.arrays(record[segment.POSTINGS :], postings.TYPES))
+        inverted = Postings(*self.arrays(record[segment.POSTINGS :], postings.TYPES))
+        return soundness.check_postings(record, inverted, self.snapshot.manifest.ids)
 
     def columns(self, record: I64) -> Columns:
-        return Columns(*self.arrays(record[segment.COLUMNS :], columns.TYPES))
+        return columns.checked(
+            Columns(*self.arrays(record[segment.COLUMNS :], columns.TYPES)), int(record[DOCUMENTS])
+        )
 
     def deleted(self, record: I64) -> U8:
         """1 for each deleted document of a segment, in a new array."""
@@ -219,7 +229,7 @@ class Reader(Loader):
         for place in range(len(records)) if segments is None else segments:
             record = records[place]
             bounds, data = self.arrays(record[segment.ROW_BOUNDS :], (np.uint32, np.uint8))
-            entries, live = self.decode(Rows(data, bounds)), self.live(record)
+            entries, live = self.decode(soundness.check_rows(record, Rows(data, bounds))), self.live(record)
             yield place << PLACE_BITS | live, entries.take(live) if record[segment.DELETED] else entries
 
 

@@ -11,7 +11,7 @@ from streamidx.segments import arrivals, columns, dictionary, merge_policy, norm
 from streamidx.segments.arrivals import Arrivals, Tokens
 from streamidx.segments.columns import Columns
 from streamidx.segments.draft import Draft
-from streamidx.segments.postings import Postings, padded
+from streamidx.segments.postings import Postings
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
@@ -134,7 +134,7 @@ class SegmentWriter:
         terms, df = postings.count_terms(entries, self._tally())
         signs = np.sign(self._reader.own_frequencies(terms)[0])
         tokens = int(entries.counts[signs[np.searchsorted(terms, entries.terms)] > 0].sum())
-        lengths = self._reader.array(record, segment.LENGTHS).reshape(-1, padded(record[DOCUMENTS]))
+        lengths = self._reader.lengths(record)
         self._count(len(numbers), tokens, lengths[:, numbers & PLACE].T, -1)
         self._terms.change(terms, -signs * df)
 

@@ -13,9 +13,10 @@ import orjson
 from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import I32, I64
 from streamidx.errors import damaged
-from streamidx.segments import dictionary, frequencies, layout, segment
+from streamidx.segments import dictionary, frequencies, layout, segment, soundness
 from streamidx.segments.dictionary import Dictionary
 from streamidx.segments.frequencies import Frequencies
+from streamidx.segments.segment import DELETED, DOCUMENTS
 from streamidx.segments.settings import Settings
 from streamidx.store import pages, state
 from streamidx.store.state import State
@@ -99,8 +100,8 @@ class Snapshot:
         try:
             manifest = Manifest(**orjson.loads(stored.manifest))
             segments = np.frombuffer(stored.segments, "<i8").reshape(-1, segment.WIDTH)
+            _check(manifest, segments, stored.state, settings)
             snapshot = cls(settings, manifest, segments, _frequencies(connection, manifest, previous))
-            _check(snapshot, stored.state)
         except (ValueError, TypeError, OverflowError) as error:
             raise damaged(f"its manifest is malformed ({error})") from None
         snapshot.state, snapshot.checksum = stored.state, stored.checksum
@@ -163,15 +164,33 @@ def _frequencies(
     return known.after(np.concatenate(pieces).view(np.int32)) if pieces else known
 
 
-def _check(snapshot: Snapshot, counters: State) -> None:
+def _check(manifest: Manifest, segments: I64, counters: State, settings: Settings) -> None:
     """Kernels rely on these."""
-    manifest, sizes = snapshot.manifest, snapshot.segments[:, segment.DOCUMENTS].tolist()
+    counts = [manifest.documents, manifest.terms, manifest.ids, manifest.used_ids, manifest.free_ids]
+    layouts = [manifest.folded, *manifest.dictionary, *manifest.log]
+    numbers = [
+        manifest.seed,
+        manifest.next_page,
+        *counts,
+        *manifest.tokens,
+        *manifest.margin,
+        *chain(*layouts),
+    ]
+    widths = (
+        [len(frequencies.TYPES) + 1] + [dictionary.WIDTH] * len(manifest.dictionary) + [2] * len(manifest.log)
+    )
+    end = manifest.next_page * pages.PAGE
     if not (
-        0 < min(sizes, default=1) <= max(sizes, default=1) <= segment.MOST_DOCUMENTS
-        and manifest.documents == counters.documents
-        and len(manifest.folded) == len(frequencies.TYPES) + 1
-        and len(snapshot.dictionary.runs) == dictionary.WIDTH * len(manifest.dictionary)
-        and len(manifest.tokens) == 1 + len(snapshot.settings.fields)
-        and manifest.next_page * pages.PAGE < 1 << 59
+        set(map(type, numbers)) == {int}
+        and 0 <= min(numbers) <= max(*numbers, end) < 1 << 59
+        and list(map(len, layouts)) == widths
+        and all(parts == sorted(parts) and parts[-1] <= end for parts in layouts)
+        and (len(manifest.tokens), len(manifest.margin)) == (1 + len(settings.fields), 2)
+        and manifest.documents == counters.documents == (segments[:, DOCUMENTS] - segments[:, DELETED]).sum()
+        and manifest.ids <= manifest.free_ids + sum(map(dictionary.run_size, manifest.dictionary))
+        and layout.size_of(manifest.folded, frequencies.DF) <= 4 * manifest.ids
+        and layout.size_of(manifest.folded, frequencies.ANCHORS) <= 2 * manifest.ids
+        and layout.size_of(manifest.folded, frequencies.FREE) >= 4 * manifest.free_ids
+        and soundness.are_records(segments, end)
     ):
         raise ValueError("its parts disagree")

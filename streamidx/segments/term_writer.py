@@ -6,7 +6,7 @@ from streamidx.analysis.counts import Terms
 from streamidx.arrays import F64, I32, I64, U16, U32
 from streamidx.errors import LimitError
 from streamidx.scoring.weighting import CLASS_AWARE, TF
-from streamidx.segments import dictionary, frequencies, norms
+from streamidx.segments import dictionary, frequencies, norms, soundness
 from streamidx.segments.draft import Draft
 from streamidx.segments.frequencies import CHANGE, Frequencies
 from streamidx.segments.norms import Falls, Norms
@@ -44,6 +44,7 @@ class TermWriter:
         if reused:
             start = (manifest.folded[frequencies.FREE] + 7 & -8) + 4 * (manifest.free_ids - reused)
             ids[:reused] = self._reader.bytes_between(start, start + 4 * reused).view(np.uint32)[::-1]
+            soundness.check_ids(ids[:reused], manifest.ids)
         manifest.ids, manifest.free_ids = manifest.ids + count - reused, manifest.free_ids - reused
         if manifest.ids >= MOST_TERMS:
             raise LimitError(f"the index is over the limit of {MOST_TERMS:,} terms: shard it")
@@ -143,7 +144,7 @@ class TermWriter:
         layouts, freed = [], []
         for layout in manifest.dictionary:
             (ids,) = self._reader.arrays(layout[dictionary.IDS :], [np.uint32])
-            kept = np.flatnonzero(df[ids])
+            kept = np.flatnonzero(df[soundness.check_ids(ids, len(df))])
             if len(kept) >= (1 - tolerated) * len(ids):
                 layouts.append(layout)
                 continue

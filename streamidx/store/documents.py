@@ -125,12 +125,21 @@ def _insert_statement(names: tuple[str, ...], rows: int) -> str:
 
 
 def versions(connection: sqlite3.Connection, ids: Sequence[str]) -> dict[str, Version]:
+    columns = "stored.seq, coalesce(stored.text, stored.digest), stored.metadata, stored.label, stored.source"
+    return {row[0]: Version(*row[2:]) for row in _look_up(connection, columns, ids)}
+
+
+def _look_up(connection: sqlite3.Connection, columns: str, ids: Sequence[str]) -> list[tuple[Any, ...]]:
+    """SQLite's index of ids has no checksum, and must never lead a write to another document."""
     rows = connection.execute(
-        "SELECT documents.id, seq, coalesce(text, digest), metadata, label, source"
-        " FROM json_each(?) CROSS JOIN documents ON documents.id = value",
+        f"SELECT value, stored.id IS value, {columns} FROM json_each(?)"
+        " CROSS JOIN documents AS entry ON entry.id = value"
+        " LEFT JOIN documents AS stored ON stored.seq = entry.seq",
         (json_list(ids),),
-    )
-    return {row[0]: Version(*row[1:]) for row in rows}
+    ).fetchall()
+    if wrong := [row[0] for row in rows if not row[1]]:
+        raise damaged(f"the id {wrong[0]!r} leads to another document")
+    return rows
 
 
 def remove(connection: sqlite3.Connection, seqs: Sequence[int]) -> None:
@@ -138,7 +147,7 @@ def remove(connection: sqlite3.Connection, seqs: Sequence[int]) -> None:
 
 
 def seqs_of(connection: sqlite3.Connection, ids: Sequence[str]) -> list[int]:
-    return _column(connection, f"SELECT seq FROM documents WHERE id {_IN_LIST}", json_list(ids))
+    return list({row[2]: None for row in _look_up(connection, "stored.seq", ids)})
 
 
 def seqs_of_ids_between(connection: sqlite3.Connection, low: bytes, high: bytes) -> list[int]:

@@ -7,6 +7,7 @@ import orjson
 import xxhash
 
 from streamidx.errors import CorruptionError, InputError, StorageError, damaged
+from streamidx.store.connection import code_of
 
 APPLICATION_ID = int.from_bytes(b"sidx")
 # The number of steps in streamidx.migrations, which opening an index need not import.
@@ -51,7 +52,12 @@ def migrate(connection: sqlite3.Connection) -> None:
     from streamidx import migrations
 
     ((found,),) = connection.execute("PRAGMA user_version")
-    migrations.apply(connection, found)
+    try:
+        migrations.apply(connection, found)
+    except (KeyError, sqlite3.Error) as error:  # sqlite-utils raises the first for its own table.
+        if found and (isinstance(error, KeyError) or code_of(error) == sqlite3.SQLITE_ERROR):
+            raise damaged(f"its tables are not those of format {found} ({error})") from error
+        raise
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {VERSION}")
 

@@ -171,6 +171,7 @@ def test_a_users_own_tables_views_and_triggers_survive(name, path, is_damaged):
         ("UPDATE documents SET metadata = '{}' WHERE id = 'd7'", ["d7"], 0),
         ("DELETE FROM documents WHERE id = 'd7'", [], 1),
         ("UPDATE state SET documents = 1", [], 0),
+        ("DROP VIEW terms", [], 0),
     ],
 )
 def test_a_damaged_file_is_left_alone_until_it_is_repaired(name, path, change, altered, lost):
