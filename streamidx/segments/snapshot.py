@@ -187,10 +187,19 @@ def _check(manifest: Manifest, segments: I64, counters: State, settings: Setting
         and all(parts == sorted(parts) and parts[-1] <= end for parts in layouts)
         and (len(manifest.tokens), len(manifest.margin)) == (1 + len(settings.fields), 2)
         and manifest.documents == counters.documents == (segments[:, DOCUMENTS] - segments[:, DELETED]).sum()
-        and manifest.ids <= manifest.free_ids + sum(map(dictionary.run_size, manifest.dictionary))
-        and layout.size_of(manifest.folded, frequencies.DF) <= 4 * manifest.ids
-        and layout.size_of(manifest.folded, frequencies.ANCHORS) <= 2 * manifest.ids
-        and layout.size_of(manifest.folded, frequencies.FREE) >= 4 * manifest.free_ids
+        and _has_room_for_ids(manifest)
         and soundness.are_records(segments, end)
     ):
         raise ValueError("its parts disagree")
+
+
+def _has_room_for_ids(manifest: Manifest) -> bool:
+    """Each id is a term's or is free, and the fold has no more of them."""
+    folded = np.array(manifest.folded)
+    spelt = sum(dictionary.run_size(run) for run in np.array(manifest.dictionary))
+    return bool(
+        manifest.ids <= manifest.free_ids + spelt
+        and layout.size_of(folded, frequencies.DF) <= 4 * manifest.ids
+        and layout.size_of(folded, frequencies.ANCHORS) <= 2 * manifest.ids
+        and layout.size_of(folded, frequencies.FREE) >= 4 * manifest.free_ids
+    )
