@@ -189,9 +189,12 @@ class Reader(Loader):
 
     # Segments
 
+    def array(self, record: I64, array: int) -> Array:
+        return self.arrays(record[array:], [segment.TYPES[array - SEQS]])[0]
+
     def lengths(self, record: I64) -> U16:
         """By section and document."""
-        (lengths,) = self.arrays(record[segment.LENGTHS :], [np.uint16])
+        lengths = self.array(record, segment.LENGTHS)
         soundness.check_lengths(record, lengths, len(self.snapshot.manifest.tokens))
         return lengths.reshape(-1, postings.padded(record[DOCUMENTS]))
 
