@@ -150,7 +150,7 @@ class Loader:
         """A step that needs more than the cache holds gets a larger one, which ends with this read."""
         cache = self._shared.renew(self._cache, self.snapshot)
         if is_stuck or size > cache.capacity:
-            cache = PageCache(2 * max(size, self._cache.capacity))
+            cache = PageCache(2 * max(size, self._cache.capacity if is_stuck else 0))
         self._use(cache)
 
     def _use(self, cache: PageCache) -> None:

@@ -4,9 +4,10 @@ import numpy as np
 
 from streamidx.arrays import I64
 from streamidx.segments import segment
-from streamidx.segments.segment import DELETED, DOCUMENTS, ROWS
+from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, ROWS
 
 MOST_ROW_BYTES = 16 << 20
+MOST_COLUMN_BYTES = 32 << 20
 FAN_IN = 8
 MOST_DELETED = 0.4
 
@@ -50,7 +51,11 @@ def fullest(records: I64) -> list[range]:
 
 def _sizes(records: I64) -> list[float]:
     """The share of the largest segment that each one's live documents would fill."""
-    live, row_bytes = records[:, DOCUMENTS] - records[:, DELETED], records[:, ROWS + 1] - records[:, ROWS]
+    live = records[:, DOCUMENTS] - records[:, DELETED]
+    by_bytes = np.maximum(
+        (records[:, ROWS + 1] - records[:, ROWS]) / MOST_ROW_BYTES,
+        (records[:, -1] - records[:, COLUMNS]) / MOST_COLUMN_BYTES,
+    )
     # One spare document keeps rounding from overfilling a segment.
     by_count = live / (segment.MOST_DOCUMENTS - 1)
-    return np.maximum(by_count, row_bytes * live / (records[:, DOCUMENTS] * MOST_ROW_BYTES)).tolist()
+    return np.maximum(by_count, by_bytes * live / records[:, DOCUMENTS]).tolist()

@@ -1,6 +1,5 @@
 """What an index remembers about itself, and what a caller may ask of that on opening it."""
 
-import math
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,8 @@ from streamidx.store import schema
 # The metadata that `find` searches in a new index, with weights beside the text's 1.
 DEFAULT_FIELDS = {"title": 3.0, "subject": 3.0, "name": 3.0, "filename": 2.0, "from": 1.0, "sender": 1.0}
 MOST_FIELDS = 64
+# Searches bound their scores in float32, which a weight must not overflow.
+MOST_WEIGHT = 10**6
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ def checked_fields(name: str, fields: Any) -> dict[str, float]:
     for key, weight in fields.items():
         if not isinstance(key, str) or not key or not key.isprintable():
             raise InputError(f"{name}: {key!r} is not the name of a field")
-        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
-            raise InputError(f"{name}: the weight of {key!r} must be a number from 0, not {weight!r}")
+        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 <= float(weight) <= MOST_WEIGHT:
+            raise InputError(
+                f"{name}: the weight of {key!r} must be a number from 0 to {MOST_WEIGHT:,}, not {weight!r}"
+            )
     return {key: float(weight) for key, weight in fields.items()}
 
 
