@@ -87,8 +87,11 @@ class SharedCache:
             some, end = span[done : done + count], place + done * PAGE
             for data in pages.read(connection, some):
                 end = cache.fill(end, data[:PAGE])
-            count, self._ahead = count - len(some), (cache, span, place, done + len(some))
-            if some.stop == span.stop:
-                cache.publish((span.start, place, end - place))
+            count -= len(some)
+            if some.stop < span.stop:
+                self._ahead = cache, span, place, done + len(some)
+            else:
+                # Cleared first, so that an interrupt leaves no array begun that has nothing left to load.
                 self._ahead = None
+                cache.publish((span.start, place, end - place))
                 absent.pop()

@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from streamidx import Index, StorageError, kernels
-from streamidx.segments import backlog
+from streamidx.segments import backlog, cache, shared_cache
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
 
@@ -104,6 +104,21 @@ def test_a_search_leaves_no_old_snapshot_and_no_lock(index, other):
             hits = pool.submit(index.search, "red").result(60)
         assert [(hit.text, hit.score) for hit in hits] == [(f"red w{number}", pytest.approx(0.5**0.5))]
         other.add("red 0", id="a")
+
+
+def test_an_interrupt_while_loading_ahead_spoils_no_later_search(index, other, monkeypatch):
+    def publish(self, extents):
+        if inspect.currentframe().f_back.f_code.co_name == "_load_some":
+            raise KeyboardInterrupt
+        real(self, extents)
+
+    other.add("some words", id="found")
+    real = cache.PageCache.publish
+    monkeypatch.setattr(shared_cache, "_BUSY", 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cache.PageCache, "publish", publish)
+        index.df("words")
+    assert [hit.id for hit in index.search("words")] == ["found"]
 
 
 def test_a_long_read_does_not_stay_behind_to_block_compaction(index, other):
