@@ -41,7 +41,8 @@ def unsaved_norms(reader: Reader, weighting: Weighting, weights: F64) -> tuple[U
     ids, documents = snapshot.manifest.ids, snapshot.statistics.documents
     anchors = np.zeros(ids, np.uint16)
     anchors[: len(old.anchors)] = old.anchors[:ids]
-    falls = norms.reanchor(weights[:ids], reader.all_df()[:ids], anchors, may_raise=True)
+    # A term that has left falls too, to a weight of 0: a read of an older commit may still have it.
+    falls = norms.reanchor(weights[:ids], np.ones(ids, np.int32), anchors, may_raise=True)
 
     addresses, records = snapshot.segments[:, SEQS].tolist(), snapshot.segments.copy()
     known = [old.segments.get(address) for address in addresses]

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from streamidx import Index, Weighting, kernels
+from streamidx.search import searcher
+from streamidx.search.options import Options
 from streamidx.segments import merge_policy, norms, term_writer
 from tests.oracle import WEIGHTINGS, Fit, assert_top, bm25_scores, zipf_texts
 
@@ -97,3 +99,19 @@ def test_it_fails_when_a_change_of_n_is_ignored(monkeypatch):
     monkeypatch.setattr(norms, "least_weights", lambda fewest, most, df: Weighting().curve(3300)(df))
     with pytest.raises(AssertionError):
         follow(most_of_the_corpus_is_deleted, Weighting())
+
+
+def test_a_read_of_an_older_commit_may_start_from_a_newer_ones_bounds():
+    """The best document has been deleted since, and with it a term whose weight had fallen."""
+    weighting, live = Weighting(tf="log"), {"best": "rare common"}
+    live |= {f"a{n}": f"common other{n % 20}" for n in range(200)} | {f"b{n}": f"z{n}" for n in range(200)}
+    with Index(":memory:") as index:
+        index.add_many({"id": id, "text": text} for id, text in live.items())
+        index.search("common", weighting=weighting)
+        later = {f"c{n}": "rare" for n in range(190)}
+        index.add_many({"id": id, "text": text} for id, text in later.items())
+        with index.readers.open() as older:
+            index.delete("best", *later)
+            index.search("common", weighting=weighting)
+            hits = searcher.search(older, "common", Options(1, weighting=weighting))
+        assert_top(hits, Fit(live | later, weighting).scores("common"), 1)
