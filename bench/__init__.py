@@ -1,6 +1,13 @@
 """Benchmarks: `python -m bench [SUITE...]`, then `python -m bench report`.
 
-A suite is any module in this folder that defines `run(trial)`; nothing registers it.
+| Folder | Holds |
+|---|---|
+| `suites/` | One module for each table of docs/benchmarks.md |
+| `peers/` | The other engines, and their set-up |
+| `harness/` | Text, clocks, the oracle, recording and the report |
+| `scenarios/` | Kills, damage, daemons and servers, which the tests run too |
+
+A suite defines `run(trial)`; nothing registers it.
 
     '''A title for the table.
 
@@ -15,7 +22,7 @@ A suite is any module in this folder that defines `run(trial)`; nothing register
         check(ours(queries[0]) == expected, "the hits differ from scikit-learn's")
         trial.compare("Top 10", seconds, target=2)
 
-See `trial.py` for recording, `timing.py` for clocks and `corpora.py` for text.
+In `harness/`, see `trial.py` for recording, `timing.py` for clocks and `corpora.py` for text.
 """
 
 from pathlib import Path

@@ -8,9 +8,10 @@ import time
 import traceback
 from pathlib import Path
 
-from bench import CACHE, results
-from bench.suites import Suite, discover
-from bench.trial import HEADINGS, Skipped, Trial, line
+from bench import CACHE
+from bench.harness import results
+from bench.harness.discovery import Suite, discover
+from bench.harness.trial import HEADINGS, Skipped, Trial, line
 
 
 def main() -> int:
@@ -28,7 +29,7 @@ def main() -> int:
     parser.add_argument("--data", type=Path, metavar="DIR", help="the labelled sets; see docs/benchmarks.md")
     options = parser.parse_args()
     if options.suites == ["report"]:
-        importlib.import_module("bench.report").write(suites)
+        importlib.import_module("bench.harness.report").write(suites)
         return 0
     if unknown := set(options.suites) - set(suites):
         parser.error(f"no suite is named {', '.join(unknown)}")
@@ -53,7 +54,7 @@ def _attempt(suite: Suite, corpus: str, data: Path | None) -> bool:
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=CACHE) as scratch:
         trial = Trial(corpus, Path(scratch), data)
         try:
-            importlib.import_module(f"bench.{suite.name}").run(trial)
+            importlib.import_module(f"bench.suites.{suite.name}").run(trial)
         except Skipped as reason:
             print(f"Skipped: {reason}")
         except Exception:

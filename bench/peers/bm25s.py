@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import corpora
+from bench.harness import corpora
 from bench.peers.inputs import STOP_WORDS, texts_of
 
 

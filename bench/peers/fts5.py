@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from bench import corpora
+from bench.harness import corpora
 from bench.peers.inputs import batches, texts_of, words
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from bench import corpora
-from bench.corpora import HAN
+from bench.harness import corpora
+from bench.harness.corpora import HAN
 
 # The peers are given the standard analyzer's words: runs of letters and digits, less the article.
 STOP_WORDS = ["a"]

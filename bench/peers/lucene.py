@@ -8,11 +8,11 @@ from pathlib import Path
 
 import xxhash
 
-from bench import corpora
-from bench.corpora import cached
-from bench.processes import command, environment
-from bench.timing import SelfTimed
-from bench.trial import Skipped, check
+from bench.harness import corpora
+from bench.harness.corpora import cached
+from bench.harness.processes import command, environment
+from bench.harness.timing import SelfTimed
+from bench.harness.trial import Skipped, check
 
 JAVA = "25"
 # Its source archive carries a jar with Lucene 10.5. Nothing else of it is used.

@@ -5,11 +5,11 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import corpora
+from bench.harness import corpora
+from bench.harness.processes import command, environment
+from bench.harness.timing import SelfTimed
+from bench.harness.trial import check
 from bench.peers.inputs import segmented
-from bench.processes import command, environment
-from bench.timing import SelfTimed
-from bench.trial import check
 
 
 class Pisa:

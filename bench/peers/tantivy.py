@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tantivy
 
-from bench import corpora
+from bench.harness import corpora
 from bench.peers.inputs import STOP_WORDS, batches, texts_of
 
 

@@ -18,7 +18,7 @@ from streamidx.search.class_sums import class_sums
 from streamidx.search.options import TOLERANCE, Options
 from streamidx.segments.reader import Reader
 
-# Chosen by cross-validation, in bench/classify_selection.py.
+# Chosen by cross-validation, in bench/suites/classify_selection.py.
 BLEND_WEIGHTING = Weighting(tf="log", idf="di")
 BLEND_ALPHA = 0.1
 # With few examples DI gives most terms no weight, and the neighbours may share nothing but "the". Their

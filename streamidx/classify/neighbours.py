@@ -13,7 +13,7 @@ from streamidx.search.options import Options
 from streamidx.search.searcher import Searcher
 from streamidx.segments.reader import Reader
 
-# Chosen by cross-validation, in bench/classify_selection.py. A vote is a cosine to this power.
+# Chosen by cross-validation, in bench/suites/classify_selection.py. A vote is a cosine to this power.
 NEIGHBOURS = 15
 VOTE_POWER = 3
 

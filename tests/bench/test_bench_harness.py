@@ -2,12 +2,13 @@ import sys
 
 import pytest
 
-from bench import corpora, report, results
-from bench.oracle import Oracle, tokens
-from bench.processes import measured
-from bench.suites import discover
-from bench.timing import SelfTimed, race
-from bench.trial import Row, Trial, WrongAnswer
+from bench import ROOT
+from bench.harness import corpora, report, results
+from bench.harness.discovery import discover
+from bench.harness.oracle import Oracle, tokens
+from bench.harness.processes import measured
+from bench.harness.timing import SelfTimed, race
+from bench.harness.trial import Row, Trial, WrongAnswer
 from streamidx import Analyzer, Hit
 
 TEXTS = ["red fox", "red red hen", "blue hen", "red fox jumps high"]
@@ -81,6 +82,12 @@ def test_phrases_skip_no_word_and_no_punctuation():
 
 def test_queries_are_distinct_runs_of_words():
     assert sorted(corpora.queries(TEXTS, 3, 3)) == ["fox jumps high", "red fox jumps", "red red hen"]
+
+
+def test_every_module_among_the_suites_can_be_run():
+    for name in discover():
+        assert "\ndef run(trial" in (ROOT / "bench" / "suites" / f"{name}.py").read_text("utf-8")
+    assert {*report.LEADING, *(suite for _, suite, _, _ in report.CHARTED)} <= set(discover())
 
 
 def test_a_loss_has_a_ratio_under_one():

@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from bench.daemons import RotatingLog, daemon, kill_repeatedly, wait_until
+from bench.scenarios.daemons import RotatingLog, daemon, kill_repeatedly, wait_until
 from streamidx import Index
 from tests.cli.running import error, printed
 

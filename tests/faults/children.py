@@ -5,7 +5,7 @@ import signal
 import traceback
 from contextlib import contextmanager
 
-from bench.crashes import FORK
+from bench.scenarios.crashes import FORK
 
 NOBODY = 65534
 

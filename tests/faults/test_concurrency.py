@@ -11,8 +11,8 @@ from functools import partial
 
 import pytest
 
-from bench.crashes import FORK, frequent_merges
-from bench.processes import command
+from bench.harness.processes import command
+from bench.scenarios.crashes import FORK, frequent_merges
 from streamidx import Index, StorageError, StreamidxError, kernels
 from streamidx.errors import BusyError
 from streamidx.store import database, lifetime

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from bench import crashes, injection
-from bench.processes import command
+from bench.harness.processes import command
+from bench.scenarios import crashes, injection
 from streamidx import Index, StorageError
 from tests.faults.children import in_child
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import window
+from bench.scenarios import window
 from streamidx import InputError, kernels
 from streamidx.errors import LimitError
 from streamidx.records import MAX_ID_BYTES, MAX_METADATA_BYTES, MAX_METADATA_DEPTH, MAX_TEXT_BYTES

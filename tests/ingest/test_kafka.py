@@ -5,8 +5,8 @@ import socket
 import orjson
 import pytest
 
-from bench.daemons import kill_repeatedly, wait_until
-from bench.servers import Broker, BusyTopic
+from bench.scenarios.daemons import kill_repeatedly, wait_until
+from bench.scenarios.servers import Broker, BusyTopic
 from streamidx import InputError
 from streamidx.ingest import loading
 from streamidx.ingest.options import ReadOptions

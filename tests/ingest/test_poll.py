@@ -6,8 +6,8 @@ import threading
 import pytest
 import sqlalchemy
 
-from bench import servers
-from bench.daemons import kill_repeatedly, wait_until
+from bench.scenarios import servers
+from bench.scenarios.daemons import kill_repeatedly, wait_until
 from streamidx import InputError
 from streamidx.ingest import loading
 from streamidx.ingest.options import ReadOptions

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from bench.daemons import wait_until
+from bench.scenarios.daemons import wait_until
 from streamidx import InputError
 from streamidx.ingest import loading
 from streamidx.ingest.daemon import sink as sink_module

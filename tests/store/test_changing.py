@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from bench.crashes import frequent_merges
-from bench.daemons import daemon, wait_until
+from bench.scenarios.crashes import frequent_merges
+from bench.scenarios.daemons import daemon, wait_until
 from streamidx import Analyzer, Index, InputError, NotFoundError, StreamidxError
 from streamidx.maintenance import reindex
 from tests.cli.running import error, printed, run

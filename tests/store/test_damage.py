@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from bench import crashes, damage, malformed
+from bench.scenarios import crashes, damage, malformed
 from streamidx import CorruptionError, Index, InputError, kernels
 from streamidx.segments import backlog, rebuild
 from streamidx.store import documents, sources

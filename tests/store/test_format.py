@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.crashes import frequent_merges, write
+from bench.scenarios.crashes import frequent_merges, write
 from streamidx import Index, Weighting
 from streamidx.segments.segment import DELETED
 from streamidx.store import schema

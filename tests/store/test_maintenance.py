@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from bench.crashes import History, write
+from bench.scenarios.crashes import History, write
 from streamidx import Analyzer, CorruptionError, Index, InputError, StreamidxError
 from streamidx.errors import BusyError
 from streamidx.segments import settings

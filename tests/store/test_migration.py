@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.crashes import FORK, frequent_merges
-from bench.daemons import daemon, wait_until
+from bench.scenarios.crashes import FORK, frequent_merges
+from bench.scenarios.daemons import daemon, wait_until
 from streamidx import CorruptionError, Index, InputError, StorageError, StreamidxError
 from streamidx.maintenance import upgrade
 from streamidx.segments import backlog, segment

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.crashes import FORK, next_release
+from bench.scenarios.crashes import FORK, next_release
 from streamidx import Index, InputError, StorageError, StreamidxError, kernels, migrations
 from streamidx.errors import BusyError
 from streamidx.store import readonly, schema

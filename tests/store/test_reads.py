@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.processes import command
+from bench.harness.processes import command
 from streamidx import CorruptionError, Index, StorageError, StreamidxError
 from streamidx.store import handle, lifetime, pool
 from tests.faults.children import Child, die, in_child

@@ -1,0 +1,1 @@
+"""What the suites share: text, clocks, the oracle, recording and the report."""
