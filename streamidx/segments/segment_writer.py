@@ -116,7 +116,7 @@ class SegmentWriter:
         if self._manifest.ids < _SHORT_IDS:
             new = new[np.argsort(-np.bincount(tokens.numbers)[new + 1], kind="stable")]
         ids[new] = new_ids = self._terms.new_ids(len(new))
-        runs = self._terms.absorbed_runs(len(new))
+        runs = self._terms.absorbed_runs(self._manifest.dictionary, len(new))
         jobs = job, lambda: dictionary.merge(runs, tokens.terms.take(new), new_ids, self._manifest.seed)
         result, run = all_at_once(jobs) if len(tokens.numbers) >= _OVERLAP_TOKENS else (job(), jobs[1]())
         self._terms.add_run(run, len(runs))

@@ -49,10 +49,10 @@ class TermWriter:
             raise LimitError(f"the index is over the limit of {MOST_TERMS:,} terms: shard it")
         return ids
 
-    def absorbed_runs(self, terms: int) -> list[dictionary.Run]:
-        """The last runs, which a new one of this many terms should take in."""
+    def absorbed_runs(self, layouts: list[list[int]], terms: int) -> list[dictionary.Run]:
+        """The last of some runs, which a new one of this many terms should take in."""
         runs: list[dictionary.Run] = []
-        for layout in reversed(self._manifest.dictionary):
+        for layout in reversed(layouts):
             size = _run_size(layout)
             if size > _ABSORB * terms or size + terms > LARGEST_RUN:
                 break
@@ -61,10 +61,12 @@ class TermWriter:
         return runs
 
     def add_run(self, run: dictionary.Run, absorbed: int) -> None:
-        draft, layouts = self._draft, self._manifest.dictionary
+        self._draft.replace_dictionary(self._with_run(self._manifest.dictionary, run, absorbed))
+
+    def _with_run(self, layouts: list[list[int]], run: dictionary.Run, absorbed: int) -> list[list[int]]:
         for layout in layouts[len(layouts) - absorbed :]:
-            draft.drop(layout[0], layout[-1])
-        draft.replace_dictionary([*layouts[: len(layouts) - absorbed], draft.write(run)])
+            self._draft.drop(layout[0], layout[-1])
+        return [*layouts[: len(layouts) - absorbed], self._draft.write(run)]
 
     def change(self, terms: I64, by: I32) -> U16:
         """Add to the df of distinct terms, once the manifest has the new N. Gives their anchors."""
@@ -151,7 +153,10 @@ class TermWriter:
             terms: Terms = self._reader.run_of(layout).terms
             draft.drop(layout[0], layout[-1])
             if len(kept):
-                layouts.append(draft.write(dictionary.build(terms.take(kept), ids[kept], manifest.seed)))
+                # Or shrunken runs would pile up behind a large one, which no new run takes in.
+                runs = self.absorbed_runs(layouts, len(kept))
+                run = dictionary.merge(runs, terms.take(kept), ids[kept], manifest.seed)
+                layouts = self._with_run(layouts, run, len(runs))
         draft.replace_dictionary(layouts)
         return freed
 

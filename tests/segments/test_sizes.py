@@ -39,3 +39,14 @@ def test_a_weight_that_would_overflow_a_bound_is_refused(index):
     assert [hit.id for hit in index.find("hello", weights={"title": 1e6}).hits] == ["found"]
     with pytest.raises(InputError, match="from 0 to 1,000,000"):
         index.find("hello", weights={"title": 1e39})
+
+
+def test_terms_that_outlive_a_moving_window_leave_few_runs(tiny_sizes):
+    with Index(":memory:") as index:
+        for step in range(60):
+            index.add_many({"id": f"{step}-{n}", "text": f"a{step}x{n}"} for n in range(20))
+            index.delete(*(f"{step - 3}-{n}" for n in range(1, 20)))
+        index.verify()
+        assert [hit.id for hit in index.search("a7x0 a7x1")] == ["7-0"]
+        with index.readers.open() as reader:
+            assert len(reader.snapshot.manifest.dictionary) < 20
