@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from streamidx.analysis.analyzer import Analyzer
     from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
     from streamidx.index import Index
-    from streamidx.records import Document, Hit
+    from streamidx.records import Document, Hit, Match
     from streamidx.scoring.weighting import Weighting
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Hit",
     "Index",
     "InputError",
+    "Match",
     "NotFoundError",
     "StorageError",
     "StreamidxError",
@@ -28,6 +29,7 @@ _HOMES = {
     "Document": "records",
     "Hit": "records",
     "Index": "index",
+    "Match": "records",
     "Weighting": "scoring.weighting",
 }
 

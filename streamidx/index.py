@@ -9,7 +9,7 @@ from streamidx import stored, vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import whole_number
 from streamidx.maintenance import bulk
-from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit
+from streamidx.records import DEFAULT_FIELDS, Document, Explanation, Hit, Match
 from streamidx.scoring.weighting import Weighting
 from streamidx.search import searcher
 from streamidx.search.options import Options
@@ -287,6 +287,28 @@ class Index:
         """A document's score for a query, term by term."""
         with self.readers.open() as reader:
             return vectors.explain(reader, query, id, Options(scoring=scoring, weighting=weighting))
+
+    # Streams
+
+    def follow(
+        self, queries: str | Mapping[str, str], *, where: Where | None = None, after: int | None = None
+    ) -> Iterator[Match]:
+        """Without end, a Match for each arrival and each `find` query that it matches (all words, no typos).
+
+        It starts at the call, or `after` a Match's cursor; 0 is the beginning.
+        """
+        from streamidx.streams.follower import Follower
+
+        return Follower(self.readers, queries, where, after).items()
+
+    def trending(
+        self, query: str = "", k: int = 10, *, where: Where | None = None
+    ) -> list[tuple[str, float]]:
+        """The k terms that best mark the matching documents off from the rest, by log-likelihood ratio."""
+        from streamidx.streams.trending import trending
+
+        with self.readers.open() as reader:
+            return trending(reader, query, k, where)
 
     # Weights
 

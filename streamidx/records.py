@@ -49,6 +49,18 @@ class Hit:
     snippet: Snippet | None = None
 
 
+class Match(NamedTuple):
+    """An arrival that the standing query `name` matches. `follow(after=cursor)` resumes just after it."""
+
+    name: str
+    hit: Hit
+    cursor: int
+
+    def to_dict(self) -> dict[str, Any]:
+        hit = {name: getattr(self.hit, name) for name in ("id", "score", *DEFAULT_FIELDS)}
+        return {"name": self.name, "hit": hit, "cursor": self.cursor}
+
+
 @dataclass(slots=True)
 class TermShare:
     """What one query term adds to a document's score; `tf` is its count in the document."""

@@ -20,6 +20,8 @@ COMMANDS = {
     "search": ("search", "Find the documents that best match a query."),
     "similar": ("search", "Find the documents most like a given one."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),
+    "follow": ("follow", "Print the documents that match a query as they arrive."),
+    "trending": ("trending", "List the terms that mark recent or matching documents."),
     "keywords": ("weights", "List the heaviest terms of a document or a text."),
     "explain": ("weights", "Break a document's score down by term."),
     "classify": ("classify", "Label new texts from the labelled documents."),

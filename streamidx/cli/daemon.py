@@ -2,8 +2,6 @@
 
 import logging
 import os
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -15,6 +13,7 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import creation_options, reading_options, replace_option
+from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import databases, loading
@@ -50,6 +49,9 @@ from streamidx.web import serve
 )
 @click.option("--no-http", is_flag=True, help="Serve nothing.")
 @click.option("--max-age", metavar="SPAN", help="Delete documents older than this, such as 30d.")
+@click.option(
+    "--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay."
+)
 @click.option("--keep-last", type=POSITIVE, help="Delete all but the newest N documents.")
 @click.option(
     "--settle",
@@ -76,6 +78,7 @@ def daemon(
     token: str | None,
     no_http: bool,
     max_age: str | None,
+    time_field: str | None,
     keep_last: int | None,
     settle: str,
     options: ReadOptions,
@@ -108,6 +111,7 @@ def daemon(
         replace=replace,
         settle=duration(settle).total_seconds(),
         max_age=None if max_age is None else duration(max_age),
+        time_field=time_field,
         keep_last=keep_last,
     )
     # Once there is an index, a folder that it knows may be missing for a while.
@@ -116,7 +120,7 @@ def daemon(
             raise InputError(f"--watch {root}: no such folder")
     _allow_open_files()
     with ExitStack() as stack:
-        stop = stack.enter_context(_stop_on_signals())
+        stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index))
@@ -147,24 +151,6 @@ def _allow_open_files() -> None:
     for wanted in (hard, 10_240):
         with suppress(ValueError, OSError):
             return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-@contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
-
-    def on_signal(number: int, frame: object) -> None:
-        # A second signal ends the process at once, which loses nothing that was committed.
-        signal.signal(number, signal.SIG_DFL)
-        if not stop.is_set():
-            stop.set()
-
-    before = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 class _OneLine(logging.Formatter):

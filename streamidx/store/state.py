@@ -30,6 +30,11 @@ def checksum(connection: sqlite3.Connection) -> int | None:
     return rows[0][0] if rows else None
 
 
+def arrivals(connection: sqlite3.Connection) -> int:
+    """The last seq given out, unchecked: enough to tell whether a full read is due."""
+    return connection.execute("SELECT CAST(total(arrivals) AS INT) FROM state").fetchall()[0][0]
+
+
 def load(connection: sqlite3.Connection) -> Stored:
     rows = connection.execute(
         "SELECT checksum, generation, rebuilt, arrivals, documents, tokeniser,"

@@ -18,7 +18,7 @@ from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
-from streamidx.web import metrics, parsing, replies
+from streamidx.web import events, metrics, parameters, parsing, replies
 from streamidx.web.backend import Backend
 from streamidx.web.connections import SeldomLog
 from streamidx.web.guard import Guard, refusal
@@ -71,6 +71,9 @@ def application(backend: Backend, token: str | None) -> ASGIApp:
     for route in ROUTES:
         _add_route(app, backend, route)
     _add_upload(app, backend)
+    followers = events.Followers(backend)
+    _add_follow(app, followers, "GET")
+    _add_follow(app, followers, "POST")
     _add_status(app, backend, measures, token is not None)
     public = {"/health", "/openapi.json", *_add_page(app)}
     log = SeldomLog()
@@ -130,6 +133,28 @@ def _add_upload(app: FastAPI, backend: Backend) -> None:
         response_model=replies.Added,
         openapi_extra={"requestBody": {"content": {NDJSON: lines}}},
     )(add)
+
+
+def _add_follow(app: FastAPI, followers: events.Followers, method: str) -> None:
+    in_body = method == "POST"
+    parse = partial(parsing.from_body if in_body else parsing.from_query, parameters.Follow)
+
+    async def follow(request: Request) -> Response:
+        data = (await _body(request, JSON))[0] if in_body else request.scope["query_string"]
+        resumed = request.headers.get("last-event-id", "")
+        return await followers.backend.read(lambda: followers.start(parse(data), resumed), request.receive)
+
+    _declare(follow, "asked", parameters.Follow, Body() if in_body else Query())
+    stream = {"type": "string", "description": "Each event's data is JSON with name, hit and cursor."}
+    app.add_api_route(
+        "/follow",
+        follow,
+        methods=[method],
+        operation_id="follow" + "_by_post" * in_body,
+        summary="Arrivals that match standing queries, as server-sent events that resume by Last-Event-ID",
+        response_class=Response,
+        responses={200: {"content": {events.EVENTS: {"schema": stream}}}},
+    )
 
 
 def _declare(endpoint: Any, name: str, kind: Any, place: Any) -> None:

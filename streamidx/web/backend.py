@@ -57,7 +57,7 @@ class Backend:
         try:
             await asyncio.wait([result], timeout=_QUICK_SECONDS)
             if not result.done():
-                leaving = asyncio.create_task(_until_gone(receive))
+                leaving = asyncio.create_task(until_gone(receive))
                 left = time_left(token.deadline)
                 await asyncio.wait([result, leaving], timeout=left, return_when=asyncio.FIRST_COMPLETED)
                 if not result.done():
@@ -77,7 +77,7 @@ class Backend:
         return await asyncio.wrap_future(await asyncio.wrap_future(queued))
 
 
-async def _until_gone(receive: Receive) -> None:
+async def until_gone(receive: Receive) -> None:
     with suppress(HTTPException):  # A body that nobody asked for has passed a limit.
         while (await receive())["type"] != "http.disconnect":
             pass

@@ -19,6 +19,8 @@ LEAST_BYTES = 1024
 STALL_SECONDS = 15.0
 # How often connections are looked at. A busy server looks less often, and so is more patient.
 SWEEP_SECONDS = 0.5
+# In the state of a request whose reply never ends, so that a shutdown does not wait for it.
+ENDLESS = "is_endless"
 
 _DETAIL = b'{"detail":"the request\'s body stopped arriving"}'
 _TIMED_OUT = (
@@ -44,6 +46,7 @@ class Connection(H11Protocol):
 
     _received = _unsent = 0
     _waited = 0.0
+    _is_stopping = False
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
@@ -53,7 +56,13 @@ class Connection(H11Protocol):
         self._waited = 0
         super().on_response_complete()
 
+    def shutdown(self) -> None:
+        self._is_stopping = True
+        super().shutdown()
+
     def sweep(self, is_crowded: bool) -> None:
+        if self._is_stopping and self.cycle and ENDLESS in self.scope["state"]:
+            self.transport.abort()
         unsent, theirs = self.transport.get_write_buffer_size(), self.conn.their_state
         is_awaited = unsent or theirs is h11.IDLE or (theirs is h11.SEND_BODY and not self.flow.read_paused)
         if not is_awaited or self._received + abs(unsent - self._unsent) >= LEAST_BYTES:

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, cast
 
 import orjson
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 
 from streamidx.errors import InputError, LimitError
 from streamidx.records import DEFAULT_FIELDS, METHODS, SCHEMES
@@ -155,6 +164,33 @@ class ClassTerms(Parameters):
     label: Name
     k: Count = 10
     scheme: str = _one_of(SCHEMES, SCHEMES[0])
+
+
+# The other routes call it q.
+FindQuery = Annotated[
+    str, Field(validation_alias=AliasChoices("query", "q"), description="As for /find: all words, no typos.")
+]
+
+
+class Trending(Parameters):
+    query: FindQuery = ""
+    k: Count = 10
+    where: Where | None = None
+
+
+class Follow(Parameters):
+    """Give `query` or `queries`. With neither, every arrival matches."""
+
+    query: FindQuery = ""
+    queries: dict[str, str] | None = Field(None, max_length=MAX_QUERIES, description="By name.")
+    where: Where | None = None
+    after: int | None = Field(None, ge=0, description="A cursor, or 0 for the beginning. By default, now.")
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if self.query and self.queries is not None:
+            raise InputError("give either query or queries")
+        return self
 
 
 class Named(Parameters):

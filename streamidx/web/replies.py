@@ -119,6 +119,15 @@ class TermList(BaseModel):
     terms: list[WeightedTerm]
 
 
+class ScoredTerm(BaseModel):
+    term: str
+    score: float
+
+
+class Trends(BaseModel):
+    terms: list[ScoredTerm]
+
+
 class Labels(BaseModel):
     labels: dict[str, int]
 

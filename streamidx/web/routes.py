@@ -101,6 +101,12 @@ def class_terms(index: Index, asked: parameters.ClassTerms) -> Any:
     return {"terms": _terms(index.class_terms(**asked.keywords()))}
 
 
+@route("/trending", replies.Trends)
+def trending(index: Index, asked: parameters.Trending) -> Any:
+    """The terms that mark some documents off from the rest"""
+    return {"terms": [{"term": term, "score": score} for term, score in index.trending(**asked.keywords())]}
+
+
 # Clients rewrite a path such as /documents/.., so an id may also be given in the query string.
 @route("/documents", replies.Document, "GET", suffix="_by_query")
 @route("/documents/{id:any_text}", replies.Document, "GET")

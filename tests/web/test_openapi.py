@@ -23,6 +23,7 @@ def test_generated_requests_get_the_replies_that_are_described(start, tmp_path):
     options = {
         "--header": "Authorization: Bearer sesame",
         "--seed": "1",
+        "--exclude-path": "/follow",  # Its reply never ends.
         "--max-examples": examples or "4",
         "--phases": "examples,coverage,fuzzing,stateful" if examples else "fuzzing",
         "--suppress-health-check": "all",

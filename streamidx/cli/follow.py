@@ -1,0 +1,117 @@
+"""`follow`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamidx.cli.conditions import review_where
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import COUNT, where_option
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.signals import stop_on_signals
+from streamidx.cli.terminal import one_line
+from streamidx.errors import InputError
+from streamidx.records import DEFAULT_FIELDS, Match
+from streamidx.store.atomic_write import atomic_write
+from streamidx.store.database import Database
+from streamidx.streams.follower import Follower
+
+_TEXT_SHOWN = 200
+
+
+@click.command()
+@index_argument
+@click.argument("words", metavar="QUERY", nargs=-1)
+@click.option("--queries", metavar="FILE", help="Follow each query in a file: plain lines, JSON, CSV or TSV.")
+@click.option("--encoding", default="utf-8", metavar="NAME", help="Of that file, such as gbk (utf-8).")
+@where_option
+@click.option("--state", metavar="FILE", help="Keep the cursor here, and resume from it.")
+@click.option(
+    "--after", type=COUNT, metavar="CURSOR", help="Start here, unless --state has one; 0 is the beginning."
+)
+@output_options
+def follow(
+    db: str,
+    words: tuple[str, ...],
+    queries: str | None,
+    encoding: str,
+    where: Any,
+    state: str | None,
+    after: int | None,
+    output: Output,
+) -> None:
+    """Print each document that matches QUERY as it arrives, until SIGTERM or Ctrl-C.
+
+    A query is as for 'streamidx find', with all words and no typos; "" matches every document.
+
+    \b
+    Example:
+      streamidx follow news.db '"interest rates" -football'
+      streamidx follow news.db --queries alerts.txt --state alerts.cursor --nl
+    """
+    if bool(words) == (queries is not None):
+        raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
+    if output.format == "json":
+        raise click.UsageError("follow never ends, so it cannot give --json; use --nl or --csv")
+    with open_index(db) as index:
+        review_where(index, where)
+        saved = _SavedCursor(state, index.database)
+        standing = " ".join(words) if queries is None else _read(queries, encoding, db)
+        follower = Follower(index.readers, standing, where, after if saved.cursor is None else saved.cursor)
+        with stop_on_signals() as stop:
+
+            def matches() -> Iterator[Match]:
+                """A batch has been written out by the time that the next is asked for."""
+                saved.save(follower.cursor)
+                sys.stdout.flush()
+                for batch in follower.batches(stop.is_set):
+                    yield from batch
+                    sys.stdout.flush()
+                    saved.save(follower.cursor)
+                saved.save(follower.cursor)
+
+            _print(matches(), output, is_named=queries is not None)
+
+
+def _read(path: str, encoding: str, db: str) -> dict[str, str]:
+    from streamidx.ingest.judgements import read_queries
+
+    return read_queries(path, encoding, db)
+
+
+class _SavedCursor:
+    """The file of --state, if there is one. It holds the cursor's digits."""
+
+    def __init__(self, path: str | None, database: Database) -> None:
+        self._path, self._database = path, database
+        self.cursor: int | None = None
+        if path is not None and Path(path).is_file():
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(100).strip()
+            if not re.fullmatch(r"[0-9]{0,18}", text):
+                raise InputError(f"--state {path} holds something other than a cursor: choose another file")
+            self.cursor = int(text) if text else None
+
+    def save(self, cursor: int) -> None:
+        if self._path is not None and cursor != self.cursor:
+            with atomic_write(self._path, self._database) as scratch:
+                Path(scratch).write_text(f"{cursor}\n", encoding="utf-8")
+            self.cursor = cursor
+
+
+def _print(matches: Iterator[Match], output: Output, is_named: bool) -> None:
+    def record(match: Match) -> dict[str, Any]:
+        whole = match.to_dict()
+        return whole | whole["hit"] if output.format == "csv" else whole
+
+    def line(match: Match) -> str:
+        text = match.hit.text or ""
+        shown = text[:_TEXT_SHOWN] + " ..." * (len(text) > _TEXT_SHOWN)
+        parts = [f"[{match.name}]"] * is_named + [match.hit.id, shown]
+        return "  ".join(map(one_line, parts)).rstrip()
+
+    output.rows(["name", "cursor", "id", *DEFAULT_FIELDS], map(record, matches), map(line, matches))

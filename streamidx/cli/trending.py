@@ -1,0 +1,46 @@
+"""`trending`."""
+
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from streamidx.cli.conditions import age_or_moment, review_where
+from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.options import COUNT, where_option
+from streamidx.cli.output import Output, output_options
+from streamidx.cli.terminal import counted, notice
+from streamidx.times import ago
+
+
+@click.command()
+@index_argument
+@click.argument("words", metavar="[QUERY]", nargs=-1)
+@click.option("--since", metavar="AGE", help="Only documents that arrived since: 1h, 30d, or a date or time.")
+@where_option
+@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms (10).")
+@output_options
+def trending(db: str, words: tuple[str, ...], since: str | None, where: Any, k: int, output: Output) -> None:
+    """List the terms that mark some documents off from all the others, by their log-likelihood ratio.
+
+    They are those that match QUERY, as for 'streamidx find' with all words, and pass --since and --where.
+
+    \b
+    Example:
+      streamidx trending news.db --since 1h
+      streamidx trending news.db homework --where 'year>=2020' -k 5 --json
+    """
+    query, conditions = " ".join(words), [where] if where else []
+    if since is not None:
+        start = age_or_moment(since)
+        conditions.append({"_added": {"$gte": ago(start) if isinstance(start, timedelta) else start}})
+    if not (query or conditions):
+        raise click.UsageError("give a QUERY, --since or --where", click.get_current_context())
+    chosen = {"$and": conditions} if conditions else None
+    with open_index(db) as index:
+        review_where(index, where)
+        terms = index.trending(query, k, where=chosen)
+        output.rows(["term", "score"], ({"term": term, "score": score} for term, score in terms))
+        if k and not terms and not output.format:
+            total = index.find(query, 0, where=chosen, words="all", typos=False).total
+            notice(f"No term stands out: {total:,} of {counted(len(index), 'document')} were chosen.")

@@ -1,0 +1,1 @@
+"""Questions about the stream itself: standing queries on arrivals, and trends."""

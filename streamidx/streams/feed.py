@@ -1,0 +1,48 @@
+"""The loop of everything that follows arrivals."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from streamidx.segments.reader import Reader
+from streamidx.segments.readers import Readers
+
+Item = TypeVar("Item")
+
+# SQLite tells no process of another's commit, so it is asked this often.
+POLL_SECONDS = 0.02
+
+
+class Feed(ABC, Generic[Item]):
+    """Has dealt with the arrivals up to the seq `seen`.
+
+    A read ends before its items are handed on, so that no consumer can keep the log from starting over.
+    """
+
+    def __init__(self, readers: Readers, seen: int) -> None:
+        self._readers, self.seen, self.is_behind = readers, seen, True
+
+    @abstractmethod
+    def _take(self, reader: Reader) -> tuple[list[Item], int]:
+        """The items for some of the arrivals after `seen`, and the last seq that they cover."""
+
+    def poll(self) -> list[Item]:
+        """The next items, without waiting. There may be none even while it `is_behind`."""
+        with self._readers.open() as reader:
+            arrivals = reader.snapshot.state.arrivals
+            items, seen = self._take(reader) if arrivals > self.seen else ([], self.seen)
+        self.seen, self.is_behind = seen, seen < arrivals
+        return items
+
+    def batches(self, is_stopped: Callable[[], bool] = bool) -> Iterator[list[Item]]:
+        """Lists that are not empty, by default without end."""
+        while not is_stopped():
+            if items := self.poll():
+                yield items
+            elif not self.is_behind:
+                time.sleep(POLL_SECONDS)
+
+    def items(self) -> Iterator[Item]:
+        for batch in self.batches():
+            yield from batch
