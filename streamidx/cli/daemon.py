@@ -50,7 +50,7 @@ from streamidx.web import serve
 @click.option("--no-http", is_flag=True, help="Serve nothing.")
 @click.option("--max-age", metavar="SPAN", help="Delete documents older than this, such as 30d.")
 @click.option(
-    "--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay."
+    "--time-field", metavar="FIELD", help="For --max-age: go by this time. Documents without one stay."
 )
 @click.option("--keep-last", type=POSITIVE, help="Delete all but the newest N documents.")
 @click.option(
@@ -125,7 +125,7 @@ def daemon(
         index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index))
         if plan.serving:
-            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token))
+            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token, folders=watch))
             log.info("serving %s at %s", db, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")

@@ -74,7 +74,7 @@ def follow(
                     saved.save(follower.cursor)
                 saved.save(follower.cursor)
 
-            _print(matches(), output, is_named=queries is not None)
+            _print(matches(), output, {} if isinstance(standing, str) else standing)
 
 
 def _read(path: str, encoding: str, db: str) -> dict[str, str]:
@@ -103,7 +103,7 @@ class _SavedCursor:
             self.cursor = cursor
 
 
-def _print(matches: Iterator[Match], output: Output, is_named: bool) -> None:
+def _print(matches: Iterator[Match], output: Output, queries: dict[str, str]) -> None:
     def record(match: Match) -> dict[str, Any]:
         whole = match.to_dict()
         return whole | whole["hit"] if output.format == "csv" else whole
@@ -111,7 +111,9 @@ def _print(matches: Iterator[Match], output: Output, is_named: bool) -> None:
     def line(match: Match) -> str:
         text = match.hit.text or ""
         shown = text[:_TEXT_SHOWN] + " ..." * (len(text) > _TEXT_SHOWN)
-        parts = [f"[{match.name}]"] * is_named + [match.hit.id, shown]
+        # A file's unnamed queries go by their numbers, which tell a person nothing.
+        name = queries.get(match.name) if match.name.isdecimal() else match.name
+        parts = [f"[{name}]"] * bool(queries) + [match.hit.id, shown]
         return "  ".join(map(one_line, parts)).rstrip()
 
     output.rows(["name", "cursor", "id", *DEFAULT_FIELDS], map(record, matches), map(line, matches))

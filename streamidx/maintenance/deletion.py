@@ -35,9 +35,13 @@ def expire(
     if older_than is None:
         return _delete(writer, lambda _: Or(()), keep_last, dry_run)
     field = "_added" if by is None else by
-    if not isinstance(field, str) or field.startswith("$") or field in ("_id", "_label"):
-        raise InputError(f"by must name a metadata field, not {by!r}")
+    check_time_field("by", field)
     return _delete(writer, partial(_all_before, field, _limit(older_than, field)), keep_last, dry_run)
+
+
+def check_time_field(option: str, field: Any) -> None:
+    if not isinstance(field, str) or field.startswith("$") or field in ("_id", "_label"):
+        raise InputError(f"{option} must name a metadata field, not {field!r}")
 
 
 def _limit(older_than: Any, field: str) -> date:

@@ -102,12 +102,12 @@ def test_it_matches_as_find_does_while_the_vocabulary_turns_over(
                     }
                     for _ in range(rng.choice([1, 4, 15]))
                 ]
+                index.expire(keep_last=15)
+                if rng.random() < 0.4:
+                    index.compact()
                 index.add_many(batch)
                 arrived += [document["id"] for document in batch]
             index.delete(rng.choice(arrived))
-            index.expire(keep_last=25)
-            if turn % 3 == 2:
-                index.compact()
             if turn == 11 and store_text:
                 index.reindex("english" if analyzer == "standard" else "standard", {"name": 1, "title": 2})
             new = [document.id for document in index.documents() if document.id in arrived]
