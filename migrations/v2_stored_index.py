@@ -1,6 +1,7 @@
 """Format 2, in which the file is the index. docs/file-format.md explains it.
 
-Format 1's counts are only set aside here. Whoever opens the file indexes them anew, and drops those tables.
+Whoever migrates a file indexes its documents anew in the same transaction. No table takes a name that a
+user's own may have in a format 1 file.
 """
 
 from sqlite3 import Connection
@@ -13,28 +14,34 @@ def _int32_at(address: str) -> str:
     """SQL for the little-endian integer at an address, which is a multiple of 4."""
     parts = (f"((instr({_BYTES}, substr(word, {i + 1}, 1)) - 1) << {8 * i})" for i in range(4))
     return f"""(SELECT ({" | ".join(parts)}) << 32 >> 32 FROM (
-        SELECT substr(data, ({address}) % {_PAGE} + 1, 4) AS word FROM pages
+        SELECT substr(data, ({address}) % {_PAGE} + 1, 4) AS word FROM segment_data
         WHERE number = ({address}) / {_PAGE} LIMIT 1))"""
 
 
 STATEMENTS = [
     "DROP VIEW terms",
-    "ALTER TABLE state RENAME TO format_1_state",
-    """CREATE TABLE state (
-        checksum INTEGER NOT NULL,
-        generation INTEGER NOT NULL,  -- commits that changed the documents
-        rebuilt INTEGER NOT NULL,     -- the generation of the last repair or reindex
-        arrivals INTEGER NOT NULL,    -- the last seq given out
-        documents INTEGER NOT NULL,
-        tokeniser TEXT NOT NULL,      -- the versions of what cut the texts into terms
-        manifest TEXT NOT NULL,       -- JSON: where the dictionary and the df are
-        segments BLOB NOT NULL        -- where each segment is
-    ) STRICT""",
-    """CREATE TABLE pages (
+    "DROP TABLE segments",
+    "DROP TABLE segment_data",
+    "DROP TABLE tombstones",
+    # JSON that says where the dictionary and the df are, and a record of where each segment is.
+    "ALTER TABLE state ADD manifest TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE state ADD segments BLOB NOT NULL DEFAULT x''",
+    """CREATE TABLE segment_data (
         number INTEGER PRIMARY KEY,
         checksum INTEGER NOT NULL,
         data BLOB NOT NULL
     ) STRICT""",
+    # Format 1 made these three on first use.
+    "CREATE TABLE IF NOT EXISTS columns (number INTEGER PRIMARY KEY, term TEXT NOT NULL) STRICT",
+    """CREATE TABLE IF NOT EXISTS shard (
+        index_id TEXT NOT NULL,        -- random, and the same in all shards of one index
+        number INTEGER NOT NULL,
+        shards INTEGER NOT NULL,
+        complete INTEGER NOT NULL,     -- 1 once all the others are known to have been created
+        next_arrival INTEGER NOT NULL, -- above every arrival that was written here
+        last_write TEXT NOT NULL       -- the name of the last write, by which a retry is known
+    ) STRICT""",
+    "CREATE TABLE IF NOT EXISTS arrivals (seq INTEGER PRIMARY KEY, arrival INTEGER NOT NULL) STRICT",
     f"""CREATE VIEW terms (term, df) AS
     WITH RECURSIVE
     runs (start, finish, ids) AS (
@@ -45,7 +52,7 @@ STATEMENTS = [
         SELECT value, {_int32_at("ids + 4 * key")}
         FROM runs, json_each('[' || replace(json_quote((
             SELECT group_concat(piece, '') FROM (
-                SELECT substr(data, 1, finish - number * {_PAGE}) AS piece FROM pages
+                SELECT substr(data, 1, finish - number * {_PAGE}) AS piece FROM segment_data
                 WHERE number BETWEEN start / {_PAGE} AND (finish - 1) / {_PAGE} ORDER BY number
             )
         )), CAST(x'ff' AS TEXT), '","') || ']')

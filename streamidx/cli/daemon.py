@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from streamidx.cli.add import selection_options
-from streamidx.cli.opening import index_argument, open_index
+from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import POSITIVE, duration
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import creation_options, reading_options, replace_option
+from streamidx.cli.reading import creation_options, reading_options, replace_option, skip_duplicates_option
 from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
@@ -62,7 +62,9 @@ from streamidx.web import serve
 @reading_options
 @selection_options
 @replace_option
+@skip_duplicates_option
 @creation_options
+@cache_option
 def daemon(
     db: str,
     watch: tuple[str, ...],
@@ -84,6 +86,7 @@ def daemon(
     options: ReadOptions,
     chosen: Selection,
     replace: bool,
+    skip_duplicates: float | None,
     settings: dict[str, Any],
 ) -> None:
     """Keep DB up to date from folders, growing files, tables, topics and pipes, and serve it over HTTP.
@@ -123,7 +126,7 @@ def daemon(
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(open_index(db, "create", **settings))
-        funnel = stack.enter_context(Funnel(index))
+        funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
             url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token, folders=watch))
             log.info("serving %s at %s", db, url)

@@ -90,7 +90,8 @@ class Loader:
         result = function(self.pages, *arguments)
         missed = self.workspace.missed
         last: Any = None
-        stuck_at: Any = self
+        # A kernel that starts over each time may go round several results.
+        out_of_room_at: set[Any] = set()
         while missed[MISSED]:
             wanted = take_misses(self.workspace.misses)
             deadlines.check()
@@ -98,8 +99,8 @@ class Loader:
             if (wanted, self._cache) == last:
                 raise damaged(f"an array on page {spans[0].start} is cut short")
             while not self._load(spans):
-                self._make_room(sum(map(len, spans)) * PAGE, is_stuck=stuck_at == result)
-                stuck_at = result
+                self._make_room(sum(map(len, spans)) * PAGE, is_stuck=result in out_of_room_at)
+                out_of_room_at.add(result)
             last, result = (wanted, self._cache), function(self.pages, *arguments)
         return result
 

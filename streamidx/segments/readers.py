@@ -19,16 +19,21 @@ class Readers:
     """`weighting` is the handle's default, which need not be the saved one."""
 
     def __init__(self, database: Database, asked: OpenOptions, cache_bytes: int) -> None:
+        self.database = database
         with database.read() as connection:
-            settings = Settings.load(connection, database.name)
-        asked.check(settings, database.name)
-        self.database, self.weighting = database, asked.weighting or settings.weighting
+            settings = self._saved_settings(connection, asked)
+        self.weighting = asked.weighting or settings.weighting
         self.cache = SharedCache(cache_bytes)
         self.tokeniser = TokeniserCheck(database.name)
         self._settings = settings
         self._latest: Snapshot | None = None
         self._checked: Snapshot | None = None
         self._workspaces: list[Workspace] = []
+
+    def _saved_settings(self, connection: sqlite3.Connection, asked: OpenOptions) -> Settings:
+        settings = Settings.load(connection, self.database.name)
+        asked.check(settings, self.database.name)
+        return settings
 
     @property
     def settings(self) -> Settings:

@@ -13,19 +13,23 @@ from streamidx import vectors
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import check_timeout, checked_text, checked_texts, is_path, whole_number
 from streamidx.errors import InputError
-from streamidx.index import Id, Where
+from streamidx.find import Request, Results
+from streamidx.find.explain import request_for
+from streamidx.protocol import Id, Where
 from streamidx.records import Document, Explanation, Hit
 from streamidx.scoring.weighting import CLASS_AWARE, Weighting, checked_weighting
 from streamidx.search import review
 from streamidx.search.options import Options
+from streamidx.search.searcher import Searcher
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.writer import UNCHANGED
-from streamidx.sharded import ranking, stored, writes
+from streamidx.sharded import finding, ranking, stored, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
 from streamidx.sharded.transport import Transport
+from streamidx.similarity.match import Matcher
 from streamidx.stored import Stats
 
 MOST_SHARDS = 10_000
@@ -167,23 +171,33 @@ class ShardedIndex:
     def search(self, query: str, k: int = 10, **options: Any) -> list[Hit]:
         return self.search_many([checked_text("the query", query)], k, **options)[0]
 
+    def find(self, query: str = "", k: int = 10, **options: Any) -> Results:
+        request = Request.named(query, k, options)
+        return self.cluster.read(partial(finding.find, request=request, weighting=self.weighting))
+
     def search_many(
         self, queries: Iterable[str], k: int = 10, *, threads: int | None = None, **options: Any
     ) -> list[list[Hit]]:
         """`threads` are each worker's; by default as many as Dask gave it."""
-        texts, checked = checked_texts("queries", queries), self._options(k, **options)
-        if len(texts) >= _LONG_BATCH:
-            self.cluster.read(lambda reading: reading.ask_one(0, None))
-        job = partial(ranking.search, queries=texts, options=checked, threads=threads)
-        return self.cluster.read(job) if texts else []
+        return self._rank(checked_texts("queries", queries), self._options(k, **options), threads, Searcher)
+
+    def match(
+        self, texts: Iterable[str], k: int = 1, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        return self._rank(checked_texts("texts", texts), self._options(k, **options), threads, Matcher)
 
     def similar(self, id: Id, k: int = 10, **options: Any) -> list[Hit]:
         name, checked = checked_name("id", id), self._options(k, **options)
         return self.cluster.read(partial(ranking.similar, holder=self._holder(id), id=name, options=checked))
 
     def explain(
-        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None
+        self, query: str, id: Id, *, scoring: str = "cosine", weighting: Weighting | None = None, **more: Any
     ) -> Explanation:
+        if scoring == "find" or more:
+            request = request_for(query, scoring, weighting, more)
+            return self.cluster.read(
+                partial(finding.explained, request=request, holder=self._holder(id), id=id)
+            )
         options = self._options(scoring=scoring, weighting=weighting)
         return self._weigh(self._holder(id), vectors.explain, checked_text("the query", query), id, options)
 
@@ -198,7 +212,7 @@ class ShardedIndex:
         weighting: Weighting | None = None,
     ) -> list[tuple[str, float]]:
         holder = 0 if id is None else self._holder(id)
-        weighting = replace(self.weighting, tf="log") if weighting is None else weighting
+        weighting = self.weighting.damped() if weighting is None else weighting
         return self._weigh(holder, vectors.keywords, id, text, k, self._chosen(weighting))
 
     def vector(self, id: Id, *, weighting: Weighting | None = None) -> dict[str, float]:
@@ -234,6 +248,14 @@ class ShardedIndex:
 
     def compact(self) -> None:
         writes.on_each(self.cluster, "compact")
+
+    def _rank(
+        self, texts: list[str], options: Options, threads: int | None, kind: type[Searcher]
+    ) -> list[list[Hit]]:
+        if len(texts) >= _LONG_BATCH:
+            self.cluster.read(lambda reading: reading.ask_one(0, None))
+        job = partial(ranking.search, queries=texts, options=options, threads=threads, kind=kind)
+        return self.cluster.read(job) if texts else []
 
     def _holder(self, id: Id) -> int:
         return shard_of(checked_name("id", id), self.shards)

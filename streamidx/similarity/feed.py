@@ -1,39 +1,27 @@
 """The near-duplicates of documents as they arrive."""
 
-import time
 from collections.abc import Iterator
-from datetime import datetime
 
-from streamidx.errors import InputError
-from streamidx.scoring.weighting import Weighting
+from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
-from streamidx.similarity.duplicates import Pair, duplicates
+from streamidx.similarity.duplicates import Pair, Request, duplicates
 from streamidx.store import documents
+from streamidx.streams.feed import Feed
 
-_POLL_SECONDS = 0.2
 
-
-def follow_duplicates(
-    readers: Readers,
-    threshold: float,
-    since: datetime | None,
-    weighting: Weighting | None,
-    threads: int | None,
-) -> Iterator[list[Pair]]:
-    if since is not None and (not isinstance(since, datetime) or since.utcoffset() is None):
-        raise InputError(f"since must be a datetime with a zone, not {since!r}")
+def follow_duplicates(readers: Readers, request: Request, max_pairs: int) -> Iterator[list[Pair]]:
     with readers.open() as reader:
-        seen, ids = reader.snapshot.state.arrivals, None
-        if since is not None:
-            ids = documents.ids_arrived(reader.connection, since=documents.microseconds(since))
-        pairs = duplicates(reader, threshold, ids, weighting, threads)
+        seen, pairs = reader.snapshot.state.arrivals, duplicates(reader, request, max_pairs)
     yield pairs
-    while True:
-        time.sleep(_POLL_SECONDS)
-        # One snapshot, so that no arrival is deleted between being listed and being compared.
-        with readers.open() as reader:
-            ids = documents.ids_arrived(reader.connection, after=seen)
-            pairs = duplicates(reader, threshold, ids, weighting, threads) if ids else []
-            seen = reader.snapshot.state.arrivals
-        if pairs:
-            yield pairs
+    yield from _NewPairs(readers, seen, request._replace(since=None), max_pairs).batches()
+
+
+class _NewPairs(Feed[Pair]):
+    def __init__(self, readers: Readers, seen: int, request: Request, max_pairs: int) -> None:
+        super().__init__(readers, seen)
+        self._request, self._max_pairs = request, max_pairs
+
+    def _take(self, reader: Reader) -> tuple[list[Pair], int]:
+        ids = documents.ids_arrived(reader.connection, after=self.seen)
+        pairs = duplicates(reader, self._request._replace(ids=ids), self._max_pairs) if ids else []
+        return pairs, reader.snapshot.state.arrivals

@@ -1,4 +1,4 @@
-"""One index file: opening and creating it, its write transaction, and the upkeep of its log."""
+"""One index file: opening and creating it, its write transaction, and keeping its log short."""
 
 import os
 import sqlite3
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from streamidx.checks import check_timeout, is_path
-from streamidx.errors import BusyError, InputError, StorageError, StreamidxError
+from streamidx.errors import BusyError, CorruptionError, InputError, StorageError, StreamidxError
 from streamidx.store import schema
 from streamidx.store.connection import PAGE_BYTES, SQL_ERRORS, Connection, code_of, size_of, translate
 from streamidx.store.handle import LOG_BYTES, Handle
@@ -17,14 +17,17 @@ from streamidx.store.scopes import Scope, scoped
 
 MEMORY = ":memory:"
 # Fills the tables of today's format, given the format that the file had, or 0 if it is new.
-Fill = Callable[[Connection, int], None]
+Fill = Callable[["Database", Connection, int], None]
 
 # How long a commit waits for readers to leave a log that has grown too long.
 _LOG_WAIT_SECONDS = 0.5
 
 
 class Database:
-    """Opens the file, creating it if it is new, and migrating it if it is old."""
+    """Opens the file, creating it if it is new, and migrating it if it is old.
+
+    A format 1 file that is read-only or damaged stays as it is, and `is_behind` says so.
+    """
 
     def __init__(self, path: str | os.PathLike[str], fill: Fill, *, readonly: bool, timeout: float) -> None:
         if not is_path(path):
@@ -35,16 +38,16 @@ class Database:
         self.readonly = readonly
         self.in_memory = path == MEMORY
         self._timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
-        self._log_when_tried = 0
+        self._fill, self._log_when_tried = fill, 0
         with self.errors():
             if self.in_memory:
                 from streamidx.store.temporary import TemporaryFolder
 
                 self._folder = TemporaryFolder()
                 path = self._folder.file
-            self._open(path, fill)
+            self._open(path)
 
-    def _open(self, path: str, fill: Fill) -> None:
+    def _open(self, path: str) -> None:
         self.path = os.path.realpath(path)
         if os.path.exists(self.path) and not os.path.isfile(self.path):
             kind = "folder" if os.path.isdir(self.path) else "pipe or a device"
@@ -55,8 +58,17 @@ class Database:
             raise InputError(f"cannot create {self.name}: its folder does not exist")
         self.handle = Handle(IndexFile(self.path, self.name, self._timeout), temporary=self.in_memory)
         try:
-            if (found := self._version()) < schema.VERSION:
-                self._migrate(found, fill)
+            found = self._version()
+            self.is_behind = found < schema.VERSION
+            if found == 1:
+                self._migrate_if_possible()
+            elif self.is_behind and self.readonly:
+                cause = (
+                    "has an older format: open it once for writing" if found else "is not a streamidx index"
+                )
+                raise InputError(f"{self.name} {cause}")
+            else:
+                self.migrate()
             self.handle.file.may_fold_log = not self.readonly
         except BaseException:
             self.close()
@@ -75,16 +87,23 @@ class Database:
                 return 0
             raise
 
-    def _migrate(self, found: int, fill: Fill) -> None:
-        if self.readonly:
-            cause = "has an older format: open it once for writing" if found else "is not a streamidx index"
-            raise InputError(f"{self.name} {cause}")
-        with self.transaction() as connection:
-            # Another process may have got there while this one waited for the lock.
-            found = schema.version(connection, self.name)
-            if found < schema.VERSION:
-                schema.migrate(connection)
-                fill(connection, found)
+    def _migrate_if_possible(self) -> None:
+        if not self.readonly and all(
+            os.access(path, os.W_OK) for path in (self.path, os.path.dirname(self.path))
+        ):
+            with suppress(CorruptionError):  # Each write will raise it, and a repair needs the file open.
+                self.migrate()
+
+    def migrate(self) -> None:
+        """Bring the file to today's format, if it is behind, in one commit."""
+        if self.is_behind:
+            with self._transaction() as connection, self.errors():
+                # Another process may have got there while this one waited for the lock.
+                found = schema.version(connection, self.name)
+                if found < schema.VERSION:
+                    schema.migrate(connection)
+                    self._fill(self, connection, found)
+            self.is_behind = False
 
     def read(self) -> AbstractContextManager[Connection]:
         """A read-only connection of the block's own, in a transaction whose first SELECT pins a snapshot.
@@ -116,9 +135,13 @@ class Database:
                 raise
             raise self.translate(error) from error
 
-    @scoped
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self) -> AbstractContextManager[Connection]:
         """All or nothing, and synced to disk on return. The body's errors pass through as they are."""
+        self.migrate()
+        return self._transaction()
+
+    @scoped
+    def _transaction(self) -> Iterator[Connection]:
         with self.locked() as connection:
             try:
                 with self.errors():

@@ -24,6 +24,8 @@ _TEXT_BITS = (1 << 24) - 1
 _HEAD_BITS = (1 << 47) - 1 - _TEXT_BITS
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ROWS_PER_INSERT = 256
+# What a row counts for in a chunk, besides its characters.
+ROW_SIZE = 32
 
 
 class Version(NamedTuple):
@@ -164,6 +166,10 @@ def seq_of(connection: sqlite3.Connection, id: str) -> int | None:
     return rows[0] if rows else None
 
 
+def all_seqs(connection: sqlite3.Connection) -> Iterator[int]:
+    return (seq for (seq,) in connection.execute("SELECT seq FROM documents"))
+
+
 def last_seq(connection: sqlite3.Connection) -> int:
     return connection.execute("SELECT coalesce(max(seq), 0) FROM documents").fetchall()[0][0]
 
@@ -221,7 +227,7 @@ def in_chunks(connection: sqlite3.Connection, first: int, last: int, size: int) 
     statement = f"SELECT {_FIELDS} FROM documents WHERE seq BETWEEN ? AND ? ORDER BY seq"
     for stored in connection.execute(statement, (int(first), int(last))):
         rows.append(row := Row(*_checked(stored)[:6]))
-        held += len(row.id) + len(row.metadata) + len(row.content) + 32
+        held += len(row.id) + len(row.metadata) + len(row.content) + ROW_SIZE
         if held >= size:
             yield rows
             rows, held = [], 0

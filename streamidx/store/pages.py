@@ -1,4 +1,4 @@
-"""The `pages` table: the index's arrays, cut into checksummed rows that never change.
+"""The `segment_data` table: the index's arrays, cut into checksummed pages that never change.
 
 A byte's address is its page's number times PAGE, plus its place in the page. No committed number is reused.
 """
@@ -18,7 +18,7 @@ _CHECKSUM_BITS = (1 << 63) - 1
 
 def write(connection: sqlite3.Connection, files: Iterable[tuple[int, bytes]]) -> None:
     """Store each run of bytes from its first page on."""
-    connection.executemany("INSERT OR FAIL INTO pages VALUES (?, ?, ?)", _rows(files))
+    connection.executemany("INSERT OR FAIL INTO segment_data VALUES (?, ?, ?)", _rows(files))
 
 
 def _rows(files: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, int, memoryview]]:
@@ -33,11 +33,11 @@ def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[byt
     """The pages with these numbers, in that order."""
     if len(numbers) == 1 or isinstance(numbers, range):
         rows = connection.execute(
-            "SELECT checksum, data FROM pages WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
+            "SELECT checksum, data FROM segment_data WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
         )
     else:
         rows = connection.execute(
-            "SELECT checksum, data FROM json_each(?) CROSS JOIN pages ON number = value",
+            "SELECT checksum, data FROM json_each(?) CROSS JOIN segment_data ON number = value",
             (orjson.dumps(numbers).decode(),),
         )
     for number in numbers:
@@ -54,12 +54,12 @@ def spanned(start: int, end: int) -> range:
 
 def delete(connection: sqlite3.Connection, spans: Iterable[range]) -> None:
     bounds = [(span.start, span.stop) for span in spans]
-    connection.executemany("DELETE FROM pages WHERE number >= ? AND number < ?", bounds)
+    connection.executemany("DELETE FROM segment_data WHERE number >= ? AND number < ?", bounds)
 
 
 def delete_all(connection: sqlite3.Connection) -> None:
-    connection.execute("DELETE FROM pages")
+    connection.execute("DELETE FROM segment_data")
 
 
 def count(connection: sqlite3.Connection) -> int:
-    return connection.execute("SELECT count(*) FROM pages").fetchall()[0][0]
+    return connection.execute("SELECT count(*) FROM segment_data").fetchall()[0][0]

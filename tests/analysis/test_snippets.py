@@ -74,7 +74,7 @@ def test_of_equal_passages_the_one_with_more_matches_wins(compiled):
         (Analyzer("english"), "America banks America banks", "bank of america", "Banks of, America"),
         (Analyzer(), "hat in cat hat", "cat in a hat", "cat in a hat"),
         (Analyzer(ngram_range=(1, 2)), "fox red fox red", "red a fox", "Red a fox"),
-        (Analyzer("char"), "fox, fox red", "red fox", "red fox"),
+        (Analyzer("char", ngram_range=(3, 5)), "fox, fox red", "red fox", "red fox"),
         (Analyzer(), "京大，北京，大学", "北京大学", "北京大学"),
         (Analyzer("jieba"), "北京，爱", "爱北京", "爱北京"),
     ],
