@@ -15,7 +15,7 @@ from streamidx.analysis.streams import stream_of
 from streamidx.arrays import I64
 from streamidx.errors import InputError
 from streamidx.find.lexicon import Lexicon
-from streamidx.find.query import Reading
+from streamidx.find.query import Interpretation
 from streamidx.find.request import Request
 from streamidx.search.compiler import compiled
 from streamidx.search.tree import And, Not, Or, Phrase, Query
@@ -59,12 +59,12 @@ class StandingQueries:
 
     def _compile(self, lexicon: "_NotingLexicon", query: int) -> None:
         lexicon.tokens, lexicon.prefixes = [], []
-        reading = Reading(lexicon, Request(self._texts[query], words="all", typos=False))
-        tree = reading.query(False)
+        interpretation = Interpretation(lexicon, Request(self._texts[query], words="all", typos=False))
+        tree = interpretation.query(False)
         self.percolator.put(query, compiled(lexicon.reader, [tree]))
         self._questions.add(query, [*lexicon.tokens, *_spelt_tokens(tree)], lexicon.prefixes)
         # How a phrase such as os.pa* may end is read from the documents, and not from the dictionary.
-        if any(meaning.word.is_prefix and len(meaning.expansions) > 1 for meaning in reading.meanings):
+        if any(meaning.word.is_prefix and len(meaning.expansions) > 1 for meaning in interpretation.meanings):
             self._always_stale.add(query)
 
 
