@@ -39,7 +39,7 @@ class Followers:
         ):
             raise InputError(f"Last-Event-ID must be the id of an event, not {last_event_id[:80]!r}")
         after = int(last_event_id) if last_event_id else asked.after
-        queries = asked.query if asked.queries is None else asked.queries
+        queries = (asked.query or asked.q) if asked.queries is None else asked.queries
         return _Stream(self, Follower(self.backend.index.readers, queries, asked.where, after))
 
     async def past(self, seq: int) -> None:

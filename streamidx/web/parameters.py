@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self, cast
 import orjson
 from pydantic import (
     AfterValidator,
-    AliasChoices,
     BaseModel,
     ConfigDict,
     Field,
@@ -200,31 +199,25 @@ class ClassTerms(Parameters):
     scheme: str = _one_of(SCHEMES, SCHEMES[0])
 
 
-# The other routes call it q.
-FindQuery = Annotated[
-    str, Field(validation_alias=AliasChoices("query", "q"), description="As for /find: all words, no typos.")
-]
-
-
-class Trending(Parameters):
-    query: FindQuery = ""
-    k: Count = 10
+class Chosen(Parameters):
+    query: str = Field("", description="As for /find, with all words and no typos. Empty matches all.")
+    q: str = Field("", description="Another name for `query`.")
     where: Where | None = None
-
-
-class Follow(Parameters):
-    """Give `query` or `queries`. With neither, every arrival matches."""
-
-    query: FindQuery = ""
-    queries: dict[str, str] | None = Field(None, max_length=MAX_QUERIES, description="By name.")
-    where: Where | None = None
-    after: int | None = Field(None, ge=0, description="A cursor, or 0 for the beginning. By default, now.")
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
-        if self.query and self.queries is not None:
-            raise InputError("give either query or queries")
+        if len(given := sorted(self.model_fields_set & {"q", "query", "queries"})) > 1:
+            raise InputError(f"give either {given[0]} or {given[1]}")
         return self
+
+
+class Trending(Chosen):
+    k: Count = 10
+
+
+class Follow(Chosen):
+    queries: dict[str, str] | None = Field(None, max_length=MAX_QUERIES, description="Several, by name.")
+    after: int | None = Field(None, ge=0, description="A cursor, or 0 for the beginning. By default, now.")
 
 
 class Named(Parameters):

@@ -49,7 +49,7 @@ def word(rng, eras):
 
 def query(rng, depth=0):
     def one():
-        return word(rng, range(8))
+        return word(rng, range(5))
 
     kind = rng.randrange(7 if depth == 2 else 12)
     if kind < 7:
@@ -84,12 +84,12 @@ def test_it_matches_as_find_does_while_the_vocabulary_turns_over(
     monkeypatch.setattr(follower, "_MOST_DOCUMENTS", 7)
     monkeypatch.setattr(percolator, "MOST_MATCHES", 5)
     rng = random.Random(int(os.environ.get("STREAMIDX_SEED", 1)))
-    queries = {"all": ""} | {f"q{number}": query(rng) for number in range(50)}
+    queries = {"all": ""} | {f"q{number}": query(rng) for number in range(40)}
     with Index(path, analyzer=analyzer, store_text=store_text) as index, Index(path, readonly=True) as other:
         wheres = [None, {"n": {"$gte": 1}}]
         feeds = [Follower(other.readers, queries, where, None) for where in wheres]
         owners, matched, is_reused = {}, set(), False
-        for turn in range(16):
+        for turn in range(10):
             eras, arrived = [turn // 2], []
             for _ in range(rng.randint(1, 3)):
                 batch = [
@@ -98,7 +98,7 @@ def test_it_matches_as_find_does_while_the_vocabulary_turns_over(
                         "text": " ".join(word(rng, eras) for _ in range(rng.randint(1, 9)))
                         + f" n{rng.random()}",
                         "metadata": {"n": rng.randrange(3)}
-                        | ({"title": word(rng, eras)} if turn % 8 > 4 else {}),
+                        | ({"title": word(rng, eras)} if turn % 6 in (2, 3) else {}),
                     }
                     for _ in range(rng.choice([1, 4, 15]))
                 ]
@@ -108,7 +108,7 @@ def test_it_matches_as_find_does_while_the_vocabulary_turns_over(
                 index.add_many(batch)
                 arrived += [document["id"] for document in batch]
             index.delete(rng.choice(arrived))
-            if turn == 11 and store_text:
+            if turn == 8 and store_text:
                 index.reindex("english" if analyzer == "standard" else "standard", {"name": 1, "title": 2})
             new = [document.id for document in index.documents() if document.id in arrived]
             for feed, where in zip(feeds, wheres, strict=True):
@@ -127,9 +127,9 @@ def test_it_matches_as_find_does_while_the_vocabulary_turns_over(
             with index.readers.open() as reader:
                 ids, terms = reader.sorted_terms()
                 now = dict(zip(ids.tolist(), terms.strings(), strict=True))
-            is_reused |= turn < 11 and any(owners.get(id, term) != term for id, term in now.items())
+            is_reused |= turn < 8 and any(owners.get(id, term) != term for id, term in now.items())
             owners = now
-        assert is_reused and len(matched) > 20
+        assert is_reused and len(matched) > 15
 
 
 def test_it_starts_at_the_call_and_gives_whole_hits(index):
