@@ -150,6 +150,15 @@ class TermList(BaseModel):
     terms: list[WeightedTerm]
 
 
+class ScoredTerm(BaseModel):
+    term: str
+    score: float
+
+
+class Trends(BaseModel):
+    terms: list[ScoredTerm]
+
+
 class Latest(BaseModel):
     added: datetime | None
 
