@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, cast
 
 import orjson
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 
 from streamidx.errors import InputError, LimitError
 from streamidx.records import DEFAULT_FIELDS, METHODS, SCHEMES
@@ -189,6 +197,27 @@ class ClassTerms(Weighted):
     label: Name
     k: Count = 10
     scheme: str = _one_of(SCHEMES, SCHEMES[0])
+
+
+class Chosen(Parameters):
+    query: str = Field("", description="As for /find, with all words and no typos. Empty matches all.")
+    q: str = Field("", description="Another name for `query`.")
+    where: Where | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if len(given := sorted(self.model_fields_set & {"q", "query", "queries"})) > 1:
+            raise InputError(f"give either {given[0]} or {given[1]}")
+        return self
+
+
+class Trending(Chosen):
+    k: Count = 10
+
+
+class Follow(Chosen):
+    queries: dict[str, str] | None = Field(None, max_length=MAX_QUERIES, description="Several, by name.")
+    after: int | None = Field(None, ge=0, description="A cursor, or 0 for the beginning. By default, now.")
 
 
 class Named(Parameters):
