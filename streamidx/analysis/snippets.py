@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx import deadlines
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import Terms
 from streamidx.analysis.streams import token_end
@@ -25,6 +26,8 @@ _MARGIN = 2 * WIDTH
 _NEAR_CUT = 4
 # Beyond this many characters a passage must weigh more to win. More matches are not enough.
 _THOROUGH = 100_000
+# Looking for more patterns one by one, such as the completions of a prefix, costs more than analysing a piece.
+_MOST_SUBSTRINGS = 16
 # Weights are whole numbers up to this, so that their sums compare exactly.
 _HEAVIEST = 1 << 24
 
@@ -111,6 +114,9 @@ class Highlighter:
 
     def _may_weigh(self, text: str, piece: int, needed: int) -> bool:
         """False if too few patterns occur in the piece even as parts of words, which is quick to see."""
+        deadlines.check()
+        if len(self._runs) > _MOST_SUBSTRINGS:
+            return True
         around = [text[max(0, piece - self._margin) : piece + _PIECE + self._margin]]
         analyzer = self._analyzer
         spelt = (

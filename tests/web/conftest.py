@@ -26,7 +26,9 @@ def start(tmp_path):
                 index.add_many(documents)
             funnel = stack.enter_context(Funnel(index))
             server = stack.enter_context(ExitStack())
-            url = server.enter_context(serve(index, funnel, port=port, token=token, deadline=deadline, folders=folders))
+            url = server.enter_context(
+                serve(index, funnel, port=port, token=token, deadline=deadline, folders=folders)
+            )
             client = stack.enter_context(
                 httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
             )

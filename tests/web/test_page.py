@@ -245,7 +245,9 @@ def test_an_empty_index_names_its_folder_and_the_files_that_gave_nothing(start, 
         expect(page.locator(shown)).to_be_visible()
     page.reload()
     expect(page.locator("#advice")).to_contain_text(str(inbox))
-    expect(page.locator("#unread li")).to_have_text([re.compile("broken.pdf .*PDF"), re.compile("photo.bin .*binary")])
+    expect(page.locator("#unread li")).to_have_text(
+        [re.compile("broken.pdf .*PDF"), re.compile("photo.bin .*binary")]
+    )
     assert "sesame" not in page.url
 
     (inbox / "broken.pdf").unlink()
