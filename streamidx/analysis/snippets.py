@@ -26,7 +26,7 @@ _MARGIN = 2 * WIDTH
 _NEAR_CUT = 4
 # Beyond this many characters a passage must weigh more to win. More matches are not enough.
 _THOROUGH = 100_000
-# Looking for more patterns one by one, such as the completions of a prefix, costs more than analysing a piece.
+# Looking for more patterns one by one, such as a prefix's completions, costs more than analysing a piece.
 _MOST_SUBSTRINGS = 16
 # Weights are whole numbers up to this, so that their sums compare exactly.
 _HEAVIEST = 1 << 24

@@ -1,7 +1,7 @@
 // The counts and the ingest rate in the header.
 
 import { $, noun, whole } from "./dom.js";
-import { retryAll, task } from "./tasks.js";
+import { retryAll, retryOld, task } from "./tasks.js";
 
 const PERIOD_MS = 1000;
 const RATE_WINDOW_MS = 5000;
@@ -13,7 +13,7 @@ export async function watch(onStats) {
   const poll = task(async (ask) => {
     const stats = await ask("stats");
     showCounts(stats);
-    if (poll.isTroubled()) setTimeout(retryAll);
+    setTimeout(poll.isTroubled() ? retryAll : retryOld);
     onStats(stats);
   });
   for (let first = true; ; first = false) {

@@ -5,6 +5,7 @@ import { call, Failure } from "./api.js";
 import { $ } from "./dom.js";
 
 const SLOW_MS = 3000;
+const RETRY_MS = 5000;
 const troubles = new Map();
 
 /** Gives a function that runs `work(ask, ...its arguments)`, in place of any run that has not ended. */
@@ -16,7 +17,7 @@ export function task(work) {
     const own = (running = new AbortController());
     const report = (message) => {
       if (running !== own || $("unlock").open) return;
-      troubles.set(run, { message, retry: () => run(...given) });
+      troubles.set(run, { message, retry: () => run(...given), at: performance.now() });
       showTrouble();
     };
     const ask = (path, body) => call(path, body, own.signal).finally(() => own.signal.throwIfAborted());
@@ -46,6 +47,11 @@ export function task(work) {
 
 export function retryAll() {
   for (const { retry } of [...troubles.values()]) retry();
+}
+
+/** Tries again what failed a while ago. */
+export function retryOld() {
+  for (const [run, { retry, at }] of [...troubles]) if (!run.isBusy() && performance.now() - at > RETRY_MS) retry();
 }
 
 function showTrouble() {
