@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -165,9 +165,9 @@ def format_1_file(path: Path, number: int) -> Path:
     return format_1_files.unpack(_FORMAT_1[number % 2], path.with_name("copying")).rename(path)
 
 
-def check_migrated(path: Path, number: int) -> None:
-    """Whether or not it has been migrated, it must answer as it did, and also once it is."""
-    for readonly in (True, False):
+def check_migrated(path: Path, number: int, modes: Sequence[bool] = (True, False)) -> None:
+    """Migrated or not, it must answer as it did: read-only, and then open for writing."""
+    for readonly in modes:
         with Index(path, readonly=readonly) as index:
             same = format_1_files.answers(index) == format_1_files.recorded(_FORMAT_1[number % 2])
             check(same, "a migration changed an answer")

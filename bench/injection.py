@@ -93,8 +93,9 @@ class _Subject:
         check(step_of(self.index) == self._step, "a write was not as its result said")
         self.write()
         self._history.check(self.index)
-        if work == "migrate":
-            check_migrated(self._folder / "old.db", self._made)
+        for readonly in (True, False) if work == "migrate" else ():
+            # Both write, and together could meet the fault.
+            _on_new_thread(check_migrated, self._folder / "old.db", self._made, [readonly])
         if other := {"backup": "backup.db", "create": f"new{self._made}.db"}.get(work):
             with Index(self._folder / other) as index:
                 self._history.check(index)
