@@ -23,10 +23,10 @@ CHECKED = 3000
 
 def run(trial: Trial) -> None:
     texts = with_copies(trial.texts)
-    _kept(texts[:100], trial, "warm", THRESHOLD)
-    kept: list[int] = []
-    ours = timed(lambda: kept.extend(_kept(texts, trial, "skipping", THRESHOLD)))
-    plain = timed(_kept, texts, trial, "plain", None)
+    _add(texts[:100], trial, "warm", THRESHOLD)
+    ours, plain = timed(_add, texts, trial, "skipping", THRESHOLD), timed(_add, texts, trial, "plain", None)
+    with Index(trial.scratch / "skipping.db") as index:
+        kept = [int(document.id or 0) for document in index.documents()]
     check([n for n in kept if n < CHECKED] == _brute_force(texts[:CHECKED]), "other entries were skipped")
     work = f"Add {len(texts):,} entries with `skip_duplicates={THRESHOLD}`"
     trial.record(work, ours, peer="datasketch's MinHashLSH", theirs=timed(_min_hash, texts), target=5)
@@ -43,10 +43,9 @@ def with_copies(texts: list[str]) -> list[str]:
     return [text for _, text in sorted(placed)]
 
 
-def _kept(texts: list[str], trial: Trial, name: str, threshold: float | None) -> list[int]:
+def _add(texts: list[str], trial: Trial, name: str, threshold: float | None) -> None:
     with Index(trial.scratch / f"{name}.db") as index:
         index.add_many((Document(str(n), text) for n, text in enumerate(texts)), skip_duplicates=threshold)
-        return [int(document.id or 0) for document in index.documents()]
 
 
 def _min_hash(texts: list[str]) -> None:

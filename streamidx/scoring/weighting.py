@@ -91,8 +91,12 @@ class Idf(NamedTuple):
     constant: float
     slope: float = 1.0
 
+    def offset(self, documents: Any) -> Any:
+        """The part that depends on N alone, for one N from 1 or an array of them."""
+        return self.slope * np.log(documents + self.add_to_n) + self.constant
+
     def at(self, documents: int, low: int = 1, high: int = _ANY_DF) -> IdfCurve:
-        offset = self.slope * math.log(max(documents, 1) + self.add_to_n) + self.constant
+        offset = float(self.offset(max(documents, 1)))
         return IdfCurve(offset, self.slope, float(self.add_to_df), low, high, _logs(self.add_to_df))
 
 

@@ -9,6 +9,8 @@ Two bounds on the tail's share, both Cauchy-Schwarz, spare most candidates their
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streamidx.arrays import F32, F64, I32, I64, U8, U32, Array
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import rounded
@@ -20,6 +22,8 @@ BUCKETS = 32
 _SKETCH_UNIT = 254
 # Bounds are kept in float32. They decide speed, never a result, so they are held to a lower threshold.
 _SLACK = 1e-4
+# Up to this many terms, a scan for each of the rarest is quicker than a heap.
+_SHORT_ROW = 64
 TERM_MASK = (1 << 32) - 1
 
 
@@ -69,7 +73,8 @@ class Space(NamedTuple):
 
 @inlined
 def _value(vectors: Vectors, entry: int) -> float:
-    return vectors.tf[vectors.rows.counts[entry]] * vectors.weights[vectors.rows.terms[entry]]
+    rows = vectors.rows
+    return vectors.tf[rows.counts[entry & INDEX]] * vectors.weights[rows.terms[entry & INDEX]]
 
 
 @inlined
@@ -77,19 +82,30 @@ def _sift_down(ranks: Array, values: Array, size: int, at: int) -> None:
     rank, value = ranks[at], values[at]
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        child += ranks[min(child + 1, size - 1)] < ranks[child]
-        if rank < ranks[child]:
+        child += ranks[min(child + 1, size - 1) & INDEX] < ranks[child & INDEX]
+        if rank < ranks[child & INDEX]:
             break
-        ranks[at], values[at] = ranks[child], values[child]
+        ranks[at & INDEX], values[at & INDEX] = ranks[child & INDEX], values[child & INDEX]
         at = child
-    ranks[at], values[at] = rank, value
+    ranks[at & INDEX], values[at & INDEX] = rank, value
+
+
+@inlined
+def _rarest(ranks: Array, size: int) -> int:
+    """Its place, found with no branch to mispredict."""
+    lowest, place = ranks[0], 0
+    for i in range(size):
+        lowest = min(lowest, ranks[i])
+    for i in range(size):
+        place += i * int(ranks[i] == lowest)
+    return place
 
 
 @inlined
 def _write_sketch(squares: Array, total: float, sketches: Array, row: int) -> None:
     sketch, scale = sketches[row * BUCKETS : (row + 1) * BUCKETS], _SKETCH_UNIT**2 / total
     for bucket in range(len(sketch)):
-        sketch[bucket] = int(math.sqrt(squares[bucket] * scale)) + 1
+        sketch[bucket] = np.int32(math.sqrt(np.float32(squares[bucket] * scale))) + 1
 
 
 @kernel
@@ -103,26 +119,29 @@ def cut_heads(
     for row in rows:
         size, total, shared = 0, 0.0, 0.0
         for entry in range(source.starts[row], source.starts[row + 1]):
-            term, value = source.terms[entry], _value(vectors, entry)
+            term, value = source.terms[entry & INDEX], _value(vectors, entry)
             is_shared = (vectors.df[term] > 1) & (value > 0)
-            ranks[size], values[size] = int(vectors.df[term]) << 32 | term, value
+            ranks[size & INDEX], values[size & INDEX] = int(vectors.df[term]) << 32 | term, value
             size += is_shared
             total += value * value
             shared += is_shared * value * value
         if not size or shared < longest_tail * total:
             continue
         norm, rest = math.sqrt(total), shared / total
-        for parent in range(size // 2 - 1, -1, -1):
+        is_heap = size > _SHORT_ROW
+        for parent in range(size // 2 - 1 if is_heap else -1, -1, -1):
             _sift_down(ranks, values, size, parent)
         heads.starts[row] = at
         while size and rest >= longest_tail:
-            value = values[0] / norm
+            top = 0 if is_heap else _rarest(ranks, size)
+            value = values[top] / norm
             rest = max(rest - value * value, 0.0)
-            heads.ranks[at], heads.values[at], heads.rests[at] = ranks[0], value, math.sqrt(rest)
+            heads.ranks[at], heads.values[at], heads.rests[at] = ranks[top], value, math.sqrt(rest)
             at += 1
             size -= 1
-            ranks[0], values[0] = ranks[size], values[size]
-            _sift_down(ranks, values, size, 0)
+            ranks[top], values[top] = ranks[size], values[size]
+            if is_heap:
+                _sift_down(ranks, values, size, 0)
         if at == heads.starts[row]:
             continue
         heads.ends[row], heads.norms[row], heads.cuts[row] = at, norm, heads.ranks[at - 1]

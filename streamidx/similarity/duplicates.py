@@ -22,6 +22,7 @@ from streamidx.search.tree import And, Query
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import Entries, concatenated
+from streamidx.segments.segment import PLACE_BITS
 from streamidx.similarity.allpairs import Vectors
 from streamidx.similarity.allpairs_jobs import Pairs, check_pairs, self_join
 from streamidx.similarity.groups import leaders
@@ -34,6 +35,7 @@ Pair = tuple[str, str, float]
 FEW = 32
 FEW_SHARE = 0.01
 _FIRST_DEPTH = 16
+_READ_AT_ONCE = 1 << 17
 _NAMED_AT_ONCE = 1 << 16
 _LATER = (1 << 32) - 1
 
@@ -98,10 +100,13 @@ def entries_of(reader: Reader, conditions: list[Query]) -> tuple[I64, Entries]:
     """The numbers and entries of the documents that meet all conditions."""
     if conditions:
         numbers = collectors.all_matches(reader, And(tuple(conditions)))
-        return numbers, reader.entries(numbers)
-    parts = list(reader.scan())
-    numbers = np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)])
-    return numbers, concatenated([own for _, own in parts])
+    else:
+        live = (
+            place << PLACE_BITS | reader.live(record) for place, record in enumerate(reader.snapshot.segments)
+        )
+        numbers = np.concatenate([np.zeros(0, np.int64), *live])
+    parts = [reader.entries(numbers[at : at + _READ_AT_ONCE]) for at in range(0, len(numbers), _READ_AT_ONCE)]
+    return numbers, concatenated(parts)
 
 
 def _marked(numbers: I64, chosen: I64 | None) -> U8:

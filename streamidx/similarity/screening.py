@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I32, I64, U8, U32
-from streamidx.kernels import inlined, kernel, subroutine
+from streamidx.arrays import F64, I32, I64, U8, U32, offsets
+from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import rounded
-from streamidx.scoring.weighting import IdfCurve, Tf, Weighting, idf_of, tf_of
+from streamidx.scoring.weighting import IDF, IdfCurve, Tf, Weighting, idf_of, tf_of
 from streamidx.search.heap import sort_best_first
 from streamidx.segments.cache import MISSED, Pages, fetch_piece
 from streamidx.segments.frequencies import Frequencies, df_of
 from streamidx.segments.layout import start_of
-from streamidx.segments.postings import DENSE, fetch_postings, lower_bound
+from streamidx.segments.postings import DENSE, count_terms, fetch_postings, lower_bound
 from streamidx.segments.rows import Entries, tally_row
 from streamidx.segments.segment import (
     DOCUMENTS,
@@ -35,7 +35,7 @@ from streamidx.segments.segment import (
 # A row of the batch has this number plus its place there, above those of stored documents.
 NEW = 1 << 48
 # Scoring a candidate costs as much as reading this many postings, which may rule it out.
-_SCORING_COST = 16
+_SCORING_COST = 4
 _SLACK = 1e-9
 # The places of `Space.state`. ROW is next, and GROWTH documents have been added before it.
 _ROW, _GROWTH, _STATES = range(3)
@@ -62,9 +62,12 @@ class Curves(NamedTuple):
 
     @classmethod
     def of(cls, weighting: Weighting, documents: int, most_added: int) -> "Curves":
-        curves = list(map(weighting.curve, range(documents, documents + most_added + 1)))
-        offsets, _, _, lows, highs, _ = zip(*curves, strict=True)
-        return cls(curves[0], np.array(offsets), np.array(lows, np.int64), np.array(highs, np.int64))
+        sizes = np.maximum(np.arange(documents, documents + most_added + 1), 1)
+        # Limits that are counts stay as they are.
+        is_fixed = weighting.df_range(int(sizes[0])) == weighting.df_range(int(sizes[-1]))
+        limits = np.array(list(map(weighting.df_range, (sizes[:1] if is_fixed else sizes).tolist())))
+        lows, highs = np.broadcast_to(limits, (len(sizes), 2)).T.copy()
+        return cls(weighting.curve(documents), IDF[weighting.idf].offset(sizes), lows, highs)
 
 
 class Space(NamedTuple):
@@ -75,9 +78,8 @@ class Space(NamedTuple):
     scores: F64
     holders: I64  # by name: its live row, or -1
     added_df: I32  # by term
-    last_posting: I64  # by term: an entry + 1, which begins the list of the rows that were kept
-    next_posting: I64  # by entry
-    posting_rows: U32  # by entry
+    lists: U32  # by term: where the rows that were kept start and end in `postings`
+    postings: U32
     query: F64  # by term: its entry in the row's vector
     rarities: F64
     rarest: I64  # the row's terms
@@ -101,15 +103,17 @@ class _Probe(NamedTuple):
 def new_space(versions: Versions, ids: int, tally: U32) -> Space:
     rows, entries = len(versions.numbers), len(versions.rows.terms)
     candidates = max(rows, MOST_DOCUMENTS) + 1
+    terms, df = count_terms(versions.rows, tally)
+    lists = np.zeros((ids, 2), np.uint32)
+    lists[terms] = offsets(df)[:-1, np.newaxis]
     return Space(
         state=np.zeros(_STATES, np.int64),
         originals=np.zeros(rows, np.int64),
         scores=np.zeros(rows),
         holders=np.full(rows, -1, np.int64),
         added_df=np.zeros(ids, np.int32),
-        last_posting=np.zeros(ids, np.int64),
-        next_posting=np.empty(entries, np.int64),
-        posting_rows=np.empty(entries, np.uint32),
+        lists=lists.ravel(),
+        postings=np.empty(entries, np.uint32),
         query=np.zeros(ids),
         rarities=np.empty(entries),
         rarest=np.empty(entries, np.int64),
@@ -164,9 +168,9 @@ def _keep(versions: Versions, space: Space, row: int) -> None:
     space.holders[versions.names[row]] = row
     if versions.may_be_original[row]:
         for entry in range(versions.rows.starts[row], versions.rows.starts[row + 1]):
-            term = versions.rows.terms[entry]
-            space.posting_rows[entry], space.next_posting[entry] = row, space.last_posting[term]
-            space.last_posting[term] = entry + 1
+            end = 2 * int(versions.rows.terms[entry]) + 1
+            space.postings[space.lists[end]] = row
+            space.lists[end] += 1
 
 
 @inlined
@@ -189,9 +193,9 @@ def _find_original(probe: _Probe, table: I64, versions: Versions) -> None:
     needed = (max(probe.floor, 0.0) ** 2 - _SLACK) * squares
     if size and rest >= needed and not probe.pages.misses[MISSED]:
         sort_best_first(space.rarities, space.rarest, size)
-        used, postings = 0, 0.0
-        while used < size and (rest >= needed or -space.rarities[used] <= _SCORING_COST * postings):
-            postings -= space.rarities[used] * int(rest >= needed)
+        used, budget = 0, 0.0
+        while used < size and (rest >= needed or -space.rarities[used] <= budget):
+            budget -= space.rarities[used] * (_SCORING_COST if rest >= needed else -1)
             rest -= space.query[space.rarest[used]] ** 2
             used += 1
         rarest, norm = space.rarest[:used], math.sqrt(squares)
@@ -203,10 +207,10 @@ def _find_original(probe: _Probe, table: I64, versions: Versions) -> None:
 
 
 @inlined
-def _meet(space: Space, met: int, candidate: int, term: int) -> int:
-    space.candidates[met] = candidate
-    met += int(space.shared[candidate] == 0)
-    space.shared[candidate] += space.query[term] ** 2
+def _meet(space: Space, met: int, candidate: int, square: float) -> int:
+    space.candidates[met & INDEX] = candidate
+    met += int(space.shared[candidate & INDEX] == 0)
+    space.shared[candidate & INDEX] += square
     return met
 
 
@@ -214,13 +218,15 @@ def _meet(space: Space, met: int, candidate: int, term: int) -> int:
 def _among_kept(probe: _Probe, versions: Versions, rarest: I64, needed: float, norm: float) -> None:
     space, (starts, terms, counts), met = probe.space, versions.rows, 0
     for term in rarest:
-        posting = space.last_posting[term]
-        while posting:
-            met = _meet(space, met, int(space.posting_rows[posting - 1]), term)
-            posting = space.next_posting[posting - 1]
+        square = space.query[term] ** 2
+        for kept in space.postings[space.lists[2 * term] : space.lists[2 * term + 1]]:
+            met = _meet(space, met, int(kept), square)
     for row in space.candidates[:met]:
-        shared, space.shared[row], name = space.shared[row], 0.0, versions.names[row]
-        if shared >= needed and space.holders[name] == row and name != versions.names[probe.row]:
+        shared, space.shared[row] = space.shared[row], 0.0
+        if shared < needed:
+            continue
+        name = versions.names[row]
+        if space.holders[name] == row and name != versions.names[probe.row]:
             start, end = starts[row], starts[row + 1]
             _score(probe, terms[start:end], counts[start:end], versions.numbers[row], norm)
 
@@ -232,12 +238,13 @@ def _among_stored(
     pages, space, record, met = probe.pages, probe.space, table[record_span(segment)], 0
     for term in rarest:
         address, size = locate(pages, record, term)
+        square = space.query[term] ** 2
         at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
         for i in range(0 if at < 0 else record[DOCUMENTS] if size == DENSE else size):
             if size != DENSE:
-                met = _meet(space, met, min(int(pages.u16[(at >> 1) + i]), record[DOCUMENTS] - 1), term)
+                met = _meet(space, met, min(int(pages.u16[(at >> 1) + i]), record[DOCUMENTS] - 1), square)
             elif pages.u8[at + i]:
-                met = _meet(space, met, i, term)
+                met = _meet(space, met, i, square)
     tombstones = fetch_tombstones(pages, record) if met else 0
     for place in space.candidates[:met]:
         shared, space.shared[place], number = space.shared[place], 0.0, segment << PLACE_BITS | place
@@ -256,6 +263,11 @@ def _among_stored(
 def _score(probe: _Probe, terms: U32, counts: U32, number: int, norm: float) -> None:
     """Of equally close documents the earliest is the original."""
     space, row, product, squares = probe.space, probe.row, 0.0, 0.0
+    shared = 0.0
+    for own in terms:
+        shared += space.query[min(int(own), len(space.query) - 1) & INDEX] ** 2
+    if math.sqrt(shared) < (probe.floor - _SLACK) * norm:
+        return
     for i in range(len(terms)):
         term = min(int(terms[i]), len(space.query) - 1)
         value = tf_of(probe.tf, int(counts[i])) * idf_of(probe.curve, _df(probe, term))
