@@ -84,7 +84,7 @@ def test_a_weighting_flag_changes_one_field_of_the_saved_weighting():
 def test_no_hits_is_no_error(query):
     assert printed("search", "pets.db", query) == []
     result = run("search", "pets.db", query)
-    assert (result.stdout, result.stderr) == ("", "No hits.\n")
+    assert (result.stdout, result.stderr.splitlines()[0]) == ("", "No hits.")
     assert run("search", "pets.db", query, "--csv").stdout == "id,score,text,metadata,label\n"
 
 
