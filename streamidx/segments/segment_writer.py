@@ -11,7 +11,7 @@ from streamidx.segments import arrivals, columns, dictionary, merge_policy, norm
 from streamidx.segments.arrivals import Arrivals, Tokens
 from streamidx.segments.columns import Columns
 from streamidx.segments.draft import Draft
-from streamidx.segments.postings import Postings, padded
+from streamidx.segments.postings import Postings
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
@@ -116,7 +116,7 @@ class SegmentWriter:
         if self._manifest.ids < _SHORT_IDS:
             new = new[np.argsort(-np.bincount(tokens.numbers)[new + 1], kind="stable")]
         ids[new] = new_ids = self._terms.new_ids(len(new))
-        runs = self._terms.absorbed_runs(len(new))
+        runs = self._terms.absorbed_runs(self._manifest.dictionary, len(new))
         jobs = job, lambda: dictionary.merge(runs, tokens.terms.take(new), new_ids, self._manifest.seed)
         result, run = all_at_once(jobs) if len(tokens.numbers) >= _OVERLAP_TOKENS else (job(), jobs[1]())
         self._terms.add_run(run, len(runs))
@@ -134,7 +134,7 @@ class SegmentWriter:
         terms, df = postings.count_terms(entries, self._tally())
         signs = np.sign(self._reader.own_frequencies(terms)[0])
         tokens = int(entries.counts[signs[np.searchsorted(terms, entries.terms)] > 0].sum())
-        lengths = self._reader.array(record, segment.LENGTHS).reshape(-1, padded(record[DOCUMENTS]))
+        lengths = self._reader.lengths(record)
         self._count(len(numbers), tokens, lengths[:, numbers & PLACE].T, -1)
         self._terms.change(terms, -signs * df)
 
