@@ -4,8 +4,9 @@ The server, the searching client and the posting client each have a process, on 
 Bodies are encoded, and kernels loaded, off the clock. A search has ten words and returns ten hits with their
 text. Searches go out at random moments, about 200 a second, so that a stall meets its fair share of them.
 
-Typing asks `/find` at each letter of two or three words, for twenty hits with snippets, the total and the counts
-by label, as the page does. The forty clients are threads of one process, and ask for three words without a pause.
+Typing asks `/find` at each letter of two or three words, for twenty hits with snippets, the total and
+the counts by label, as the page does. The forty clients are threads of one process, and search for three
+words without a pause.
 """
 
 import itertools
