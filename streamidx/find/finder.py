@@ -1,7 +1,7 @@
 """One request on one snapshot: its matches, their order, and the page of hits."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,14 +25,20 @@ if TYPE_CHECKING:
     from streamidx.analysis.snippets import Highlighter
 
 
+class Answer(NamedTuple):
+    ranked: Ranked  # to the end of the page, and at least one if there is a match
+    total: int  # if it was asked for
+    matches: Matches | None  # if facets were
+
+
 def find(reader: Reader, request: Request) -> Results:
     finder = Finder(Lexicon(reader), request)
     any_word, relaxed = request.words == "any", False
-    ranked, matches = finder.ranked(any_word)
+    ranked, total, matches = finder.answer(any_word)
     if request.words == "auto" and not len(ranked.numbers):
         any_word = True
         if finder.interpretation.can_relax:
-            ranked, matches = finder.ranked(any_word)
+            ranked, total, matches = finder.answer(any_word)
             relaxed = len(ranked.numbers) > 0
     if finder.reranks:
         top = ranked.take(slice(rerank.DEPTH))
@@ -42,7 +48,7 @@ def find(reader: Reader, request: Request) -> Results:
         ranked = Ranked(top.numbers[order], scores).then(ranked.take(slice(rerank.DEPTH, None)))
     results = Results(
         finder.hits(ranked.take(slice(request.offset, request.offset + request.k))),
-        int(matches.counts.sum()) if matches and request.count else None,
+        total if request.count else None,
         {},
         finder.interpretation.corrections(),
         finder.interpretation.ignored(any_word),
@@ -71,36 +77,41 @@ class Finder:
 
             self._filters.append(filters.parse(request.where, self.reader))
 
-    def ranked(self, any_word: bool) -> tuple[Ranked, Matches | None]:
-        """The hits to the end of the page, and at least one if any match; and all matches, if needed."""
-        request, query = self.request, self.interpretation.query(any_word)
-        depth = max(request.k and request.offset + request.k, rerank.DEPTH * self.reranks, 1)
-        depth, matches = min(depth, self.reader.snapshot.manifest.documents), None
-        if request.count or request.facets or request.sort:
-            is_marked = bool(request.facets or request.sort or not self.ranker.tokens)
-            matches = collectors.marked(self.reader, [query, *self._filters], is_marked)
-            depth = min(depth, int(matches.counts.sum()))
-        if not depth or is_nothing(query):
-            return NO_HITS, matches
+    def answer(self, any_word: bool) -> Answer:
+        request, query, ranker = self.request, self.interpretation.query(any_word), self.ranker
+        parts, depth = [query, *self._filters], max(request.k and request.offset + request.k, 1)
+        depth = min(max(depth, rerank.DEPTH * self.reranks), self.reader.snapshot.manifest.documents)
+        matches = (
+            collectors.marked(self.reader, parts)
+            if request.facets or request.sort or not ranker.tokens
+            else None
+        )
 
         def first(more: list[Query], size: int) -> Ranked:
-            parts = [query, *self._filters, *more]
-            own = matches if matches and len(matches.marks) and not more else None
             if request.sort:
                 from streamidx.find import sorting
 
-                return sorting.first(
-                    self.ranker, own or collectors.marked(self.reader, parts), request.sort, size
-                )
-            if self.ranker.scores_just_matches(any_word):
-                return self.ranker.scored(parts[1:], size)
-            return self.ranker.best(parts, size, own, from_newest=not self.interpretation.wanted)
+                own = matches if matches and not more else collectors.marked(self.reader, parts + more)
+                return sorting.first(ranker, own, request.sort, size)
+            if ranker.scores_just_matches(any_word):
+                return ranker.scored(parts[1:] + more, size)
+            if ranker.scores_all_matches():
+                return ranker.scored(parts + more, size)
+            return ranker.best(parts + more, size, None if more else matches, not self.interpretation.wanted)
 
-        if request.distinct is None or request.distinct == "_id":
-            return first([], depth), matches
-        from streamidx.find import distinct
+        if not depth or is_nothing(query):
+            return Answer(NO_HITS, 0, matches)
+        if request.distinct in (None, "_id"):
+            ranked = first([], depth)
+            if len(ranked.numbers) < depth:
+                return Answer(ranked, len(ranked.numbers), matches)
+        else:
+            from streamidx.find import distinct
 
-        return distinct.best(self.reader, request.distinct, depth, first), matches
+            ranked = distinct.best(self.reader, str(request.distinct), depth, first)
+        if matches:
+            return Answer(ranked, int(matches.counts.sum()), matches)
+        return Answer(ranked, collectors.count(self.reader, parts) if request.count else 0, None)
 
     def hits(self, ranked: Ranked) -> list[Hit]:
         include, found = self.request.include, Found(ranked.numbers[:0], ranked.scores, ranked.numbers)

@@ -106,13 +106,12 @@ class Lexicon:
         return walk(self.reader, tokens, edits, is_prefix, any_accents)
 
     def _with_accents(self, word: str, plain: str, sections: Sequence[int]) -> list[Token]:
-        self.look_up_accented([word], sections)
-        found = [
-            Token(id, section, df)
-            for section in sections
-            for id, df in self._accented[self.token(unaccented(word), section)]
-        ]
-        return found + self._rewritten(plain, sections, 0, False, True, {})
+        found = self._rewritten(plain, sections, 0, False, True, {}) if self._analyzer.rewrites else []
+        for section in sections:
+            if (token := self.token(unaccented(word), section)) not in self._accented:
+                self.look_up_accented([word], sections)
+            found += [Token(id, section, df) for id, df in self._accented[token]]
+        return found
 
     def _like(
         self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,

@@ -1,27 +1,24 @@
 """What each word or phrase of a query matches, in the text and in the fields."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, product
 
 import numpy as np
 
-from streamidx import deadlines
 from streamidx.analysis.characters import UNSPACED, standard_kind
 from streamidx.analysis.counts import NOT_A_TERM
-from streamidx.arrays import I64
 from streamidx.find.lexicon import Expansion, Lexicon, Token
+from streamidx.find.occurrences import occurrences
 from streamidx.find.syntax import Word
-from streamidx.search import collectors
-from streamidx.search.tree import And, AnyTerm, Or, Phrase, Query
-from streamidx.segments import rows
+from streamidx.search.tree import And, AnyTerm, Listed, Or, Phrase, Query
 
 NOTHING = Or(())
 _NO_TERM, _CLITIC = chr(NOT_A_TERM), chr(NOT_A_TERM) + "'"
-# If a phrase can be spelt in more ways, the documents tell which of them occur.
+# If a phrase can be spelt in more ways, its documents are listed.
 _MOST_SPELLINGS = 8
-_ROWS_AT_ONCE = 4096
+_MOST_MARKED = 64
 
 
 @dataclass(slots=True)
@@ -44,6 +41,7 @@ class Meanings:
         self._lexicon, self._reader, self._prefix, self._typos = lexicon, lexicon.reader, prefix, typos
         snapshot = self._reader.snapshot
         self._analyzer, self._has_positions = snapshot.settings.analyzer, snapshot.settings.store_text
+        self.has_lists = False
         self._searched = [section for section, weight in enumerate(weights) if weight]
         self.sections = [s for s in self._searched if snapshot.statistics.tokens[s] or not s]
         # Such a text keeps no words, so a word is found by its n-grams.
@@ -125,10 +123,7 @@ class Meanings:
         if len(pairs) == 1 or not self._has_positions:
             queries.append(joined(And, [_any_term(expansion.tokens) for expansion in expansions]))
         else:
-            for section in sections:
-                phrases = self._phrases(pairs, expansions, section)
-                meaning.phrases += [] if section else phrases
-                queries += map(Phrase, phrases)
+            queries += [self._phrase(meaning, pairs, expansions, section) for section in sections]
         return joined(Or, queries)
 
     def _sections_for(self, word: Word, pairs: list[tuple[str, str]]) -> list[int]:
@@ -142,31 +137,24 @@ class Meanings:
         needed = [Phrase((ngram,)) for ngram in ngrams if not (is_prefix and ngram[-1] == " ")]
         return [And(tuple(needed))] if needed else []
 
-    def _phrases(
-        self, pairs: list[tuple[str, str]], expansions: list[Expansion], section: int
-    ) -> list[tuple[str, ...]]:
-        """Each way in which a section may spell the words."""
+    def _phrase(
+        self, meaning: Meaning, pairs: list[tuple[str, str]], expansions: list[Expansion], section: int
+    ) -> Query:
+        """In each way that a section may spell the words."""
         choices = [[token.id for token in one.tokens if token.section == section] for one in expansions]
         if not all(choices):
-            return []
+            return NOTHING
+        listed = None
         if not any(one.others or one.completions for one in expansions):
-            return [tuple(self._lexicon.token(term, section) for term, _ in pairs)]
-        is_few = math.prod(map(len, choices)) <= _MOST_SPELLINGS
-        sequences = product(*choices) if is_few else self._occurring(list(map(np.array, choices)))
-        return [tuple(self._reader.terms(np.array(ids))) for ids in sequences]
-
-    def _occurring(self, choices: list[I64]) -> set[tuple[int, ...]]:
-        """The sequences in the documents' rows that have one of its choices in each place."""
-        numbers = collectors.all_matches(self._reader, And(tuple(map(AnyTerm, choices))))
-        found: set[tuple[int, ...]] = set()
-        for first in range(0, len(numbers), _ROWS_AT_ONCE):
-            deadlines.check()
-            tokens = rows.tokens(self._reader.rows(numbers[first : first + _ROWS_AT_ONCE]))
-            starts = np.arange(len(tokens) - len(choices) + 1)
-            for place, ids in enumerate(choices):
-                starts = starts[np.isin(tokens[starts + place], ids)]
-            found.update(map(tuple, tokens[starts[:, None] + np.arange(len(choices))].tolist()))
-        return found
+            phrases = [tuple(self._lexicon.token(term, section) for term, _ in pairs)]
+        else:
+            sequences: Iterable[Sequence[int]] = product(*choices)
+            if math.prod(map(len, choices)) > _MOST_SPELLINGS:
+                listed, sequences = occurrences(self._reader, list(map(np.array, choices)), _MOST_MARKED)
+                self.has_lists = True
+            phrases = [tuple(self._reader.terms(np.array(ids))) for ids in sequences]
+        meaning.phrases += [] if section else phrases
+        return joined(Or, list(map(Phrase, phrases))) if listed is None else Listed(listed)
 
 
 def joined(kind: type[And] | type[Or], parts: Sequence[Query]) -> Query:

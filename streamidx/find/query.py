@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from streamidx.find import syntax
 from streamidx.find.lexicon import Lexicon
 from streamidx.find.meanings import NOTHING, Meaning, Meanings, is_nothing, joined
+from streamidx.find.occurrences import without_phrases
 from streamidx.find.request import Request
 from streamidx.find.syntax import Excluded, Group, Node, Word
 from streamidx.search import collectors
@@ -25,7 +26,7 @@ def matching_query(
 class Interpretation:
     """A query as one snapshot understands it. `weights` are by section."""
 
-    __slots__ = ("_by_word", "lexicon", "meanings", "sections", "tree", "wanted", "weights")
+    __slots__ = ("_by_word", "_has_lists", "lexicon", "meanings", "sections", "tree", "wanted", "weights")
 
     def __init__(self, lexicon: Lexicon, request: Request) -> None:
         fields = request.field_weights(lexicon.reader.snapshot.settings.fields)
@@ -34,6 +35,7 @@ class Interpretation:
         meanings = Meanings(lexicon, self.weights, request.prefix, request.typos)
         self.sections = meanings.sections
         self.meanings = meanings.of(list(syntax.words_of(self.tree))) if self.tree.children else []
+        self._has_lists = meanings.has_lists
         self.wanted = [meaning for meaning in self.meanings if not meaning.is_excluded]
         self._by_word = {id(meaning.word): meaning for meaning in self.meanings}
 
@@ -45,7 +47,8 @@ class Interpretation:
         """A query of nothing but stop words matches nothing, though an empty one matches all."""
         if self.wanted and all(meaning.every is None for meaning in self.wanted):
             return NOTHING
-        return self._query(self.tree, any_word) or And(())
+        query = self._query(self.tree, any_word) or And(())
+        return without_phrases(self.lexicon.reader, query) if self._has_lists else query
 
     def corrections(self) -> dict[str, str]:
         return {

@@ -9,7 +9,7 @@ import numpy as np
 from streamidx.arrays import F64, I64
 from streamidx.find.lexicon import Expansion, Token
 from streamidx.find.query import Interpretation
-from streamidx.find.syntax import Word
+from streamidx.find.syntax import Excluded, Word
 from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
 from streamidx.search import collectors, scoring
 from streamidx.search.collectors import Matches
@@ -20,8 +20,9 @@ from streamidx.search.tree import Query
 from streamidx.segments.arrivals import field_prefix, value_token
 from streamidx.segments.dictionary import END_OF_TEXT
 
-# Two words side by side score as one more word would, with this share of their weights.
-PAIR_SHARE = 0.15
+# Two words side by side score as one more word would, with this share of the lesser IDF.
+_PAIR_SHARE = 0.3
+_MOST_PAIRS = 64
 # All completions together weigh this share of the whole word, if the index has that.
 _COMPLETIONS_SHARE = 0.2
 # A short query may name a field's value, and a long one describes a topic. So a field's weight is shared
@@ -84,6 +85,22 @@ class Ranker:
             and all(len(meaning.expansions) == 1 for meaning in interpretation.meanings)
             and not any(
                 one and one.completions for meaning in interpretation.meanings for one in meaning.expansions
+            )
+        )
+
+    def scores_all_matches(self) -> bool:
+        """Whether each match has a score. A phrase of stop words gives none, nor does the lack of a word."""
+        clauses, wanted = self._interpretation.tree.children, self._interpretation.wanted
+        return (
+            self._is_by_words
+            and bool(wanted)
+            and all(self.boosts)
+            and all(isinstance(node.child if isinstance(node, Excluded) else node, Word) for node in clauses)
+            and all(
+                any(one and (one.own or one.others) for one in meaning.expansions)
+                and (meaning.word.is_quoted or meaning.word.text.isascii())
+                for meaning in wanted
+                if meaning.every
             )
         )
 
@@ -197,9 +214,9 @@ class Ranker:
                 for one in meaning.expansions or [None]
             ]
             for one, other in dict.fromkeys(pairwise(words)):
-                if one and other:
+                if one and other and len(weights) < _MOST_PAIRS:
                     pairs += one.id, other.id
-                    weights.append(PAIR_SHARE * (self._idf(one.df) + self._idf(other.df)))
+                    weights.append(_PAIR_SHARE * self._idf(max(one.df, other.df)))
         if pairs and self.reader.snapshot.settings.store_text:
             self.scoring = self.scoring._replace(pairs=np.array(pairs), pair_weights=np.array(weights))
         if any(token.section for token in self.tokens):

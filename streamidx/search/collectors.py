@@ -9,9 +9,10 @@ from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, kernel, subroutine
 from streamidx.search.compiler import compiled
 from streamidx.search.matching import MASK, MAYBE, NO, YES, Program, fill_mask, row_matches
-from streamidx.search.tree import And, Query
+from streamidx.search.tree import And, AnyTerm, Query
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch_piece
 from streamidx.segments.layout import start_of
+from streamidx.segments.postings import GROUP
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import (
     DELETED,
@@ -34,18 +35,25 @@ class Matches(NamedTuple):
     counts: I64
 
 
-def marked(reader: Reader, parts: Sequence[Query], with_marks: bool = True) -> Matches:
-    """The documents that match all of some queries. Without marks they are only counted."""
+def marked(reader: Reader, parts: Sequence[Query]) -> Matches:
+    """The documents that match all of some queries."""
+    return _collected(reader, parts, with_marks=True)
+
+
+def _collected(reader: Reader, parts: Sequence[Query], with_marks: bool) -> Matches:
     program, segments = compiled(reader, [And(tuple(parts))]), len(reader.snapshot.segments)
     # A segment's mask is made in its place, and those of later ones are room for the program's stack.
     marks = np.empty((segments * with_marks + program.depth) * MASK, np.uint8)
     matches = Matches(marks, np.full(segments, _UNCOUNTED))
     reader.run(_collect, reader.snapshot.table, program, matches, MASK * with_marks)
-    return matches if with_marks else Matches(marks[:0], matches.counts)
+    return matches
 
 
 def count(reader: Reader, parts: Sequence[Query]) -> int:
-    return int(marked(reader, parts, with_marks=False).counts.sum())
+    match parts:
+        case [AnyTerm(ids)] if len(ids) == 1:
+            return abs(int(reader.own_frequencies(ids)[0][0]))
+    return int(_collected(reader, parts, with_marks=False).counts.sum())
 
 
 def numbers_of(reader: Reader, matches: Matches, most: int = INDEX, from_newest: bool = False) -> I64:
@@ -99,10 +107,14 @@ def settle(pages: Pages, program: Program, record: I64, segment: int, masks: U8)
     for byte in range(record[DOCUMENTS] + 7 >> 3 if record[DELETED] else 0):
         for place in range(8 * byte, 8 * byte + 8 if pages.u8[tombstones + byte & INDEX] else 0):
             masks[place] = NO if is_deleted(pages, record, tombstones, place) else masks[place]
-    for place in range(record[DOCUMENTS] if len(program.checks) else 0):
-        if masks[place] == MAYBE:
-            at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
-            if at >= 0:
-                masks[place] = YES if row_matches(program, pages.u8[at:], size) else NO
-            elif not can_look_ahead(pages):
-                return
+    for group in range(0, record[DOCUMENTS] if len(program.checks) else 0, GROUP):
+        some, is_open = masks[group:], False
+        for i in range(GROUP):
+            is_open |= some[i] == MAYBE
+        for place in range(group, group + GROUP if is_open else group):
+            if masks[place] == MAYBE:
+                at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
+                if at >= 0:
+                    masks[place] = YES if row_matches(program, pages.u8[at:], size) else NO
+                elif not can_look_ahead(pages):
+                    return

@@ -98,7 +98,7 @@ def _mark_term(pages: Pages, record: I64, term: int, mask: U8) -> None:
     if at >= 0 and size == DENSE:
         codes = pages.u8[at : at + padded(record[DOCUMENTS])]
         for i in range(len(codes)):
-            mask[i] = YES if codes[i] else mask[i]
+            mask[i] = max(mask[i], np.uint8(YES * (codes[i] != 0)))
     elif at >= 0:
         _mark_places(pages, at >> 1, size, mask)
 

@@ -17,9 +17,9 @@ from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.segments.arrivals import FIELD_MARK
 from streamidx.segments.cache import MISSED, Pages, fetch
-from streamidx.segments.dictionary import IDS, TEXT, WIDTH, Dictionary, fetch_term, run_size
+from streamidx.segments.dictionary import BOUNDS, IDS, TEXT, WIDTH, Dictionary, fetch_term, run_size
 from streamidx.segments.frequencies import Frequencies, df_of
-from streamidx.segments.layout import start_of
+from streamidx.segments.layout import size_of, start_of
 from streamidx.segments.reader import Reader
 from streamidx.segments.strings import compare
 
@@ -126,19 +126,20 @@ def _walk(
         for first in range(0, len(dictionary.runs) if size else 0, WIDTH):
             run = dictionary.runs[first : first + WIDTH]
             # A walk with edits touches most pages, which are quicker to load together.
-            if not most or fetch(pages, start_of(run, TEXT), run[IDS + 1] - start_of(run, TEXT)) >= 0:
-                _walk_run(walk, run, token, marks)
+            whole = fetch(pages, start_of(run, TEXT), run[IDS + 1] - start_of(run, TEXT)) if most else -1
+            if not most or whole >= 0:
+                _walk_run(walk, run, whole, token, marks)
         start, token = end + 1, token + 1
     return found[0], found[1]
 
 
 @subroutine
-def _walk_run(walk: _Walk, run: I64, token: int, marks: int) -> None:
+def _walk_run(walk: _Walk, run: I64, whole: int, token: int, marks: int) -> None:
     pages, path, depths, size = walk.pages, walk.path, walk.depths, len(walk.word)
     known, depths[marks] = marks, 0
-    place = _seek(pages, run, 0, path, _append(path, marks, _next_character(walk, 0, _SPACE)))
+    place = _seek(pages, run, whole, 0, path, _append(path, marks, _next_character(walk, 0, _SPACE)))
     while 0 <= place < run_size(run):
-        at, end = fetch_term(pages, run, place)
+        at, end = _term(pages, run, whole, place)
         same = 0
         while at >= 0 and same < min(known, end - at) and pages.u8[at + same & INDEX] == path[same]:
             same += 1
@@ -160,16 +161,16 @@ def _walk_run(walk: _Walk, run: I64, token: int, marks: int) -> None:
             if is_alive:
                 known = copy_bytes(pages.u8, at + known, after, path, known)
                 depths[known] = depth
-        if not is_alive:
-            key = _append(path, known, _next_character(walk, depths[known], code))
-            place = _seek(pages, run, place + 1, path, key)
-        elif walk.is_prefix and depth >= size:
-            first, place = place, _seek(pages, run, place + 1, path, _append(path, known, _NO_CHARACTER))
-            _keep(walk, run, token, first, place, 0)
+        if not is_alive or (walk.is_prefix and depth >= size):
+            code = _NO_CHARACTER if is_alive else _next_character(walk, depths[known], code)
+            first, place = place, _seek(pages, run, whole, place + 1, path, _append(path, known, code))
+            if is_alive:
+                _keep(walk, run, token, first, place, 0)
         else:
             if abs(size - depth) <= walk.most:
                 edits = walk.rows[depth * _ROW + _DIAGONAL + size - depth]
-                _keep(walk, run, token, place, place + int(edits <= walk.most), edits)
+                if edits <= walk.most:
+                    _keep(walk, run, token, place, place + 1, edits)
             place += 1
 
 
@@ -217,14 +218,25 @@ def _append(path: U8, size: int, code: int) -> int:
     return size + 1 + more
 
 
-@subroutine
-def _seek(pages: Pages, run: I64, low: int, key: U8, size: int) -> int:
+@inlined
+def _term(pages: Pages, run: I64, whole: int, place: int) -> tuple[int, int]:
+    """As `fetch_term`. `whole` is where the run's text and bounds lie in one piece, or -1."""
+    if whole < 0:
+        return fetch_term(pages, run, place)
+    at, size = (whole + start_of(run, BOUNDS) - start_of(run, TEXT) >> 2) + place & INDEX, size_of(run, TEXT)
+    return whole + min(int(pages.u32[at]) & INDEX, size), whole + min(
+        int(pages.u32[at + 1]) & INDEX, size
+    ) - 1
+
+
+@inlined
+def _seek(pages: Pages, run: I64, whole: int, low: int, key: U8, size: int) -> int:
     """The first place from `low` on whose term is not before `key[:size]`, or -1. It is likely to be near."""
     high = run_size(run)
     step = 1 if low else high
     while low < high:
         middle = min(low + step - 1, low + high >> 1)
-        at, end = fetch_term(pages, run, middle)
+        at, end = _term(pages, run, whole, middle)
         if at < 0:
             return -1
         if compare(pages.u8, at, end, key, 0, size) < 0:

@@ -159,7 +159,7 @@ def _answer(
 ) -> _Part:
     reader.weighting = weighting
     finder = Finder(_Pooled(reader, walks), request)
-    ranked, matches = finder.ranked(any_word)
+    ranked, total, matches = finder.answer(any_word)
     numbers, seqs = ranked.numbers, reader.seqs(ranked.numbers)
     arrivals = np.array(shards.arrivals_at(reader.connection, np.sort(seqs).tolist()), np.int64)
     sort_keys = [sorting.keys(reader, numbers, name) for name in request.sort]
@@ -177,7 +177,7 @@ def _answer(
         rows[place] = rows[place]._replace(text=text)
     return _Part(
         rows,
-        int(matches.counts.sum()) if matches else 0,
+        total,
         {name: facets.counts(reader, matches, name, None) for name in request.facets} if matches else {},
         finder.interpretation.corrections(),
         (finder.interpretation.ignored(False), finder.interpretation.ignored(True)),

@@ -127,7 +127,7 @@ class Corpus:
             else:
                 for pair in pairwise(words):
                     parts.append(
-                        (0.15 * sum(idf(self.df[None][w]) for w in pair), list(pairwise(own)).count(pair))
+                        (0.3 * min(idf(self.df[None][w]) for w in pair), list(pairwise(own)).count(pair))
                     )
             total += weight * sum(factor * count / (count + at_half) for factor, count in parts)
         return total

@@ -47,6 +47,9 @@ def test_typed_accents_are_meant_and_the_typed_spelling_leads():
 def test_a_phrase_with_many_ways_to_spell_it():
     index = indexed("mà bà", "bá má", "mã bã", "mả x bả", "ma ba")
     assert sorted(ids(index, '"ma ba"')) == [0, 2, 4]
+    assert sorted(ids(index, '"ma ba" OR "x bả"')) == [0, 2, 3, 4] and marked(index, '"ma ba" -ba*x') == [
+        "ma ba"
+    ]
 
 
 @pytest.mark.parametrize(
