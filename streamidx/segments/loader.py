@@ -90,7 +90,8 @@ class Loader:
         result = function(self.pages, *arguments)
         missed = self.workspace.missed
         last: Any = None
-        stuck_at: Any = self
+        # A kernel that starts over each time may go round several results.
+        out_of_room_at: set[Any] = set()
         while missed[MISSED]:
             wanted = take_misses(self.workspace.misses)
             deadlines.check()
@@ -98,8 +99,8 @@ class Loader:
             if (wanted, self._cache) == last:
                 raise damaged(f"an array on page {spans[0].start} is cut short")
             while not self._load(spans):
-                self._make_room(sum(map(len, spans)) * PAGE, is_stuck=stuck_at == result)
-                stuck_at = result
+                self._make_room(sum(map(len, spans)) * PAGE, is_stuck=result in out_of_room_at)
+                out_of_room_at.add(result)
             last, result = (wanted, self._cache), function(self.pages, *arguments)
         return result
 
@@ -150,7 +151,7 @@ class Loader:
         """A step that needs more than the cache holds gets a larger one, which ends with this read."""
         cache = self._shared.renew(self._cache, self.snapshot)
         if is_stuck or size > cache.capacity:
-            cache = PageCache(2 * max(size, self._cache.capacity))
+            cache = PageCache(2 * max(size, self._cache.capacity if is_stuck else 0))
         self._use(cache)
 
     def _use(self, cache: PageCache) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.crashes import FORK, frequent_merges
-from bench.daemons import daemon, wait_until
+from bench.scenarios.crashes import FORK, frequent_merges
+from bench.scenarios.daemons import daemon, wait_until
 from streamidx import CorruptionError, Index, InputError, StorageError, StreamidxError
 from streamidx.maintenance import upgrade
 from streamidx.segments import backlog, segment
@@ -171,6 +171,7 @@ def test_a_users_own_tables_views_and_triggers_survive(name, path, is_damaged):
         ("UPDATE documents SET metadata = '{}' WHERE id = 'd7'", ["d7"], 0),
         ("DELETE FROM documents WHERE id = 'd7'", [], 1),
         ("UPDATE state SET documents = 1", [], 0),
+        ("DROP VIEW terms", [], 0),
     ],
 )
 def test_a_damaged_file_is_left_alone_until_it_is_repaired(name, path, change, altered, lost):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from streamidx.errors import InputError
@@ -26,11 +26,13 @@ from streamidx.ingest.sources.source import Source, log
 from streamidx.ingest.sources.table import Poll, PolledTable
 from streamidx.ingest.sources.tail import Tail
 from streamidx.ingest.sources.topic import Topic
+from streamidx.maintenance.deletion import check_time_field
 from streamidx.segments.writer import Transaction
 from streamidx.store import sources
 from streamidx.store.lock import daemon_lock
 
 _EXPIRY_SECONDS = 1.0
+_REVIEW_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Plan:
     replace: bool = False
     settle: float = SETTLE_SECONDS
     max_age: timedelta | None = None
+    time_field: str | None = None
     keep_last: int | None = None
 
     def __post_init__(self) -> None:
@@ -55,6 +58,10 @@ class Plan:
             raise InputError(
                 "nothing to do: give --watch, --tail, --poll, --kafka or --stdin, or leave out --no-http"
             )
+        if self.time_field is not None:
+            if self.max_age is None:
+                raise InputError("--time-field needs --max-age")
+            check_time_field("--time-field", self.time_field)
         if self.tail or self.stdin or self.topics:
             lines.check_options(self.options)
 
@@ -77,6 +84,7 @@ class Daemon:
         self._stop = stop
         self._sink = Sink(funnel, stop, replace=plan.replace)
         self._faults: list[Exception] = []
+        self._review_time_field_at = 0.0
 
     def run(self) -> None:
         plan, database = self._plan, self._index.database
@@ -154,6 +162,23 @@ class Daemon:
         def write(transaction: Transaction) -> int:
             before = None if age is None else max(0, int(1e6 * (time.time() - age.total_seconds())))
             sources.expire_rejects(transaction.connection, before, keep_last)
-            return self._index.expire(age, keep_last)
+            try:
+                return self._index.expire(age, keep_last, by=self._plan.time_field)
+            except InputError:  # The field holds no time yet, which the review has logged.
+                return 0 if keep_last is None else self._index.expire(keep_last=keep_last)
 
+        self._sink.persist(self._review_time_field)
         self._sink.count(expired=self._sink.commit(write))
+
+    def _review_time_field(self) -> None:
+        """Documents without a time stay for ever, so a misspelt field must not go unnoticed."""
+        field = self._plan.time_field
+        if field is None or time.monotonic() < self._review_time_field_at or not len(self._index):
+            return
+        try:
+            remarks = self._index.review_filter({field: {"$lt": datetime.now(UTC)}})
+        except InputError as error:
+            remarks = [str(error)]
+        for remark in remarks:
+            log.warning("--time-field: %s", remark)
+        self._review_time_field_at = time.monotonic() + _REVIEW_SECONDS
