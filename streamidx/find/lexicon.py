@@ -34,6 +34,7 @@ class Expansion:
     others: Sequence[Token] = ()
     completions: Sequence[Token] = ()
     correction: str | None = None
+    is_stop_word: bool = False
 
     @property
     def tokens(self) -> list[Token]:

@@ -118,7 +118,9 @@ class Meanings:
         ]
         for (term, _), expansion in zip(pairs, expansions, strict=True):
             is_stop_word = term[0] == _NO_TERM
-            scored = Expansion([], (), expansion.completions) if is_stop_word else expansion
+            scored = (
+                Expansion([], (), expansion.completions, is_stop_word=True) if is_stop_word else expansion
+            )
             meaning.expansions.append(scored if scored.completions or not is_stop_word else None)
         if len(pairs) == 1 or not self._has_positions:
             queries.append(joined(And, [_any_term(expansion.tokens) for expansion in expansions]))

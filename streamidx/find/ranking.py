@@ -25,6 +25,8 @@ _PAIR_SHARE = 0.3
 _MOST_PAIRS = 64
 # All completions together weigh this share of the whole word, if the index has that.
 _COMPLETIONS_SHARE = 0.2
+# Every completion matches, and this many of the commonest also score.
+_MOST_SCORED = 4096
 # A short query may name a field's value, and a long one describes a topic. So a field's weight is shared
 # among the query's words, up to this many.
 _MOST_SHARING = 6
@@ -63,6 +65,7 @@ class Ranker:
         self._is_by_words = formula == "bm25" and self._are_words_terms
         self.scoring = scoring.scoring(reader, None if formula == "bm25" else reader.weighting)
         self._has_values = False
+        self._are_all_scored = self._is_by_words
         if not self._is_by_words:
             self._add_text()
         if formula == "bm25":
@@ -74,7 +77,7 @@ class Ranker:
         """Whether the documents with a score are just those that match, which then need no test."""
         interpretation = self._interpretation
         return (
-            self._is_by_words
+            self._are_all_scored
             and bool(self.tokens)
             and not self._has_values
             and (any_word or len(interpretation.meanings) == 1)
@@ -83,22 +86,18 @@ class Ranker:
                 for node in interpretation.tree.children
             )
             and all(len(meaning.expansions) == 1 for meaning in interpretation.meanings)
-            and not any(
-                one and one.completions for meaning in interpretation.meanings for one in meaning.expansions
-            )
         )
 
     def scores_all_matches(self) -> bool:
         """Whether each match has a score. A phrase of stop words gives none, nor does the lack of a word."""
         clauses, wanted = self._interpretation.tree.children, self._interpretation.wanted
         return (
-            self._is_by_words
+            self._are_all_scored
             and bool(wanted)
             and all(self.boosts)
             and all(isinstance(node.child if isinstance(node, Excluded) else node, Word) for node in clauses)
             and all(
-                any(one and (one.own or one.others) for one in meaning.expansions)
-                and (meaning.word.is_quoted or meaning.word.text.isascii())
+                any(meaning.expansions) and (meaning.word.is_quoted or meaning.word.text.isascii())
                 for meaning in wanted
                 if meaning.every
             )
@@ -174,7 +173,12 @@ class Ranker:
                 if token.edits:
                     share = (1 + token.df / commonest[token.section]) / 2 ** (1 + token.edits - fewest)
                 shares.append((token, share * self._idf(commonest[token.section]) / self._idf(token.df)))
-        if completions := expansion.completions:
+        completions = expansion.completions
+        self._are_all_scored &= not expansion.is_stop_word and len(completions) <= _MOST_SCORED
+        if len(completions) > _MOST_SCORED:
+            too_rare = sorted(token.df for token in completions)[-_MOST_SCORED - 1]
+            completions = [token for token in completions if token.df > too_rare]
+        if completions:
             idfs = {section: self._idf(df) for section, df in _commonest(completions).items()}
             if whole:
                 cap = _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole))

@@ -40,7 +40,7 @@ def vectors(reader: Reader, numbers: I64, weights: Sequence[float]) -> Vectors:
     words[others] = [word[len(arrivals.field_prefix(1)) :] for word in words[others]]
     df[others] = np.maximum(-df[others], reader.df(reader.term_ids(Terms.of(words[others].tolist()))))
     rows = np.repeat(np.arange(len(numbers)), np.diff(entries.starts))
-    counts: F64 = times[places] * entries.counts
+    counts = times[places] * entries.counts.astype(float)
     kept = places[counts > 0]
     return Vectors(rows[counts > 0], words[kept], counts[counts > 0], bm25.weights.curve(df)[kept])
 

@@ -1,6 +1,7 @@
 import pytest
 
 from streamidx import Analyzer, Document, Index, InputError
+from streamidx.find import ranking
 from streamidx.query.evaluate import evaluate_retrieval
 
 
@@ -62,9 +63,11 @@ def test_every_start_of_a_word_finds_it_under_a_stemmer(stemmer, word):
         assert {0, 1} == set(ids(index, word[:end], prefix=True)) == set(ids(index, word[:end] + "*"))
 
 
-def test_a_prefix_is_never_cut_down():
+def test_a_prefix_is_never_cut_down(monkeypatch):
+    monkeypatch.setattr(ranking, "_MOST_SCORED", 1000)
     index = indexed(*(f"os w{n}" for n in range(1500)), "w7 os")
     assert index.find("w*").total == index.find("w", prefix=True).total == 1501
+    assert len(ids(index, "w*", k=2000)) == len(ids(index, "os w*", k=2000, count=False)) == 1501
     assert index.find("os.w*").total == 1500 and index.find("-w*").total == 0
 
 
