@@ -39,7 +39,8 @@ function go(address, { step = true } = {}) {
 function remember() {
   clearTimeout(remembering);
   if (!isListed()) return;
-  const view = { depth: rows().length, scroll: scrollY, pane: $("detail").scrollTop, text: position() };
+  const text = showDetail.isBusy() ? history.state?.view?.text : position();
+  const view = { depth: rows().length, scroll: scrollY, pane: $("detail").scrollTop, text };
   history.replaceState({ ...history.state, view }, "");
 }
 

@@ -53,14 +53,19 @@ const probe = task(async (ask, generation) => {
 });
 
 const showWhy = task(async (ask, { id, like, q, scoring }) => {
-  const query = scoring === "cosine" ? { q } : { ...asQuery(q), scoring: "find" };
-  const found = like
-    ? await ask("compare", { id, other: like, k: MOST_BARS })
-    : q.trim() && (await ask("explain", { id, ...query }));
+  const found = like ? await ask("compare", { id, other: like, k: MOST_BARS }) : q.trim() && (await explain(ask, id, q, scoring));
   if (!found?.terms?.length) return fill($("why"));
   const score = decimal(found.score);
   fill($("why"), caption(like ? `Why it is similar: cosine ${score}` : `Why it scored ${score}`), chart(found));
 });
+
+async function explain(ask, id, q, scoring) {
+  if (scoring !== "cosine") return ask("explain", { id, ...asQuery(q), scoring: "find" });
+  // A cosine is explained for the plain words, which is not the hit's score if `find` has completed or dropped one.
+  const { hits } = await ask("find", { ...asQuery(q), scoring, where: { _id: id }, include: [] });
+  const found = await ask("explain", { id, q });
+  return Math.abs(found?.score - hits[0]?.score) < 1e-6 && found;
+}
 
 const showKeywords = task(async (ask, { id }) => {
   const { keywords = [] } = (await ask("keywords", { id, k: 10 })) ?? {};

@@ -7,7 +7,7 @@ import { link } from "./place.js";
 import { task } from "./tasks.js";
 
 const PAGE = 12;
-const TERMS_MS = 10_000;
+const TERMS_MS = 5000;
 const SOURCES_MS = 2000;
 const MOST_TRENDING = 1000;
 // A log-likelihood ratio that chance passes once in a thousand times.
