@@ -27,9 +27,9 @@ _MOST_PAIRS = 64
 _COMPLETIONS_SHARE = 0.2
 # Every completion matches, and this many of the commonest also score.
 _MOST_SCORED = 4096
-# A short query may name a field's value, and a long one describes a topic. So a field's weight is shared
-# among the query's words, up to this many.
-_MOST_SHARING = 6
+# A short query may name a field's value, and a long one describes a topic. Past this many words the weights
+# of fields fall, down to a least share, and a word's IDF moves to that of the section where it is commonest.
+_SHORT_QUERY, _LEAST_FIELD_SHARE = 3, 1 / 6
 _OTHER_SPELLING_SHARE = 0.9
 # A field that few documents have would otherwise seem very long in each of them.
 _LEAST_MEAN_LENGTH = 3
@@ -151,20 +151,20 @@ class Ranker:
     def _add_words(self) -> None:
         weights, wanted = self._interpretation.weights, self._interpretation.wanted
         expansions = [one for meaning in wanted for one in meaning.expansions if one]
-        sharing = min(len(expansions), _MOST_SHARING)
+        brevity = (_SHORT_QUERY / max(len(expansions), _SHORT_QUERY)) ** 2
         for expansion in expansions:
-            for token, boost in self._shares(expansion):
+            for token, boost in self._shares(expansion, brevity):
                 if token.section:
-                    self._add(token, boost * weights[token.section] / sharing)
+                    self._add(token, boost * weights[token.section] * max(brevity, _LEAST_FIELD_SHARE))
                 elif self._is_by_words:
                     self._add(token, boost)
 
-    def _shares(self, expansion: Expansion) -> list[tuple[Token, float]]:
+    def _shares(self, expansion: Expansion, brevity: float) -> list[tuple[Token, float]]:
         """What stands for a word weighs as its commonest form does, so that a rare one does not lead."""
         shares = [(token, 1.0) for token in expansion.own]
-        if len(shares) > 1:
+        if len(shares) > 1 and brevity < 1:
             idf = self._idf(max(token.df for token in expansion.own))
-            shares = [(token, idf / self._idf(token.df)) for token in expansion.own]
+            shares = [(token, brevity + (1 - brevity) * idf / self._idf(token.df)) for token in expansion.own]
         whole = [*expansion.own, *expansion.others]
         if expansion.others:
             commonest, fewest = _commonest(whole), min(token.edits for token in whole)

@@ -38,8 +38,8 @@ class MatchedValues(NamedTuple):
     places: I64
 
     def keys_at(self, places: I64) -> list[bytes]:
-        data, starts, ends = self.keys.take(places)
-        return [data[start:end].tobytes() for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        data, (_, starts, ends) = self.keys.data.data, self.keys.take(places)
+        return [bytes(data[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 class _Gathered(NamedTuple):

@@ -113,10 +113,11 @@ class Corpus:
         for name, weight in {None: 1, **FIELDS}.items():
             own, mean = self.words[id][name], sum(len(one[name]) for one in self.words.values()) / size
             at_half = 1.2 * (0.25 + 0.75 * len(own) / (max(mean, 3) if name else mean))
-            share = 1 / len(words) if name else 1
-            parts = [
-                (share * idf(max(df[word] for df in self.df.values())), own.count(word)) for word in words
-            ]
+            brevity, parts = min(1, (3 / len(words)) ** 2), []
+            for word in words:
+                least = idf(max(df[word] for df in self.df.values()))
+                factor = least + brevity * (idf(self.df[name][word]) - least)
+                parts.append((factor * (brevity if name else 1), own.count(word)))
             if name:
                 equal = [
                     i for i, one in self.documents.items() if " ".join(words) in items(one.metadata.get(name))

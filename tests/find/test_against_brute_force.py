@@ -78,7 +78,7 @@ def test_scores_are_bm25_over_text_and_fields_with_neighbours_and_equal_fields(p
     with Index(path, fields=FIELDS) as index:
         corpus = change(index, rng, 120)
         for _ in range(12):
-            words, mode = rng.sample(samples.COMMON[:5], rng.randint(1, 3)), rng.choice(["all", "any"])
+            words, mode = rng.sample(samples.COMMON[:5], rng.randint(1, 4)), rng.choice(["all", "any"])
             matches = corpus.matches(("", [("word", None, word) for word in words]), mode == "any")
             scores = {id: corpus.score(id, words) for id in matches}
             hits = index.find(" ".join(words), words=mode).hits

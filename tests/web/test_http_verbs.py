@@ -19,6 +19,18 @@ def for_python(options):
     return {name: Weighting(**value) if name == "weighting" else value for name, value in options.items()}
 
 
+def test_find_gives_a_total_facets_and_corrections(client):
+    found = ask(client, "/find", q="homwork -dolphin", facets=["year"], sort=["-year"], weights={"title": 1})
+    assert [hit["id"] for hit in found.pop("hits")] == ["1"]
+    assert found == {
+        "total": 1,
+        "facets": {"year": {"2020": 1}},
+        "corrections": {"homwork": "homework"},
+        "ignored": [],
+        "relaxed": False,
+    }
+
+
 def test_a_search_gives_scikit_learns_scores(client):
     first, second = ask(client, "/search", q="dog homework")["hits"]
     assert first == {
