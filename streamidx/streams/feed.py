@@ -7,11 +7,23 @@ from typing import Generic, TypeVar
 
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
+from streamidx.store import state
+from streamidx.store.database import Database
 
 Item = TypeVar("Item")
 
-# SQLite tells no process of another's commit, so it is asked this often.
-POLL_SECONDS = 0.02
+# SQLite tells no process of another's commit, so it is asked: less and less often, between these limits.
+_POLL_SECONDS = (0.002, 0.03)
+
+
+def pause(idle_seconds: float) -> float:
+    """How long to wait before the next look, when the last arrival was this long ago."""
+    return min(max(idle_seconds / 8, _POLL_SECONDS[0]), _POLL_SECONDS[1])
+
+
+def last_arrival(database: Database) -> int:
+    with database.read_outside_transaction() as connection:
+        return state.arrivals(connection)
 
 
 class Feed(ABC, Generic[Item]):
@@ -37,11 +49,14 @@ class Feed(ABC, Generic[Item]):
 
     def batches(self, is_stopped: Callable[[], bool] = bool) -> Iterator[list[Item]]:
         """Lists that are not empty, by default without end."""
+        active = time.monotonic()
         while not is_stopped():
-            if items := self.poll():
-                yield items
-            elif not self.is_behind:
-                time.sleep(POLL_SECONDS)
+            if self.is_behind or last_arrival(self._readers.database) > self.seen:
+                if items := self.poll():
+                    yield items
+                active = time.monotonic()
+            else:
+                time.sleep(pause(time.monotonic() - active))
 
     def items(self) -> Iterator[Item]:
         for batch in self.batches():

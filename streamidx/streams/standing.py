@@ -19,6 +19,7 @@ from streamidx.find.query import Interpretation
 from streamidx.find.request import Request
 from streamidx.search.compiler import compiled
 from streamidx.search.tree import And, Not, Or, Phrase, Query
+from streamidx.segments import dictionary
 from streamidx.segments.dictionary_walk import Walked, walk
 from streamidx.segments.reader import Reader
 from streamidx.streams.percolator import Percolator
@@ -92,6 +93,7 @@ class _Questions:
         self._prefixes: list[str] = []
         self._stream = stream_of([[]])
         self._ids = np.zeros(0, np.int64)
+        self._by_run: dict[tuple[int, ...], tuple[I64, I64]] = {}
         self._completions: set[tuple[int, int | str]] = set()
 
     def add(self, query: int, tokens: Iterable[str], prefixes: Iterable[str]) -> None:
@@ -103,7 +105,7 @@ class _Questions:
     def answer_new(self, reader: Reader) -> None:
         if len(self._tokens) < len(self._by_token):
             self._tokens = list(self._by_token)
-            self._stream = stream_of([self._tokens])
+            self._stream, self._by_run = stream_of([self._tokens]), {}
             self._ids = self._signed_ids(reader)
         if len(self._prefixes) < len(self._by_prefix):
             self._prefixes = list(self._by_prefix)
@@ -119,9 +121,19 @@ class _Questions:
 
     def _signed_ids(self, reader: Reader) -> I64:
         """Negative for a token that no document has, which may still have an id."""
-        ids = np.empty(len(self._tokens) + 1, np.int64)
-        reader.token_ids(self._stream, ids)
-        return np.where(reader.df(ids[:-1]) == 0, -2 - ids[:-1], ids[:-1])
+        runs = map(tuple, reader.snapshot.manifest.dictionary)
+        self._by_run = {run: self._by_run.get(run) or self._look_up_in(reader, run) for run in runs}
+        ids = np.full(len(self._tokens), dictionary.ABSENT)
+        for tokens, own in self._by_run.values():
+            ids[tokens] = own
+        return np.where(reader.df(ids) == 0, -2 - ids, ids)
+
+    def _look_up_in(self, reader: Reader, run: tuple[int, ...]) -> tuple[I64, I64]:
+        """The tokens that one run of the dictionary has, and their ids. A run never changes."""
+        ids = np.full(len(self._tokens) + 1, dictionary.PENDING)
+        alone = reader.snapshot.dictionary._replace(runs=np.array(run, np.int64))
+        reader.run(dictionary.look_up, alone, self._stream, ids, reader.workspace.block)
+        return np.flatnonzero(ids >= 0), ids[ids >= 0]
 
     def _completed(self, reader: Reader) -> set[tuple[int, int | str]]:
         if not self._prefixes:

@@ -29,8 +29,8 @@ def trending(reader: Reader, query: str, k: int, where: Any) -> list[tuple[str, 
         return []
     ids, inside = _document_frequencies(reader, numbers)
     outside = reader.df(ids) - inside
-    # What is no term of a text has a negative df.
-    kept = np.flatnonzero((outside >= 0) & (inside * rest > outside * chosen))
+    # What is no term of a text has a negative df. One in most of the rest, as "the", marks nothing.
+    kept = np.flatnonzero((outside >= 0) & (2 * outside <= rest) & (inside * rest > outside * chosen))
     scores = log_likelihood_ratio(inside[kept], outside[kept], chosen, rest)
     best = scores >= (np.partition(scores, -k)[-k] if k < len(scores) else -np.inf)
     found = zip(reader.terms(ids[kept[best]]), scores[best].tolist(), strict=True)

@@ -1,8 +1,10 @@
 """/follow: the matches of standing queries, as server-sent events."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import orjson
@@ -11,8 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from streamidx.errors import InputError, StreamidxError
 from streamidx.records import Match
-from streamidx.store import state
-from streamidx.streams.feed import POLL_SECONDS
+from streamidx.streams.feed import last_arrival, pause
 from streamidx.streams.follower import Follower
 from streamidx.web import parameters
 from streamidx.web.backend import Backend, until_gone
@@ -29,7 +30,7 @@ class Followers:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._arrivals = 0
+        self._arrivals, self._active = 0, 0.0
         self._turn = asyncio.Lock()
 
     def start(self, asked: parameters.Follow, last_event_id: str) -> Response:
@@ -48,12 +49,12 @@ class Followers:
             is_my_turn = not self._turn.locked()
             async with self._turn:
                 if is_my_turn:
-                    await asyncio.sleep(POLL_SECONDS)
-                    self._arrivals = await self.backend.read(self._last_seq, _never)
-
-    def _last_seq(self) -> int:
-        with self.backend.index.database.read() as connection:
-            return state.arrivals(connection)
+                    await asyncio.sleep(pause(time.monotonic() - self._active))
+                    latest = await self.backend.read(
+                        partial(last_arrival, self.backend.index.database), _never
+                    )
+                    if latest != self._arrivals:
+                        self._arrivals, self._active = latest, time.monotonic()
 
 
 class _Stream(Response):

@@ -18,7 +18,7 @@ def oracle(chosen, rest):
             lambda_="log-likelihood",
         ).statistic
         for word, count in inside.items()
-        if count * len(rest) > outside[word] * len(chosen)
+        if count * len(rest) > outside[word] * len(chosen) and 2 * outside[word] <= len(rest)
     }
 
 
@@ -55,7 +55,9 @@ def test_scores_equal_scipys_g_test_after_any_changes(tiny_sizes, path):
 
 
 def test_a_burst_leads_and_common_words_do_not(index):
-    index.add_many({"text": f"the price of w{number}", "label": "old"} for number in range(50))
+    index.add_many(
+        {"text": f"{'the' * (number > 20)} price of w{number}", "label": "old"} for number in range(50)
+    )
     index.add_many({"text": f"the the quake of w{number}", "label": "new"} for number in range(5))
     terms = [term for term, _ in index.trending(where={"_label": "new"})]
     assert terms == ["quake", "w0", "w1", "w2", "w3", "w4"]
