@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import chi2_contingency
 from sklearn.feature_extraction.text import CountVectorizer
 
-from bench import ours
-from bench.timing import best_of
-from bench.trial import Trial, check
+from bench.harness import ours
+from bench.harness.timing import best_of
+from bench.harness.trial import Trial, check
 from streamidx import Index
 
 CORPORA = ("million",)

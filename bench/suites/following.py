@@ -13,8 +13,8 @@ from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from bench.processes import SPAWN
-from bench.trial import Trial, check
+from bench.harness.processes import SPAWN
+from bench.harness.trial import Trial, check
 from streamidx import Document, Index
 from streamidx.streams.follower import Follower
 
