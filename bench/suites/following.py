@@ -31,6 +31,7 @@ def run(trial: Trial) -> None:
     queries, third = standing_queries(texts), len(texts) // 3
     with Index(path) as index:
         index.add_many(texts[:third])
+        next(index.follow({"all": "", "prefix": "a*"}, after=0))  # It may compile.
         _throughput(trial, index, queries, texts[third : 2 * third])
         for name, some, batch, rate in [
             ("100 commits of one entry a second", texts[:600], 1, 100),
