@@ -53,7 +53,7 @@ def _summed(texts: Vectors) -> Vectors:
     np.minimum.at(idf, terms, texts.idf)
     cells, places = np.unique(texts.rows * len(numbers) + terms, return_inverse=True)
     rows, terms = np.divmod(cells, len(numbers))
-    return Vectors(rows, terms, np.bincount(places, texts.counts), idf[terms])
+    return Vectors(rows, terms, np.bincount(places, texts.counts).astype(float), idf[terms])
 
 
 def reranked(scores: F64, texts: Vectors) -> tuple[I64, F64]:
