@@ -12,7 +12,7 @@ import numpy as np
 from streamidx.arrays import F32, F64, I64, U8, U32, offsets
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import rounded
-from streamidx.search.heap import keep_best, sort_best_first
+from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
 from streamidx.search.top_k import Found
 
 # Sums are kept in float32. They decide speed, never a result, so bounds are this much higher.
@@ -20,7 +20,7 @@ _SLACK = 1e-4
 _ROUNDING = 2.0**-23
 _SCORED = -1e9
 # Reading goes on until the rest of the text is this share of the score to beat, which spares most scoring.
-_REST = 0.9
+_REST = 0.95
 
 
 class UnitRows(NamedTuple):
@@ -45,8 +45,8 @@ class _Space(NamedTuple):
     query: F64  # by term
     sums: F32  # by row
     met: U32
-    rarities: F64
-    rarest: I64
+    lengths: F64  # with `unread`, a heap of the text's terms by the length of their lists
+    unread: I64
 
 
 def inverted(rows: UnitRows, terms: int) -> Lists:
@@ -90,14 +90,14 @@ def _search(
         for i in range(size):
             term = int(texts.terms[first + i])
             space.query[term] = texts.values[first + i]
-            space.rarities[i], space.rarest[i] = lists.starts[term] - lists.starts[term + 1], term
-        sort_best_first(space.rarities, space.rarest, size)
+            space.lengths[i], space.unread[i] = lists.starts[term + 1] - lists.starts[term], term
+        heapify(space.lengths, space.unread, size)
         scores, best = found.scores[total : total + k], found.numbers[total : total + k]
         kept = found.sizes[text] = _best(rows, lists, space, size, scores, best, floor)
         sort_best_first(scores, best, kept)
         total += kept
         for i in range(size):
-            space.query[space.rarest[i]] = 0.0
+            space.query[texts.terms[first + i]] = 0.0
     return total
 
 
@@ -105,21 +105,24 @@ def _search(
 def _best(
     rows: UnitRows, lists: Lists, space: _Space, terms: int, scores: F64, best: I64, floor: float
 ) -> int:
-    sums, least, rest, read, met, kept = space.sums, floor, 1.0, 0, 0, 0
-    while read < terms and rest + _SLACK >= (_REST * least) ** 2:
-        term, leader, lead = space.rarest[read], -1, 0.0
-        value = space.query[term]
+    sums, least, rest, left, met, kept = space.sums, floor, 1.0, terms, 0, 0
+    while left and rest + _SLACK >= (_REST * least) ** 2:
+        term, leader, lead = space.unread[0], -1, np.float32(0)
+        value, left = np.float32(space.query[term]), left - 1
+        sift_down(space.lengths, space.unread, left, 0, space.lengths[left], space.unread[left])
         for posting in range(lists.starts[term], lists.starts[term + 1]):
-            row = space.met[met & INDEX] = lists.rows[posting & INDEX]
-            met += sums[row] == 0
-            total = sums[row] = sums[row] + value * lists.values[posting & INDEX]
+            row = lists.rows[posting & INDEX]
+            before = sums[row]
+            total = before + value * lists.values[posting & INDEX]
+            space.met[met & INDEX], sums[row] = row, total
+            met += int(before == 0)
             if total > lead:
                 leader, lead = int(row), total
-        read, rest = read + 1, max(rest - value * value, 0.0)
+        rest = max(rest - space.query[term] ** 2, 0.0)
         if leader >= 0:
             kept, least = _offer(rows, space.query, leader, scores, best, kept, least)
             sums[leader] = _SCORED
-    level = int(lists.levels[space.rarest[read]]) if read < terms else 0
+    level = int(lists.levels[space.unread[0]]) if left else 0
     tails, rest = lists.tails[level * len(sums) :], math.sqrt(rest)
     for other in space.met[:met]:
         bound, sums[other] = sums[other] + rest * tails[other], 0.0
