@@ -78,9 +78,9 @@ def follow(
 
 
 def _read(path: str, encoding: str, db: str) -> dict[str, str]:
-    from streamidx.ingest.judgements import read_queries
+    from streamidx.ingest.judgements import STANDING_QUERY, read_queries
 
-    return read_queries(path, encoding, db)
+    return read_queries(path, encoding, db, STANDING_QUERY)
 
 
 class _SavedCursor:

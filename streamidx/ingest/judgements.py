@@ -24,6 +24,7 @@ from streamidx.segments.batch import checked_name
 # What people call each column, likeliest first, without letter case or punctuation.
 Names = dict[str, str]
 _QUERY = {"id": "queryid qid topicid id topic num number", "text": "text query question querytext title"}
+STANDING_QUERY = _QUERY | {"id": "name " + _QUERY["id"]}
 _JUDGEMENT = {
     "query": "queryid qid query topicid topic q",
     "document": "docid corpusid documentid docno document doc did pid passageid id",
@@ -34,14 +35,16 @@ _SPACES = " "
 _HINT = "; `search` takes --text FIELD"
 
 
-def read_queries(path: str, encoding: str = "utf-8", index_path: str | None = None) -> dict[str, str]:
+def read_queries(
+    path: str, encoding: str = "utf-8", index_path: str | None = None, columns: Names = _QUERY
+) -> dict[str, str]:
     """Texts by id, from JSON, a table, or a query to a line. Queries without ids count from 1."""
     file = _File(path, encoding, index_path)
     queries: dict[str, str] = {}
     records = list(file.json() if file.is_json else _query_rows(file))
     for place, record in records:
         with file.at(place):
-            for id, text in _queries_in(record, alone=len(records) == 1):
+            for id, text in _queries_in(record, columns, alone=len(records) == 1):
                 id = _name("the query's id", len(queries) + 1 if id is None else id)
                 if not isinstance(text, str):
                     raise InputError(f"a query must be a string, not {type(text).__name__}")
@@ -208,13 +211,13 @@ def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
             )
 
 
-def _queries_in(record: Any, alone: bool) -> Iterable[tuple[Any, Any]]:
+def _queries_in(record: Any, columns: Names, alone: bool) -> Iterable[tuple[Any, Any]]:
     """An object that is `alone` in its file may map ids to texts."""
     if isinstance(record, InputError):
         raise record
     if not isinstance(record, dict):
         return [(None, record)]
-    fields = _columns(record, _QUERY)
+    fields = _columns(record, columns)
     if "text" in fields:
         return [(record[fields["id"]] if "id" in fields else None, record[fields["text"]])]
     if fields or not alone:

@@ -46,8 +46,8 @@ def test_trending(index, path):
 
 @needs_signals
 def test_follow_resumes_from_its_state_without_gap_or_repeat(index, path, tmp_path):
-    state, queries = tmp_path / "cursor", tmp_path / "queries.json"
-    queries.write_text('{"d": "dog", "c": "cat*"}')
+    state, queries = tmp_path / "cursor", tmp_path / "queries.csv"
+    queries.write_text("Name,Query\nd,dog\nc,cat*\n")
     index.add("an old dog")
     arguments = "follow", path, "--queries", queries, "--state", state, "--nl"
     with running(*arguments) as process:

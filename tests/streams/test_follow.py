@@ -172,6 +172,13 @@ def test_a_prefix_follows_the_stems_of_its_completions(path):
         assert drained(feed) == []
 
 
+def test_a_phrase_may_end_in_a_known_completion_that_never_ended_it_before(index):
+    index.add("os " + " ".join(f"x pa{number}" for number in range(20)))
+    feed = Follower(index.readers, "os.pa*", None, None)
+    index.add_many([{"id": "1", "text": "os pa7"}, {"id": "2", "text": "pa7 os"}])
+    assert pairs(drained(feed)) == [("1", "os.pa*")]
+
+
 def test_it_waits_for_another_process(index, path):
     feed = index.follow({"dogs": "dog*"})
     code = f"import streamidx; streamidx.Index({str(path)!r}).add_many(['cat', 'doggy'])"
