@@ -22,6 +22,8 @@ COMMANDS = {
     "similar": ("search", "Find the documents most like a given one."),
     "match": ("match", "Link the rows of a table to their closest documents."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),
+    "follow": ("follow", "Print the documents that match a query as they arrive."),
+    "trending": ("trending", "List the terms that mark recent or matching documents."),
     "keywords": ("weights", "List the heaviest terms of a document or a text."),
     "explain": ("weights", "Break a document's score down by term."),
     "classify": ("classify", "Label new texts from the labelled documents."),
