@@ -70,7 +70,7 @@ class Loader:
         if self._connection_lock is _UNSHARED:
             self._connection_lock = threading.Lock()
         other = type(self)(self.connection, self.snapshot, self._shared, workspace)
-        other._connection_lock = self._connection_lock
+        other._connection_lock, other.uncommitted = self._connection_lock, self.uncommitted
         return other
 
     def borrow(self, kind: type[Borrowed]) -> Borrowed:
