@@ -113,7 +113,7 @@ class Funnel:
 
     def _commit(self, jobs: list[_Job]) -> None:
         try:
-            with self._index.writer.transaction() as transaction, transaction.changing():
+            with self._index.writer.change() as transaction:
                 results = [job.write(transaction) for job in jobs]
         except Exception as error:
             # A storage fault would meet each job again; any other belongs to one job, which must fail alone.

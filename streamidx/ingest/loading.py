@@ -136,7 +136,7 @@ def load(
         for input, rows in read_all(inputs, options, on_bytes)
     )
     for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
-        with index.writer.transaction() as transaction, transaction.changing():
+        with index.writer.change() as transaction:
             receipts = [
                 deliver(transaction, batch, replace=replace, prune=prune, screen=screen) for batch in group
             ]
@@ -171,7 +171,7 @@ def note_missing(
         return
     sizes = consult(index, sources.sizes)
     if prune:
-        with index.writer.transaction() as transaction, transaction.changing():
+        with index.writer.change() as transaction:
             sizes = {name: withdraw(transaction, name) for name in reasons}
     for name, reason in sorted(reasons.items()):
         if sizes.get(name):
@@ -192,5 +192,5 @@ def labels_alike(index: Index) -> list[list[str]]:
 
 
 def clear_rejects(index: Index) -> int:
-    with index.writer.transaction() as transaction, transaction.changing():
+    with index.writer.change() as transaction:
         return sources.clear_rejects(transaction.connection)

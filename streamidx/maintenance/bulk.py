@@ -37,7 +37,7 @@ def add_many(
 
 def compact(writer: Writer) -> None:
     writer.check_idle("compact")
-    with writer.transaction() as transaction, transaction.changing():
+    with writer.change() as transaction:
         transaction.edit(lambda segments: segments.compact())
         sources.forget_unused(transaction.connection)
     writer.database.vacuum()

@@ -71,6 +71,12 @@ class Writer:
         self.readers.cache.of(transaction.snapshot).keep(transaction.written.items())
 
     @scoped
+    def change(self) -> Iterator["Transaction"]:
+        """Like `transaction`, for a block of several steps. If it stops halfway, nothing is ever committed."""
+        with self.transaction() as transaction, transaction.changing():
+            yield transaction
+
+    @scoped
     def atomic(self) -> Iterator["Transaction"]:
         """Like `transaction`, but inside an open one a failing block undoes its own writes."""
         with self.current.savepoint() if self.current else self.transaction() as transaction:

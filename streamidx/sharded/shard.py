@@ -85,7 +85,7 @@ class Shard:
         """
         if not pieces:
             return []
-        with self.index.writer.transaction() as transaction, transaction.changing():
+        with self.index.writer.change() as transaction:
             connection = transaction.connection
             record = shards.load(connection)
             assert record
@@ -113,7 +113,7 @@ class Shard:
         return review.findings(self.index.readers, where)
 
     def delete_up_to(self, arrival: int) -> int:
-        with self.index.writer.transaction() as transaction, transaction.changing():
+        with self.index.writer.change() as transaction:
             return transaction.remove(shards.seqs_up_to(transaction.connection, arrival))
 
 

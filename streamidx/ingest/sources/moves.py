@@ -59,7 +59,7 @@ def locate(index: Index, paths: Iterable[str], options: ReadOptions, moved: Mapp
     taken = {location for name, location in locations.items() if name not in changes}
     changes = {name: location for name, location in changes.items() if location not in taken}
     if changes or (is_sure and recorded != folders.as_text(home.folder)):
-        with index.writer.transaction() as transaction, transaction.changing():
+        with index.writer.change() as transaction:
             sources.save_locations(transaction.connection, changes)
             if is_sure:
                 sources.save_home(transaction.connection, folders.as_text(home.folder))
@@ -94,7 +94,7 @@ def query_name(index: Index, url: str, query: str, options: ReadOptions) -> str:
     is_unambiguous = old.startswith(f"sqlite:///{databases.sqlite_file(url)} ")
     if not (is_unambiguous or _resembles(index, Input(old, url, query=query), options)):
         return name
-    with index.writer.transaction() as transaction, transaction.changing():
+    with index.writer.change() as transaction:
         sources.save_locations(transaction.connection, {old: location})
     return old
 
