@@ -72,7 +72,7 @@ class Writer:
 
     @scoped
     def change(self) -> Iterator["Transaction"]:
-        """Like `transaction`, for a block of several steps. If it stops halfway, nothing is ever committed."""
+        """Like `transaction`, for a block of several steps. If it stops halfway, nothing is committed."""
         with self.transaction() as transaction, transaction.changing():
             yield transaction
 
