@@ -9,7 +9,7 @@ import click
 
 from streamidx.cli.conditions import age_or_moment, review_where
 from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import COUNT, POSITIVE, WeightingFlags, weighting_options, where_option
+from streamidx.cli.options import COUNT, POSITIVE, WeightingFlags, cosine_options, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.records import MAX_PAIRS
@@ -37,7 +37,7 @@ _TEXT_SHOWN = 90
 @where_option
 @click.option("--max-pairs", type=COUNT, default=MAX_PAIRS, metavar="N", help=f"Refuse more ({MAX_PAIRS}).")
 @click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
-@weighting_options
+@cosine_options
 @output_options
 @cache_option
 def duplicates(

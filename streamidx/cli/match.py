@@ -9,7 +9,7 @@ import click
 
 from streamidx.cli.conditions import review_where
 from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import POSITIVE, WeightingFlags, weighting_options, where_option
+from streamidx.cli.options import POSITIVE, WeightingFlags, cosine_options, where_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.query_files import QueryFile, query_file_options
 from streamidx.cli.terminal import counted, notice
@@ -30,7 +30,7 @@ _COLUMNS = ("match_id", "match_score", "match_text")
 @click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores.")
 @where_option
 @click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
-@weighting_options
+@cosine_options
 @output_options
 @scheduler_option
 @cache_option

@@ -58,7 +58,7 @@ class WeightingFlags(dict[str, Any]):
         return replace(saved, **self) if self else None
 
 
-def weighting_options(command: Command) -> Command:
+def weighting_options(command: Command, *, lists_norm: bool = True) -> Command:
     """Gives a command --tf, --idf, --norm, --min-df and --max-df as one `weighting` argument."""
 
     @wraps(command)
@@ -68,8 +68,14 @@ def weighting_options(command: Command) -> Command:
         command(weighting=flags, **arguments)
 
     for name, (metavar, help) in reversed(_WEIGHTING.items()):
-        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=help)(with_weighting)
+        hidden = name == "norm" and not lists_norm
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=help, hidden=hidden)(with_weighting)
     return with_weighting
+
+
+def cosine_options(command: Command) -> Command:
+    """`weighting_options` for a command that gives cosines, which no norm changes."""
+    return weighting_options(command, lists_norm=False)
 
 
 def _weighting_field(name: str, text: str) -> str | float | None:

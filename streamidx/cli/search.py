@@ -13,9 +13,9 @@ from streamidx.cli.options import (
     POSITIVE,
     Command,
     WeightingFlags,
+    cosine_options,
     scoring_option,
     text_or_stdin,
-    weighting_options,
     where_option,
 )
 from streamidx.cli.output import Output, output_options
@@ -43,7 +43,7 @@ def _search_options(command: Command) -> Command:
         ),
         click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores."),
         scoring_option,
-        weighting_options,
+        cosine_options,
         include_option,
         output_options,
     ]

@@ -5,7 +5,14 @@ from dataclasses import asdict, astuple, fields
 import click
 
 from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import COUNT, SCORINGS_AND_FIND, WeightingFlags, text_or_stdin, weighting_options
+from streamidx.cli.options import (
+    COUNT,
+    SCORINGS_AND_FIND,
+    WeightingFlags,
+    cosine_options,
+    text_or_stdin,
+    weighting_options,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import notice, table
 from streamidx.records import TermShare
@@ -47,7 +54,7 @@ def keywords(
 @click.argument("query")
 @click.argument("id")
 @click.option("--scoring", type=SCORINGS_AND_FIND, default="cosine", help="Which score (cosine).")
-@weighting_options
+@cosine_options
 @output_options
 @scheduler_option
 def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlags, output: Output) -> None:
