@@ -88,11 +88,16 @@ class Database:
             raise
 
     def _migrate_if_possible(self) -> None:
-        if not self.readonly and all(
-            os.access(path, os.W_OK) for path in (self.path, os.path.dirname(self.path))
-        ):
-            with suppress(CorruptionError):  # Each write will raise it, and a repair needs the file open.
+        """Each write will meet the same error. Reads and a repair still need the file open."""
+        places = self.path, os.path.dirname(self.path)
+        if not self.readonly and all(os.access(place, os.W_OK) for place in places):
+            try:
                 self.migrate()
+            except CorruptionError:
+                pass
+            except StorageError as error:
+                if code_of(error.__cause__ or error) != sqlite3.SQLITE_READONLY:
+                    raise
 
     def migrate(self) -> None:
         """Bring the file to today's format, if it is behind, in one commit."""

@@ -112,6 +112,14 @@ def test_a_file_that_cannot_be_written_is_read_by_any_handle():
             assert in_child(read) == recorded("1-text")
 
 
+def test_a_file_whose_header_forbids_writing_is_still_read(path):
+    content = bytearray(unpack("1-text", path).read_bytes())
+    content[18] = 3
+    path.write_bytes(content)
+    with Index(path) as index:
+        assert (len(index), version(path)) == (len(recorded("1-text")["documents"]), 1)
+
+
 def test_a_killed_migration_leaves_format_1_and_several_at_once_make_one(name, path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(upgrade, "check_count", lambda *_: die())
