@@ -32,6 +32,8 @@ def run(installed, *arguments, input=""):
     # -S leaves out the hook of the editable install, through which a missing file would still be found.
     libraries = [path for path in sys.path if path.endswith("site-packages")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(installed), *libraries])}
+    # Otherwise this copy would compile all its kernels in the background, long after the test.
+    environment["STREAMIDX_KERNELS"] = "interpreted"
     command = [sys.executable, "-S", *arguments]
     done = subprocess.run(
         command, cwd=installed, env=environment, input=input, text=True, capture_output=True

@@ -19,7 +19,7 @@ HAN = "\u4e00-\u9fff"
 QUERY_LENGTHS = (3, 10, 40)
 
 # Chinese has no spaces, and most of its words are two characters long.
-_QUERY_WORD = re.compile(f"[{HAN}]{{1,2}}|[^\\W{HAN}]{{2,}}")
+_QUERY_WORD = re.compile(f"[{HAN}]{{1,2}}|[^\\W_{HAN}]{{2,}}")
 _BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _ROFF = re.compile(r'^\.\\".*|^\.\w+|\\f(\(..|.)|\\\*?\(..|\\.', re.MULTILINE)
 
@@ -72,7 +72,7 @@ def queries(texts: Sequence[str], words: int, count: int, seed: int = 0) -> list
         if len(spans) >= words:
             first = rng.randrange(len(spans) - words + 1)
             passage = text[spans[first][0] : spans[first + words - 1][1]]
-            found[" ".join(re.findall(f"\\w\\w+|[{HAN}]", passage.lower()))] = None
+            found[" ".join(re.findall(f"[^\\W_]{{2,}}|[{HAN}]", passage.lower()))] = None
             if len(found) == count:
                 return list(found)
     raise ValueError(f"The texts do not hold {count} distinct runs of {words} words")

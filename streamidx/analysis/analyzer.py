@@ -106,7 +106,12 @@ class Analyzer:
 
     def stands_for(self, saved: "Analyzer") -> bool:
         """Whether it is `saved`, but for later token rules and the defaults that changed with them."""
-        return self in (saved, saved.under_latest_rules())
+        then, now = saved._settings, saved._settings.under_latest_rules()
+        # An option that was spelt out keeps its old value, while one that was left out has today's default.
+        is_renewed = self._settings.rules == now.rules and all(
+            value in either for value, *either in zip(self._settings, then, now, strict=True)
+        )
+        return is_renewed or self == saved
 
     def under_latest_rules(self) -> "Analyzer":
         """What the options that made this one give today."""

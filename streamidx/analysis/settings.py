@@ -35,8 +35,11 @@ class Settings(NamedTuple):
             _stop_words("english", then): _stop_words("english", now),
             _stop_words(then.stop_words, then): _stop_words(now.stop_words, now),
         }
-        min_length = now.min_length if self.min_length == then.min_length else self.min_length
-        return latest._replace(stop_words=lists.get(self.stop_words, self.stop_words), min_length=min_length)
+        return latest._replace(
+            stop_words=lists.get(self.stop_words, self.stop_words),
+            min_length=now.min_length if self.min_length == then.min_length else self.min_length,
+            ngram_range=now.ngram_range if self.ngram_range == then.ngram_range else self.ngram_range,
+        )
 
 
 def checked(

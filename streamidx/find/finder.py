@@ -138,11 +138,10 @@ class Finder:
             for one in meaning.expansions
             if one
         ]
-        df = {token.id: token.df for one in expansions for token in one.tokens if not token.section}
-        ids = np.fromiter(df, np.int64, len(df))
+        ids = np.concatenate([numbers[:0], *(one.ids(0) for one in expansions)])
         if any(one.completions for one in expansions):
-            ids = np.intersect1d(ids, self.reader.entries(numbers).terms)
-        weights = [1 / df[id] ** 0.25 for id in ids.tolist()]
+            ids = ids[np.isin(ids, self.reader.entries(numbers).terms)]
+        weights = (np.abs(self.reader.df(ids)) ** -0.25).tolist()
         return Highlighter(
             self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases
         )

@@ -1,7 +1,7 @@
 """Which of the index's tokens a typed word stands for: itself, with accents, completed, or corrected."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from streamidx import deadlines
 from streamidx.analysis.accents import unaccented
 from streamidx.analysis.streams import stream_of
+from streamidx.arrays import I64, Array
 from streamidx.segments.arrivals import SPELLING, field_prefix
 from streamidx.segments.dictionary_walk import Walked, walk
 from streamidx.segments.reader import Reader
@@ -26,19 +27,50 @@ class Token(NamedTuple):
     edits: int = 0
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Completions:
+    """Tokens as arrays, since a letter may begin a tenth of the dictionary."""
+
+    ids: I64
+    sections: I64
+    df: I64
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Token]:
+        return map(Token, self.ids.tolist(), self.sections.tolist(), self.df.tolist())
+
+    def take(self, which: Array) -> "Completions":
+        return Completions(self.ids[which], self.sections[which], self.df[which])
+
+
+_NO_COMPLETIONS = Completions(*np.zeros((3, 0), np.int64))
+
+
 @dataclass(slots=True)
 class Expansion:
     """The live tokens for one word. `own` are spelt just so, and `others` with accents or after edits."""
 
     own: list[Token]
     others: Sequence[Token] = ()
-    completions: Sequence[Token] = ()
+    completions: Completions = _NO_COMPLETIONS
     correction: str | None = None
     is_stop_word: bool = False
 
     @property
     def tokens(self) -> list[Token]:
         return [*self.own, *self.others, *self.completions]
+
+    def ids(self, section: int | None = None) -> I64:
+        """Those of its tokens in one section, or in all."""
+        whole = [token.id for token in (*self.own, *self.others) if section in (None, token.section)]
+        ids, completions = np.array(whole, np.int64), self.completions
+        if not completions:
+            return ids
+        return np.append(
+            ids, completions.ids if section is None else completions.ids[completions.sections == section]
+        )
 
 
 class Lexicon:
@@ -77,7 +109,7 @@ class Lexicon:
         if tokens := [token for token in tokens if token not in self._accented]:
             found = self._walk(tokens, 0, False, True)
             self._accented |= {token: [] for token in tokens}
-            for token, id, df in zip(found.tokens, found.ids, found.df, strict=True):
+            for token, id, _, df in found.rows():
                 self._accented[tokens[token]].append((id, df))
 
     def expand(
@@ -90,12 +122,12 @@ class Lexicon:
         if accents:
             found.others = _besides(self._with_accents(word, plain, sections), found.own)
         if prefix:
-            completions = self._like(plain if accents else spelling, sections, 0, True, accents)
-            found.completions = _besides(completions, [*found.own, *found.others])
+            completions = self._completions(plain if accents else spelling, sections, accents)
+            found.completions = completions.take(~np.isin(completions.ids, found.ids()))
         if typos and not (found.own or found.others or found.completions) and (edits := _edits(plain)):
             deadlines.check()
             spelt: dict[str, Token] = {}
-            found.others = _besides(self._like(plain, sections, edits, False, True, spelt), ())
+            found.others = _besides(self._near(plain, sections, edits, spelt), ())
             found.correction = self._likeliest(found.others, spelt) if found.others else None
         return found
 
@@ -114,16 +146,20 @@ class Lexicon:
             found += [Token(id, section, df) for id, df in self._accented[token]]
         return found
 
-    def _like(
-        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
-        spelt: dict[str, Token] | None = None,
-    ) -> list[Token]:  # fmt: skip
-        found = self._walk(
-            [self.token(spelling, section) for section in sections], edits, is_prefix, any_accents
-        )
-        direct = map(Token, found.ids, map(sections.__getitem__, found.tokens), found.df, found.edits)
-        spelt = {} if spelt is None else spelt
-        return [*direct, *self._rewritten(spelling, sections, edits, is_prefix, any_accents, spelt)]
+    def _completions(self, start: str, sections: Sequence[int], any_accents: bool) -> Completions:
+        found = self._walk([self.token(start, section) for section in sections], 0, True, any_accents)
+        direct = found.ids, np.array(sections, np.int64)[found.tokens], found.df
+        if not (stems := self._rewritten(start, sections, 0, True, any_accents, {})):
+            return Completions(*direct)
+        both = Completions(*np.hstack([direct, np.array(stems).T[:3]]))
+        return both.take(np.unique(both.ids, return_index=True)[1])
+
+    def _near(
+        self, spelling: str, sections: Sequence[int], edits: int, spelt: dict[str, Token]
+    ) -> list[Token]:
+        found = self._walk([self.token(spelling, section) for section in sections], edits, False, True)
+        direct = [Token(id, sections[token], df, away) for token, id, away, df in found.rows()]
+        return [*direct, *self._rewritten(spelling, sections, edits, False, True, spelt)]
 
     def _rewritten(
         self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
@@ -134,15 +170,15 @@ class Lexicon:
             return []
         marks = [field_prefix(section) + SPELLING for section in sections]
         found = self._walk([mark + spelling for mark in marks], edits, is_prefix, any_accents)
-        if not found.ids:
+        if not len(found.ids):
             return []
-        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(np.array(found.ids))]
-        places = [sections[token] for token in found.tokens]
+        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(found.ids.copy())]
+        places = [sections[token] for token in found.tokens.tolist()]
         words = [" ".join(own) for own in self._analyzer.words(spellings)]
         tokens, stems = list(map(self.token, words, places)), []
         self.look_up(tokens)
         for text, token, section, df, away in zip(
-            spellings, tokens, places, found.df, found.edits, strict=True
+            spellings, tokens, places, found.df.tolist(), found.edits.tolist(), strict=True
         ):
             for stem in self.live([token], [section]):
                 stems.append(stem._replace(edits=away))

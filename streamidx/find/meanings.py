@@ -9,7 +9,8 @@ import numpy as np
 
 from streamidx.analysis.characters import UNSPACED, standard_kind
 from streamidx.analysis.counts import NOT_A_TERM
-from streamidx.find.lexicon import Expansion, Lexicon, Token
+from streamidx.arrays import I64
+from streamidx.find.lexicon import Expansion, Lexicon
 from streamidx.find.occurrences import occurrences
 from streamidx.find.syntax import Word
 from streamidx.search.tree import And, AnyTerm, Listed, Or, Phrase, Query
@@ -123,7 +124,7 @@ class Meanings:
             )
             meaning.expansions.append(scored if scored.completions or not is_stop_word else None)
         if len(pairs) == 1 or not self._has_positions:
-            queries.append(joined(And, [_any_term(expansion.tokens) for expansion in expansions]))
+            queries.append(joined(And, [_any_term(expansion.ids()) for expansion in expansions]))
         else:
             queries += [self._phrase(meaning, pairs, expansions, section) for section in sections]
         return joined(Or, queries)
@@ -143,17 +144,19 @@ class Meanings:
         self, meaning: Meaning, pairs: list[tuple[str, str]], expansions: list[Expansion], section: int
     ) -> Query:
         """In each way that a section may spell the words."""
-        choices = [[token.id for token in one.tokens if token.section == section] for one in expansions]
-        if not all(choices):
+        choices = [expansion.ids(section) for expansion in expansions]
+        if not all(map(len, choices)):
             return NOTHING
         listed = None
         if not any(one.others or one.completions for one in expansions):
             phrases = [tuple(self._lexicon.token(term, section) for term, _ in pairs)]
         else:
-            sequences: Iterable[Sequence[int]] = product(*choices)
+            sequences: Iterable[Sequence[int]]
             if math.prod(map(len, choices)) > _MOST_SPELLINGS:
-                listed, sequences = occurrences(self._reader, list(map(np.array, choices)), _MOST_MARKED)
+                listed, sequences = occurrences(self._reader, choices, _MOST_MARKED)
                 self.has_lists = True
+            else:
+                sequences = product(*choices)
             phrases = [tuple(self._reader.terms(np.array(ids))) for ids in sequences]
         meaning.phrases += [] if section else phrases
         return joined(Or, list(map(Phrase, phrases))) if listed is None else Listed(listed)
@@ -176,8 +179,8 @@ def is_nothing(query: Query | None) -> bool:
     return isinstance(query, Or) and not query.children
 
 
-def _any_term(tokens: list[Token]) -> Query:
-    return AnyTerm(np.array([token.id for token in tokens])) if tokens else NOTHING
+def _any_term(ids: I64) -> Query:
+    return AnyTerm(ids) if len(ids) else NOTHING
 
 
 def _is_unspaced(spelling: str) -> bool:

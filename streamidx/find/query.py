@@ -72,7 +72,7 @@ class Interpretation:
 
     def _is_unknown(self, word: Word) -> bool:
         meaning = self._by_word[id(word)]
-        return is_nothing(meaning.some) and not any(one and one.tokens for one in meaning.expansions)
+        return is_nothing(meaning.some) and not any(one and len(one.ids()) for one in meaning.expansions)
 
     def _loose_words(self, node: Node) -> Iterator[Word]:
         if isinstance(node, Word) and not node.is_quoted:

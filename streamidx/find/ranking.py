@@ -107,7 +107,8 @@ class Ranker:
         """The best of the documents that match all the parts and have a score."""
         if not self.tokens or not depth:
             return NO_HITS
-        ids, sections = np.array([*(token[:2] for token in self.tokens), (END_OF_TEXT, 0)]).T.copy()
+        ids = np.array([*(token.id for token in self.tokens), END_OF_TEXT])
+        sections = np.array([*(token.section for token in self.tokens), 0])
         searcher = Searcher(self.reader, self._options, parts)
         searcher.scoring = self.scoring
         found = searcher.top(self.reader, Queries(ids, np.array(self.boosts), sections, 1), len(ids), depth)
@@ -176,18 +177,17 @@ class Ranker:
         completions = expansion.completions
         self._are_all_scored &= not expansion.is_stop_word and len(completions) <= _MOST_SCORED
         if len(completions) > _MOST_SCORED:
-            too_rare = sorted(token.df for token in completions)[-_MOST_SCORED - 1]
-            completions = [token for token in completions if token.df > too_rare]
+            too_rare = np.partition(completions.df, -_MOST_SCORED - 1)[-_MOST_SCORED - 1]
+            completions = completions.take(completions.df > too_rare)
         if completions:
-            idfs = {section: self._idf(df) for section, df in _commonest(completions).items()}
+            own, sections = self.scoring.weights.curve(completions.df.astype(np.int32)), completions.sections
+            least = np.full(sections.max() + 1, np.inf)
+            np.minimum.at(least, sections, own)
+            idfs = least[sections]
             if whole:
                 cap = _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole))
-                sizes = np.bincount([token.section for token in completions]).tolist()
-                idfs = {section: min(idf, cap) / sizes[section] for section, idf in idfs.items()}
-            own = self.scoring.weights.curve(np.array([token.df for token in completions], np.int32)).tolist()
-            shares += [
-                (token, idfs[token.section] / idf) for token, idf in zip(completions, own, strict=True)
-            ]
+                idfs = np.minimum(idfs, cap) / np.bincount(sections)[sections]
+            shares += zip(completions, (idfs / own).tolist(), strict=True)
         return shares
 
     def _add_values(self) -> None:

@@ -159,10 +159,7 @@ def deliver(
         twins = len(batch.documents) - len(documents) - len(refused)
     if batch.supersedes:
         transaction.delete(batch.supersedes)
-    if batch.passages:
-        current = {id for ids in batch.passages.values() for id in ids}
-        earlier = sources.passages_of(sql, list(batch.passages), ID_MARK, source)
-        transaction.remove([seq for seq, id in earlier if id not in current])
+    _remove_old_passages(transaction, batch, source)
     receipt = Receipt(Tally(), _rejects(batch, batch.bad + refused))
     if screen:
         receipt.tally, repeats = _put_new(transaction, documents, source, batch.so_far, screen)
@@ -174,6 +171,8 @@ def deliver(
         receipt.repeats = [(places[row], f"{score:.3f} like {id!r}") for row, id, score in repeats]
     else:
         receipt.tally = transaction.put(documents, source).tally
+    # A longer version of a document may have come earlier in this very batch.
+    _remove_old_passages(transaction, batch, source)
     receipt.tally.unchanged += twins
     receipt.stale, receipt.contested = removed, twins + len(refused)
     receipt.displaced = set(owners.values()) if replace else set()
@@ -185,6 +184,13 @@ def deliver(
         stale = [seq for seq, id in sources.documents_from(sql, source) if id not in batch.present]
         receipt.stale = transaction.remove(stale) if prune else len(stale)
     return receipt
+
+
+def _remove_old_passages(transaction: Transaction, batch: SourceBatch, source: int | None) -> None:
+    if batch.passages:
+        current = {id for ids in batch.passages.values() for id in ids}
+        stored = sources.passages_of(transaction.connection, list(batch.passages), ID_MARK, source)
+        transaction.remove([seq for seq, id in stored if id not in current])
 
 
 def _put_new(

@@ -4,7 +4,7 @@ A run's sorted terms are walked as a trie. Each character adds a row to the tabl
 start that can no longer lead to a match is passed over with all its terms (Ukkonen, 1985).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,16 +31,20 @@ _CODE_BITS, _UNKNOWN = 21, -1
 # Up to three characters that are typed for each one, lowest bits first. No later character has an accent.
 _PLAIN = np.where(np.arange(0x2000) < _ASCII_END, np.arange(0x2000), _UNKNOWN)
 _AS_THEY_ARE = _PLAIN[:_ASCII_END]
-_USUAL_ROOM = 256
+# For this many terms. A walk that finds more is made again.
+_USUAL_ROOM, _PREFIX_ROOM = 256, 1 << 17
 
 
 class Walked(NamedTuple):
     """For each term that a live document has: the token that it answers, its id, its edits and its df."""
 
-    tokens: list[int]
-    ids: list[int]
-    edits: list[int]
-    df: list[int]
+    tokens: I64
+    ids: I64
+    edits: I64
+    df: I64
+
+    def rows(self) -> Iterator[tuple[int, int, int, int]]:
+        return zip(*(column.tolist() for column in self), strict=True) if len(self.ids) else iter(())
 
 
 class _Walk(NamedTuple):
@@ -65,7 +69,8 @@ def walk(
     With `any_accents`, tokens are to have none, and terms are read without theirs. A prefix takes no edits.
     """
     stream = TOKEN_END_BYTE.join([*map(str.encode, tokens), b""])
-    snapshot, room, plain = reader.snapshot, _USUAL_ROOM, _PLAIN if any_accents else _AS_THEY_ARE
+    snapshot, plain = reader.snapshot, _PLAIN if any_accents else _AS_THEY_ARE
+    room = _PREFIX_ROOM if is_prefix else _USUAL_ROOM
     while True:
         scratch, path = (
             np.empty((_ROW + 18) * (len(stream) + 8), np.int64),
@@ -81,7 +86,7 @@ def walk(
         elif size > room:
             room = size
         else:
-            numbers = found[2 : 2 + 4 * size].tolist()
+            numbers = found[2 : 2 + 4 * size]
             return Walked(numbers[::4], numbers[1::4], numbers[2::4], numbers[3::4])
 
 

@@ -123,7 +123,7 @@ class _Noting(Lexicon):
     def _walk(self, tokens: list[str], edits: int, is_prefix: bool, any_accents: bool) -> Walked:
         found = super()._walk(tokens, edits, is_prefix, any_accents)
         for token, term, away in zip(
-            found.tokens, self.reader.terms(np.array(found.ids)), found.edits, strict=True
+            found.tokens.tolist(), self.reader.terms(found.ids.copy()), found.edits.tolist(), strict=True
         ):
             self.walks.setdefault((tokens[token], edits, is_prefix, any_accents), {})[term] = away
         return found
@@ -138,10 +138,10 @@ class _Pooled(Lexicon):
         found = [self._walks.get((token, edits, is_prefix, any_accents), {}) for token in tokens]
         ids = self.reader.term_ids(Terms.of([term for terms in found for term in terms]))
         return Walked(
-            [token for token, terms in enumerate(found) for _ in terms],
-            ids.tolist(),
-            [away for terms in found for away in terms.values()],
-            np.abs(self.reader.df(ids)).tolist(),
+            np.array([token for token, terms in enumerate(found) for _ in terms], np.int64),
+            ids.astype(np.int64),
+            np.array([away for terms in found for away in terms.values()], np.int64),
+            np.abs(self.reader.df(ids)).astype(np.int64),
         )
 
 

@@ -139,10 +139,10 @@ class _Questions:
         if not self._prefixes:
             return set()
         found = walk(reader, self._prefixes, is_prefix=True, any_accents=False)
-        pairs: set[tuple[int, int | str]] = set(zip(found.tokens, found.ids, strict=True))
+        pairs: set[tuple[int, int | str]] = {row[:2] for row in found.rows()}
         if reader.analyzer.rewrites:
             # An id may have passed to another completion, which has another stem.
-            pairs.update(zip(found.tokens, reader.terms(np.array(found.ids, np.int64)), strict=True))
+            pairs.update(zip(found.tokens.tolist(), reader.terms(found.ids.copy()), strict=True))
         return pairs
 
 

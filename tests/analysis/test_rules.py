@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamidx import Analyzer, Index, InputError
-from streamidx.segments.settings import Asked
+from streamidx.segments.settings import OpenOptions, Settings
 from tests.analysis.reference import first_rules_tokens, standard_tokens, texts
 from tests.analysis.test_tokens import fuzz
 
@@ -103,8 +103,10 @@ def test_saved_settings_without_a_version_give_the_first_tokens(both_modes, text
 
 
 def opened(saved, analyzer):
-    settings = Asked(None, None, None).for_new_file() | {"analyzer": saved}
-    return Asked(analyzer, None, None).against(settings, "old.db").analyzer
+    defaults = OpenOptions(None, None, None).for_new_file().to_dict()
+    settings = Settings.from_dict(defaults | {"analyzer": saved}, "old.db")
+    OpenOptions(analyzer, None, None).check(settings, "old.db")
+    return settings.analyzer
 
 
 @pytest.mark.parametrize("name", [*NAMES, "sklearn"])
@@ -113,6 +115,7 @@ def opened(saved, analyzer):
     [
         {},
         {"ngram_range": (1, 2)},
+        {"ngram_range": (3, 5)},
         {"stop_words": "english"},
         {"stop_words": []},
         {"min_length": 1},

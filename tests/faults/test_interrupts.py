@@ -11,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from streamidx import Index, StorageError, kernels
+from streamidx import Index, StorageError, kernels, threads
 from streamidx.segments import backlog, cache, shared_cache
 from streamidx.store import documents
 from streamidx.store.scopes import scoped
@@ -175,7 +175,7 @@ def test_an_interrupt_while_a_helper_thread_starts_leaves_it_nothing_to_write(in
     real_start, real_insert = threading.Thread.start, documents.insert
     monkeypatch.setattr(threading.Thread, "start", start)
     monkeypatch.setattr(documents, "insert", insert)
-    monkeypatch.setattr(backlog, "thread_count", lambda asked: 2)
+    monkeypatch.setattr(threads, "thread_count", lambda asked: 2)
     with pytest.raises(KeyboardInterrupt):
         index.add("red", metadata={"pad": " " * backlog.OVERLAP_BYTES})
     rolled_back.set()

@@ -33,4 +33,4 @@ def test_walks_equal_a_scan_of_the_live_words(index, tiny_sizes, letters):
                 terms = reader.terms(np.array(found.ids))
                 assert sorted(terms) == list(filter(suits, live)), (typed, options)
                 if "edits" in options:
-                    assert found.edits == [distance(unaccented(term), typed) for term in terms]
+                    assert found.edits.tolist() == [distance(unaccented(term), typed) for term in terms]

@@ -108,3 +108,9 @@ def test_a_streams_passages_have_ids_of_their_own_and_are_replaced():
     command = [sys.executable, "-m", "streamidx", "daemon", "x.db", "--stdin", "--no-http", "--passages", "1"]
     subprocess.run(command, input="\n".join(map(json.dumps, lines)), text=True, check=True, timeout=120)
     assert sorted(stored().values()) == ["One.", "Six.", "Ten.", "Two."]
+
+
+def test_a_row_that_replaces_a_longer_one_of_its_own_file_leaves_no_passage_behind():
+    Path("a.csv").write_text("id,text\n1,One. Two. Three.\n1,Four. Five.\n2,Six. Seven.\n2,Eight.\n")
+    run("add", "x.db", "a.csv", "--passages", "1")
+    assert stored() == {"1#passage-1": "Four.", "1#passage-2": "Five.", "2": "Eight."}

@@ -172,4 +172,4 @@ def test_headers_without_end_are_cut_off(served):
 
 def test_a_wrong_method_lists_the_right_ones(client):
     reply = client.put("/documents")
-    assert (reply.status_code, reply.headers["Allow"]) == (405, "DELETE, GET, POST")
+    assert (reply.status_code, reply.headers["Allow"]) == (405, "DELETE, GET, PATCH, POST")
