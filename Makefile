@@ -2,18 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test bench
+.PHONY: demo test lint kernels bench
 
 demo: $(VENV)/has-core
 	@PATH="$(BIN):$$PATH" sh docs/demo.sh
 
 test: $(VENV)/has-test
+	$(MAKE) --no-print-directory -j2 lint kernels
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+kernels: $(VENV)/has-test
 	$(BIN)/python -m streamidx.kernels
-	$(BIN)/pytest -q -n auto --dist worksteal
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m bench $(ARGS)

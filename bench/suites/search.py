@@ -37,7 +37,8 @@ def run(trial: Trial) -> None:
     with Index(ours.index_file(trial.corpus)) as index, ExitStack() as stack:
         others = [query for words in (2, *corpora.QUERY_LENGTHS) for query in drawn(words, 500, 3)]
         random.Random(0).shuffle(others)
-        warm_up([partial(index.search, include=())], others)
+        # As long as Lucene: a handle fills its cache a little with each read.
+        warm_up([partial(index.search, include=())], others, lucene.WARM_UP_SECONDS if large else 1.5)
         warm_up([tantivy.search, bm25s.search], list(map(peers.segmented, others)))
         if large:
             java = stack.enter_context(closing(lucene.Lucene(trial.corpus)))
