@@ -18,7 +18,7 @@ JAVA = "25"
 # Its source archive carries a jar with Lucene 10.5. Nothing else of it is used.
 PYSERINI = "2.6.0"
 # The JVM compiles in tiers, and takes longer than the others to reach its pace.
-WARM_UP_SECONDS = 4
+WARM_UP_SECONDS = 10
 
 _DRIVER = Path(__file__).with_name("LuceneDriver.java")
 
