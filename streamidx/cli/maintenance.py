@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from streamidx.cli.opening import index_argument, open_any_index, open_index, scheduler_option
-from streamidx.cli.options import analyzer_named, field_option
+from streamidx.cli.options import ANALYZERS, analyzer_named, field_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
 
@@ -59,11 +59,7 @@ def verify(db: str, repair: bool, output: Output) -> None:
 
 @click.command()
 @index_argument
-@click.option(
-    "--analyzer",
-    metavar="NAME",
-    help='standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
-)
+@click.option("--analyzer", metavar="NAME", help=ANALYZERS)
 @field_option("Metadata that find searches, in place of today's fields.")
 @click.option("--no-fields", is_flag=True, help="Let find search the text alone.")
 @output_options

@@ -39,6 +39,8 @@ SCORINGS_AND_FIND = click.Choice([*SCORINGS.choices, "find"], case_sensitive=Fal
 
 scoring_option = click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine).")
 
+ANALYZERS = 'standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.'
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 _WEIGHTING = {

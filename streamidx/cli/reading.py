@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from streamidx.cli.options import Command, WeightingFlags, analyzer_named, field_option, weighting_options
+from streamidx.cli.options import (
+    ANALYZERS,
+    Command,
+    WeightingFlags,
+    analyzer_named,
+    field_option,
+    weighting_options,
+)
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.formats import FORMATS
 from streamidx.scoring.weighting import Weighting
@@ -64,11 +71,7 @@ def reading_options(command: Command) -> Command:
 def creation_options(command: Command) -> Command:
     """Gives a command the flags that shape a new index as `settings`, which go to Index."""
 
-    @click.option(
-        "--analyzer",
-        metavar="NAME",
-        help='For a new index: standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.',
-    )
+    @click.option("--analyzer", metavar="NAME", help=f"For a new index: {ANALYZERS}")
     @field_option("For a new index: metadata that find searches beside the text.")
     @click.option("--no-text", is_flag=True, help="For a new index: store term counts but not the text.")
     @weighting_options
