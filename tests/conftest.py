@@ -1,7 +1,7 @@
 import pytest
 
 from streamidx import Index, kernels
-from streamidx.segments import backlog, merge_policy, segment, shared_cache, term_writer
+from streamidx.segments import backlog, merge_policy, segment, segment_writer, shared_cache, term_writer
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def tiny_sizes(monkeypatch):
         (backlog, "PART_BYTES", 200),
         (backlog, "OVERLAP_BYTES", 400),
         (segment, "MOST_DOCUMENTS", 300),
+        (segment_writer, "OVERLAP_TOKENS", 100),
         (merge_policy, "FAN_IN", 3),
         (term_writer, "LOG_LIMITS", (60, 60)),
         (term_writer, "LARGEST_RUN", 20),

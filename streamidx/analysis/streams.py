@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamidx.analysis.counts import TEXT_END, TOKEN_END, Counts
+from streamidx.analysis.counts import TEXT_END, TOKEN_END, Counts, Terms
 from streamidx.analysis.vocabulary import BLOCK, Table, Vocabulary, look_up_block
 from streamidx.arrays import I64, U8, U32
 from streamidx.errors import InputError
@@ -52,13 +52,23 @@ def side_by_side(streams: Iterable[U8]) -> U8:
 
 def count_stream(stream: U8) -> Counts:
     """The term counts of a stream's texts."""
+    return count_tokens(*numbered(stream))
+
+
+def numbered(stream: U8) -> tuple[Terms, U32, int]:
+    """A stream's distinct terms, and what `number_tokens` gives."""
     size = len(stream)
     # Real text seldom has more terms than this, and the table grows if it does.
     vocabulary = Vocabulary(min(size // 2, 8 * int(size**0.6), 1 << 20), size)
-    ids, texts = number_tokens(stream, vocabulary)
-    starts, counts = np.zeros(texts + 1, np.int64), np.empty(len(ids), np.uint32)
-    entries = _tally(ids, np.zeros(len(vocabulary), np.int64), starts, counts)
-    return Counts(vocabulary.terms, starts, ids[:entries], counts[:entries])
+    numbers, texts = number_tokens(stream, vocabulary)
+    return vocabulary.terms, numbers, texts
+
+
+def count_tokens(terms: Terms, tokens: U32, texts: int) -> Counts:
+    starts = np.zeros(texts + 1, np.int64)
+    numbers, counts = np.empty(len(tokens), np.uint32), np.empty(len(tokens), np.uint32)
+    entries = _tally(tokens, np.zeros(terms.size, np.int64), starts, numbers, counts)
+    return Counts(terms, starts, numbers[:entries], counts[:entries])
 
 
 def number_tokens(stream: U8, vocabulary: Vocabulary) -> tuple[U32, int]:
@@ -112,10 +122,10 @@ def _number(
 
 
 @kernel
-def _tally(ids: U32, latest: I64, starts: I64, counts: U32) -> int:
-    """Overwrite `ids` with each text's distinct terms. `latest` holds each term's newest entry + 1."""
+def _tally(tokens: U32, latest: I64, starts: I64, ids: U32, counts: U32) -> int:
+    """Fill `ids` with each text's distinct terms. `latest` holds each term's newest entry + 1."""
     entries = row = row_start = 0
-    for number in ids:
+    for number in tokens:
         if number:
             term = number - 1
             # Written ahead whether or not the term is new to the text, to spare a branch.

@@ -11,7 +11,7 @@ import xxhash
 from streamidx.analysis.accents import unaccented
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import NOT_A_TERM, Counts, Terms
-from streamidx.analysis.streams import count_stream, number_tokens, prefixed, side_by_side, stream_of
+from streamidx.analysis.streams import count_stream, numbered, prefixed, side_by_side, stream_of
 from streamidx.analysis.vocabulary import Vocabulary
 from streamidx.arrays import I32, I64, U8, U32, offsets
 from streamidx.kernels import INDEX, kernel
@@ -61,7 +61,7 @@ def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) 
         *field_streams(settings, metadata),
     ]
     stream = side_by_side(streams) if len(streams) > 1 else streams[0]
-    return numbered(stream) if settings.store_text else unordered(count_stream(stream))
+    return Tokens(*numbered(stream)[:2]) if settings.store_text else unordered(count_stream(stream))
 
 
 def unordered(counts: Counts) -> Tokens:
@@ -90,15 +90,7 @@ def _spellings(analyzer: Analyzer, texts: Sequence[str]) -> list[U8]:
 def with_fields(old: list[str], fields: Sequence[U8]) -> Tokens:
     """One document's tokens, with other streams in place of those of its fields."""
     text = stream_of([[token for token in old if token[0] != chr(FIELD_MARK)]])
-    return numbered(side_by_side([text, *fields]))
-
-
-def numbered(stream: U8) -> Tokens:
-    size = len(stream)
-    # Real text seldom has more terms than this, and the table grows if it does.
-    vocabulary = Vocabulary(min(size // 2, 8 * int(size**0.6), 1 << 20), size)
-    numbers, _ = number_tokens(stream, vocabulary)
-    return Tokens(vocabulary.terms, numbers)
+    return Tokens(*numbered(side_by_side([text, *fields]))[:2])
 
 
 def joined(parts: Sequence[Tokens]) -> Tokens:
@@ -117,6 +109,13 @@ def sections(terms: Terms) -> I32:
     found = np.empty(terms.size, np.int32)
     _find_sections(terms, found)
     return found
+
+
+def signed_df(numbers: U32, sections: I32) -> I32:
+    """How often each term is among some entries, negated for those that are no terms of the text."""
+    df = np.zeros(len(sections), np.int32)
+    _count_signed(numbers, sections, df)
+    return df
 
 
 def field_values(metadata: Any, field: str) -> list[str]:
@@ -147,6 +146,14 @@ def _all_values(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, l
 def _renumber(numbers: U32, new: U32, out: U32) -> None:
     for i in range(len(numbers)):
         out[i] = new[numbers[i] - 1 & INDEX] + 1 if numbers[i] else 0
+
+
+@kernel
+def _count_signed(numbers: U32, sections: I32, df: I32) -> None:
+    for number in numbers:
+        df[number] += 1
+    for i in range(len(df)):
+        df[i] *= -1 if sections[i] else 1
 
 
 @kernel

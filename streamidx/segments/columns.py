@@ -9,22 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import Terms
 from streamidx.arrays import I32, I64, U8, U16, U32
 from streamidx.errors import LimitError, damaged
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.segments import entries
-from streamidx.segments.entries import (
-    DOCUMENT_BITS,
-    ENTRIES,
-    KEYS,
-    NO_FIELD,
-    Entries,
-    add_entry,
-    add_key,
-    copy,
-)
-from streamidx.segments.strings import compare, merge_sort
+from streamidx.segments.entries import DOCUMENT_BITS, ENTRIES, KEYS, NO_FIELD, Entries, add_entry, add_key
+from streamidx.segments.strings import are_bounds, compare, merge_sort
 from streamidx.segments.values import LABEL, field_key
 
 
@@ -58,7 +50,6 @@ def merge(parts: Sequence[Columns], numbers: Sequence[I32]) -> Columns:
         count += len(part.documents)
     found = Entries.with_room(size, keys, count)
     for part, renumbered in zip(parts, numbers, strict=True):
-        checked(part, len(renumbered))
         _add_part(part, renumbered, found)
     return _arranged(found)
 
@@ -107,16 +98,6 @@ def _arranged(found: Entries) -> Columns:
     )
 
 
-@inlined
-def _are_bounds(bounds: U32, pieces: int, end: int) -> bool:
-    if len(bounds) != pieces + 1 or pieces < 0:
-        return False
-    is_falling = False
-    for i in range(pieces):
-        is_falling |= bounds[i] > bounds[i + 1]
-    return not is_falling and bounds[pieces] <= end
-
-
 @kernel
 def _is_sound(part: Columns, documents: int) -> bool:
     fields, values, is_outside = len(part.field_bounds) - 1, len(part.value_bounds) - 1, False
@@ -124,10 +105,10 @@ def _is_sound(part: Columns, documents: int) -> bool:
         is_outside |= part.documents[i] >= documents
     return (
         not is_outside
-        and _are_bounds(part.field_bounds, fields, len(part.fields))
-        and _are_bounds(part.field_values, fields, values)
-        and _are_bounds(part.value_bounds, values, len(part.values))
-        and _are_bounds(part.value_documents, values, len(part.documents))
+        and are_bounds(part.field_bounds, fields, len(part.fields))
+        and are_bounds(part.field_values, fields, values)
+        and are_bounds(part.value_bounds, values, len(part.values))
+        and are_bounds(part.value_documents, values, len(part.documents))
     )
 
 
@@ -203,7 +184,7 @@ def _sort_keys(
             at = first + rest[pairs + 2 * i + 1]
             if not i or compare(data, previous + shared, out, found.data, starts[at], ends[at]):
                 previous = out
-                out = copy(found.data, starts[at] - shared, ends[at], data, out)
+                out = copy_bytes(found.data, starts[at] - shared, ends[at], data, out)
                 written += 1
                 bounds[written] = out
             numbers[members[at]] = written - 1

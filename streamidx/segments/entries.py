@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamidx.analysis.characters import copy_bytes
 from streamidx.arrays import I32, I64, U8
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.segments.strings import compare
@@ -75,7 +76,7 @@ def read(metadata: list[str], labels: list[str | None], added: I64) -> Entries:
 @inlined
 def add_key(found: Entries, field: int, source: U8, start: int, end: int) -> int:
     """Returns the key's number."""
-    return _keep(found, field, copy(source, start, end, found.data, found.used[BYTES]))
+    return _keep(found, field, copy_bytes(source, start, end, found.data, found.used[BYTES]))
 
 
 @inlined
@@ -109,13 +110,6 @@ def _number_of(found: Entries, recent: I32, field: int, end: int) -> int:
     return key
 
 
-@inlined
-def copy(source: U8, start: int, end: int, target: U8, out: int) -> int:
-    for i in range(end - start):
-        target[out + i & INDEX] = source[start + i & INDEX]
-    return out + end - start
-
-
 @subroutine
 def _add(
     found: Entries, recent: I32, type: int, path: U8, name: int, start: int, end: int, document: int
@@ -129,8 +123,10 @@ def _add(
     ):
         return False
     data[used[BYTES]] = type
-    field = _number_of(found, recent, NO_FIELD, copy(path, 0, name, data, used[BYTES] + 1))
-    add_entry(found, _number_of(found, recent, field, copy(path, start, end, data, used[BYTES])), document)
+    field = _number_of(found, recent, NO_FIELD, copy_bytes(path, 0, name, data, used[BYTES] + 1))
+    add_entry(
+        found, _number_of(found, recent, field, copy_bytes(path, start, end, data, used[BYTES])), document
+    )
     return True
 
 

@@ -100,6 +100,17 @@ def _put_all(table: Changes, older: Changes, newer: Changes, log: I32) -> int:
 
 
 @kernel
+def add(df: I32, by: I32) -> tuple[int, int]:
+    """Gives how many more are then above 0, and other than 0."""
+    positive = used = 0
+    for i in range(len(df)):
+        old, df[i] = df[i], df[i] + by[i]
+        positive += int(df[i] > 0) - int(old > 0)
+        used += int(df[i] != 0) - int(old != 0)
+    return positive, used
+
+
+@kernel
 def _apply(table: Changes, df: I32, anchors: U16) -> None:
     for slot in range(len(table.slots)):
         term = (table.slots[slot] >> 32) - 1

@@ -5,6 +5,7 @@ Their *layout* is a list of addresses: where the first begins, and then where ea
 
 import sqlite3
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,10 @@ def size_of(layout: I64, array: int) -> int:
 def pack(arrays: Sequence[Array], page: int) -> tuple[list[int], bytes]:
     """The layout and the bytes of contiguous arrays that are to be stored from a page on."""
     end = page * PAGE
-    layout, pieces = [end], list[bytes | memoryview]()
+    layout, pieces = [end], list[Any]()
     for array in arrays:
         padding = -array.nbytes % 8
-        pieces += array.data, _PADDING[:padding]
+        pieces += array, _PADDING[:padding]
         layout.append(end + array.nbytes)
         end += array.nbytes + padding
     return layout, b"".join(pieces)

@@ -116,15 +116,18 @@ def count_terms(entries: Entries, tally: U32) -> tuple[I64, I32]:
     return terms, df
 
 
-def invert(entries: Entries, terms: I64, df: I32, signs: I32, tally: U32) -> tuple[Postings, int]:
-    """Given what `count_terms` gives, and signs that are positive for the terms of texts. Also the shift."""
+def invert(entries: Entries, keys: I64, terms: I64, df: I32, places: U32) -> tuple[Postings, int]:
+    """The postings and their shift. `terms` are the rising ids of what the entries call `keys`.
+
+    `df` is negated for tokens that are no terms of texts. `places` has a zero for each key, and is left so.
+    """
     documents, largest = len(entries.starts) - 1, int(terms[-1]) if len(terms) else 0
     shift = (largest * _TERMS_PER_BUCKET // max(len(terms), 1)).bit_length()
     buckets, directory = np.empty((largest >> shift) + 2, np.uint32), np.empty(2 * len(terms) + 2, np.uint32)
     least_dense = int(DENSE_SHARE * documents) if documents >= 4 * GROUP else documents + 1
     data = np.zeros(_lay_out(terms, df, documents, least_dense, shift, buckets, directory), np.uint8)
     postings = Postings(buckets, directory, data, np.zeros(padded(documents), np.uint8))
-    _fill(entries, signs, tally, np.empty(2 * len(terms), np.uint32), postings, data.view(np.uint16))
+    _fill(entries, keys, df, places, np.empty(2 * len(terms), np.uint32), postings, data.view(np.uint16))
     return postings, shift
 
 
@@ -147,9 +150,9 @@ def _lay_out(
         while bucket <= terms[i] >> shift:
             buckets[bucket] = i
             bucket += 1
-        is_dense = int(df[i] >= least_dense)
+        is_dense = int(abs(df[i]) >= least_dense)
         directory[2 * i], directory[2 * i + 1] = terms[i], size + is_dense
-        size += padded(documents) if is_dense else 3 * df[i] + 1 & -2
+        size += padded(documents) if is_dense else 3 * abs(df[i]) + 1 & -2
     for rest in range(bucket, len(buckets)):
         buckets[rest] = len(terms)
     directory[len(directory) - 2], directory[len(directory) - 1] = 0xFFFFFFFF, size
@@ -162,14 +165,16 @@ def _code(count: int) -> int:
 
 
 @kernel
-def _fill(entries: Entries, signs: I32, places: U32, cursors: U32, postings: Postings, wide: U16) -> None:
+def _fill(
+    entries: Entries, keys: I64, df: I32, places: U32, cursors: U32, postings: Postings, wide: U16
+) -> None:
     """A list's `cursors` are its next document + 2 and next code; a column's, 1 if in the mass, and start."""
     directory, data = postings.directory, postings.data
-    for i in range(len(signs)):
-        places[directory[2 * i]] = 2 * i
+    for i in range(len(keys)):
+        places[keys[i]] = 2 * i
         start, end = int(directory[2 * i + 1]), int(directory[2 * i + 3]) & -2
         if start & 1:
-            cursors[2 * i], cursors[2 * i + 1] = int(signs[i] > 0), start - 1
+            cursors[2 * i], cursors[2 * i + 1] = int(df[i] > 0), start - 1
         else:
             cursors[2 * i], cursors[2 * i + 1] = start // 2 + 2, start + (end - start) // 3 * 2
     for row in range(len(entries.starts) - 1):
@@ -184,5 +189,5 @@ def _fill(entries: Entries, signs: I32, places: U32, cursors: U32, postings: Pos
                 wide[cursor - 2 & INDEX], data[at & INDEX] = row, code
                 cursors[place & INDEX], cursors[place + 1 & INDEX] = cursor + 1, at + 1
         postings.masses[row] = min(math.ceil(math.sqrt(squares)), HEAVY)
-    for i in range(len(signs)):
-        places[directory[2 * i]] = 0
+    for i in range(len(keys)):
+        places[keys[i]] = 0

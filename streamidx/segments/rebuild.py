@@ -3,8 +3,6 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from streamidx.segments.arrivals import Arrivals
 from streamidx.segments.backlog import Backlog
 from streamidx.segments.batch import BULK_BYTES, Batch
@@ -54,7 +52,7 @@ def stored_texts(connection: sqlite3.Connection, settings: Settings, after: int 
     """The stored documents after a seq, tokenised."""
     backlog = Backlog(settings)
     for rows in documents.in_chunks(connection, after + 1, documents.last_seq(connection), BULK_BYTES // 4):
-        backlog.add(batch_of(rows), *np.array([(row.seq, row.added) for row in rows]).T)
+        backlog.add(batch_of(rows), [row.seq for row in rows], [row.added for row in rows])
         if backlog.is_full:
             yield from backlog.take()
     yield from backlog.take()

@@ -77,17 +77,20 @@ def tally_row(data: U8, start: int, end: int, tally: U32, distinct: U32, size: i
     return size
 
 
-def encode(tokens: U32, documents: int, ids: I64, sections: I32, width: int) -> tuple[Rows, U16, int]:
+def encode(
+    tokens: U32, documents: int, ids: I64, sections: I32, shape: tuple[int, int]
+) -> tuple[Rows, U16, list[int]]:
     """Rows from numbered tokens (each number + 1, and 0 after each document).
 
     `ids` and `sections` are by number; a section is 0 for the text, a field's number, or -1 for no term.
-    Also gives each document's `width` lengths, and the tokens of all the texts.
+    Also gives the lengths, in a flat `shape` of sections by padded documents, and each section's total.
     """
+    width, stride = shape
     data, bounds = np.empty(4 * len(tokens) + SPARE, np.uint8), np.empty(documents + 1, np.uint32)
-    lengths = np.zeros((documents, width + 1), np.uint32)
-    size = _encode(tokens, ids, sections, width + 1, Rows(data, bounds), lengths.ravel())
-    capped = np.minimum(lengths[:, 1:], LONGEST).astype(np.uint16)
-    return Rows(data[: size + SPARE], bounds), capped, int(lengths[:, 1].sum())
+    lengths, counts = np.zeros(width * stride, np.uint16), np.zeros(2 * width + 1, np.int64)
+    size = _encode(tokens, ids, sections, Rows(data, bounds), lengths, counts[width:], counts[:width])
+    totals = counts[:width].tolist()
+    return Rows(data[: size + SPARE], bounds), lengths if any(totals[1:]) else lengths[:stride], totals
 
 
 def decode(rows: Rows, tally: U32) -> Entries:
@@ -116,8 +119,9 @@ def _read_tokens(data: U8, ids: I64) -> int:
 
 
 @kernel
-def _encode(tokens: U32, ids: I64, sections: I32, width: int, rows: Rows, lengths: U32) -> int:
-    data, size, row = rows.data, 0, 0
+def _encode(tokens: U32, ids: I64, sections: I32, rows: Rows, lengths: U16, counts: I64, totals: I64) -> int:
+    """`counts` are of the current row's tokens, by section + 1."""
+    data, size, row, stride = rows.data, 0, 0, len(lengths) // len(totals)
     rows.bounds[0] = 0
     for number in tokens:
         if number:
@@ -127,8 +131,12 @@ def _encode(tokens: U32, ids: I64, sections: I32, width: int, rows: Rows, length
             data[at], data[at + 1] = word & 0xFF, word >> 8 & 0xFF
             data[at + 2], data[at + 3] = word >> 16 & 0xFF, word >> 24 & 0xFF
             size += more + 1
-            lengths[row * width + sections[number - 1 & INDEX] + 1 & INDEX] += 1
+            counts[sections[number - 1 & INDEX] + 1 & INDEX] += 1
         else:
+            for section in range(len(totals)):
+                count, counts[section + 1] = counts[section + 1], 0
+                lengths[section * stride + row] = min(count, LONGEST)
+                totals[section] += min(count, LONGEST) if section else count
             row += 1
             rows.bounds[row] = size
     data[size] = data[size + 1] = data[size + 2] = 0

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import I64, U8, U16, U32, Array, offsets, ranges
-from streamidx.kernels import INDEX, inlined
+from streamidx.analysis.characters import copy_bytes
+from streamidx.arrays import I32, I64, U8, U16, U32, Array
+from streamidx.kernels import INDEX, inlined, kernel
 from streamidx.segments import columns, postings
 from streamidx.segments.cache import Pages, fetch
 from streamidx.segments.columns import Columns
@@ -37,6 +38,7 @@ END = POSTINGS + len(postings.TYPES)
 COLUMNS = END + 1
 WIDTH = COLUMNS + len(columns.TYPES) + 1
 TYPES = (np.uint32, np.uint32, np.uint8, np.uint32, np.uint8, np.uint16)
+_NO_GAPS = np.zeros(0, np.uint32)
 
 
 class Contents(NamedTuple):
@@ -46,30 +48,25 @@ class Contents(NamedTuple):
     id_bounds: U32
     ids: U8
     rows: Rows
-    lengths: U16  # by document and section
+    lengths: U16
     columns: Columns
 
 
 def arrays_of(contents: Contents, inverted: Postings) -> list[Array]:
-    seqs, documents = contents.seqs, len(contents.seqs)
-    gaps = seqs[:0] if seqs[-1] - seqs[0] == documents - 1 else seqs - seqs[0]
-    lengths = np.zeros((contents.lengths.shape[1], padded(documents)), np.uint16)
-    lengths[:, :documents] = contents.lengths.T
-    rows = contents.rows
-    own = gaps.astype(np.uint32), contents.id_bounds, contents.ids, rows.bounds, rows.data, lengths.ravel()
-    return [*own, *inverted]
+    seqs, id_bounds, ids, rows, lengths, _ = contents
+    gaps = _NO_GAPS if seqs[-1] - seqs[0] == len(seqs) - 1 else (seqs - seqs[0]).astype(np.uint32)
+    return [gaps, id_bounds, ids, rows.bounds, rows.data, lengths, *inverted]
 
 
 def contents_of(record: I64, arrays: Sequence[Array], metadata: Columns) -> Contents:
     """From the arrays before POSTINGS."""
     gaps, id_bounds, ids, row_bounds, data, lengths = arrays
-    documents = int(record[DOCUMENTS])
-    by_document = lengths.reshape(-1, padded(documents)).T[:documents]
-    return Contents(seqs_of(record, gaps), id_bounds, ids, Rows(data, row_bounds), by_document, metadata)
+    return Contents(seqs_of(record, gaps), id_bounds, ids, Rows(data, row_bounds), lengths, metadata)
 
 
 def seqs_of(record: I64, gaps: U32) -> I64:
-    return record[FIRST] + (gaps.astype(np.int64) if len(gaps) else np.arange(record[DOCUMENTS]))
+    first = record[FIRST]
+    return first + gaps.astype(np.int64) if len(gaps) else np.arange(first, first + record[DOCUMENTS])
 
 
 def extents(record: Sequence[int]) -> list[tuple[int, int]]:
@@ -84,47 +81,57 @@ def extents(record: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def merged(parts: Sequence[Contents], kept: Sequence[I64]) -> Contents:
-    """The documents at these places of each part."""
-    first = offsets(np.array([len(places) for places in kept]))
-    lengths = np.zeros((first[-1], max(part.lengths.shape[1] for part in parts)), np.uint16)
-    numbers = []
-    for part, places, start in zip(parts, kept, first.tolist(), strict=False):
-        lengths[start : start + len(places), : part.lengths.shape[1]] = part.lengths[places]
-        numbers.append(np.full(len(part.seqs), -1, np.int32))
-        numbers[-1][places] = np.arange(start, start + len(places))
-    ids, id_bounds = _pieces([(part.ids, part.id_bounds) for part in parts], kept, 0)
-    return Contents(
-        np.concatenate([part.seqs[places] for part, places in zip(parts, kept, strict=True)]),
-        id_bounds,
-        ids,
-        Rows(*_pieces([part.rows for part in parts], kept, SPARE)),
-        lengths,
-        columns.merge([part.columns for part in parts], numbers),
+    """The documents at these rising places of each part."""
+    documents, sections = (
+        sum(map(len, kept)),
+        max(len(part.lengths) // padded(len(part.seqs)) for part in parts),
+    )
+    ids = np.empty(sum(len(part.ids) for part in parts), np.uint8)
+    data = np.zeros(sum(len(part.rows.data) for part in parts), np.uint8)
+    id_bounds, row_bounds = np.zeros((2, documents + 1), np.uint32)
+    seqs, lengths = np.empty(documents, np.int64), np.zeros(sections * padded(documents), np.uint16)
+    whole = Contents(seqs, id_bounds, ids, Rows(data, row_bounds), lengths, parts[0].columns)
+    numbers, first = [np.empty(len(part.seqs), np.int32) for part in parts], 0
+    for part, places, renumbered in zip(parts, kept, numbers, strict=True):
+        first = _append(part, places, whole, first, renumbered)
+    return whole._replace(
+        ids=ids[: id_bounds[-1]],
+        rows=Rows(data[: row_bounds[-1] + SPARE], row_bounds),
+        columns=columns.merge([part.columns for part in parts], numbers),
     )
 
 
 def with_row(contents: Contents, place: int, row: Rows, lengths: U16) -> Contents:
     """With another row for one document."""
-    data, bounds = contents.rows.data, contents.rows.bounds.astype(np.int64)
-    data = np.concatenate([data[: bounds[place]], row.data[:-SPARE], data[bounds[place + 1] :]])
-    bounds[place + 1 :] += len(data) - len(contents.rows.data)
-    all_lengths = np.pad(contents.lengths, ((0, 0), (0, len(lengths) - contents.lengths.shape[1])))
-    all_lengths[place] = lengths
-    return contents._replace(rows=Rows(data, bounds.astype(np.uint32)), lengths=all_lengths)
+    before, own, after = np.split(np.arange(len(contents.seqs)), [place, place + 1])
+    changed = merged([contents], [own])._replace(rows=row, lengths=lengths)
+    return merged([contents, changed, contents], [before, own - place, after])
 
 
-def _pieces(parts: Sequence[tuple[U8, U32]], kept: Sequence[I64], spare: int) -> tuple[U8, U32]:
-    data, sizes = [], []
-    for (part, narrow), places in zip(parts, kept, strict=True):
-        bounds = narrow.astype(np.int64)
-        sizes.append(bounds[places + 1] - bounds[places])
-        if places[-1] - places[0] == len(places) - 1:
-            data.append(part[bounds[places[0]] : bounds[places[-1] + 1]])
-        else:
-            data.append(part[ranges(bounds[places], bounds[places + 1])])
-    return np.concatenate([*data, np.zeros(spare, np.uint8)]), offsets(np.concatenate(sizes)).astype(
-        np.uint32
+@inlined
+def _append_piece(data: U8, bounds: U32, place: int, all_data: U8, all_bounds: U32, number: int) -> None:
+    start, end, out = (
+        int(bounds[place]) & INDEX,
+        int(bounds[place + 1]) & INDEX,
+        int(all_bounds[number]) & INDEX,
     )
+    all_bounds[number + 1] = copy_bytes(data, start, end, all_data, out)
+
+
+@kernel
+def _append(part: Contents, places: I64, whole: Contents, number: int, numbers: I32) -> int:
+    """Copy some documents but for their columns, from `number` on. `numbers` gets their new places, or -1."""
+    stride, whole_stride = padded(len(part.seqs)), padded(len(whole.seqs))
+    for place in range(len(numbers)):
+        numbers[place] = -1
+    for place in places:
+        numbers[place], whole.seqs[number] = number, part.seqs[place]
+        _append_piece(part.ids, part.id_bounds, place, whole.ids, whole.id_bounds, number)
+        _append_piece(part.rows.data, part.rows.bounds, place, whole.rows.data, whole.rows.bounds, number)
+        for section in range(len(part.lengths) // stride):
+            whole.lengths[section * whole_stride + number] = part.lengths[section * stride + place]
+        number += 1
+    return number
 
 
 @inlined

@@ -1,18 +1,33 @@
 """Adding, deleting and merging in the stored index, inside the caller's write transaction."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
+from streamidx.analysis.counts import Terms
+from streamidx.analysis.streams import count_tokens
 from streamidx.arrays import I32, I64, U8, U16, U32
 from streamidx.errors import damaged
-from streamidx.segments import arrivals, columns, dictionary, merge_policy, norms, postings, rows, segment
-from streamidx.segments.arrivals import Arrivals, Tokens
+from streamidx.segments import (
+    arrivals,
+    columns,
+    dictionary,
+    merge_policy,
+    norms,
+    postings,
+    rows,
+    segment,
+    strings,
+)
+from streamidx.segments.arrivals import Arrivals
 from streamidx.segments.columns import Columns
+from streamidx.segments.dictionary import Run
 from streamidx.segments.draft import Draft
-from streamidx.segments.postings import Postings
+from streamidx.segments.postings import Postings, padded
 from streamidx.segments.reader import Reader
+from streamidx.segments.rows import Entries
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
 from streamidx.segments.term_writer import TermWriter
@@ -20,8 +35,8 @@ from streamidx.threads import all_at_once
 
 # Ids below this take under three bytes in a row, so they go to the commonest of the first terms.
 _SHORT_IDS = 1 << 14
-# From this many tokens on, the dictionary is built on another core than the postings.
-_OVERLAP_TOKENS = 1 << 17
+# From this many tokens on, the work of adding is shared among the cores.
+OVERLAP_TOKENS = 1 << 14
 
 
 class SegmentWriter:
@@ -41,32 +56,41 @@ class SegmentWriter:
         return self._draft.finished()
 
     def add(self, new: Arrivals) -> None:
-        """Append a segment, and merge the last ones if they are due."""
-        documents, width = len(new.seqs), len(self._manifest.tokens)
-        ids, sections = self._reader.term_ids(new.tokens.terms), arrivals.sections(new.tokens.terms)
-        width = width if width > 1 and sections.max(initial=0) > 0 else 1
+        """Append a segment, after merging the last ones if they are due."""
+        (terms, tokens), documents = new.tokens, len(new.seqs)
+        counts, sections = count_tokens(terms, tokens, documents), arrivals.sections(terms)
+        entries, df = Entries(*counts[1:]), arrivals.signed_df(counts.numbers, sections)
+        ids, make_run = self._term_ids(terms, df)
+        order = ids.argsort()
+        rising, df = ids[order], df[order]
+        self._manifest.documents += documents
 
-        def invert() -> tuple[Contents, int, I64, I32, Postings, int]:
-            encoded, lengths, tokens = rows.encode(new.tokens.numbers, documents, ids, sections, width)
-            entries = self._reader.decode(encoded)
-            terms, df = postings.count_terms(entries, self._tally())
-            signed = np.where(sections[ids.argsort()] == 0, df, -df)
-            contents = Contents(new.seqs, *_joined_ids(new.ids), encoded, lengths, new.columns)
-            return (
-                contents,
-                tokens,
-                terms,
-                signed,
-                *postings.invert(entries, terms, df, signed, self._tally()),
-            )
+        def make_room() -> U16:
+            anchors = self._terms.change(rising, df)
+            if count := merge_policy.newest(self._draft.segments):
+                self._rewrite(range(len(self._draft.segments) - count, len(self._draft.segments)))
+            return anchors
 
-        contents, tokens, terms, signed, inverted, shift = self._with_new_terms(new.tokens, ids, invert)
-        self._count(documents, tokens, contents.lengths, 1)
-        record = self._write(contents, inverted, shift, self._terms.change(terms, signed))
+        # Only the first uses SQL.
+        jobs: list[Callable[[], Any]] = [
+            make_room,
+            make_run,
+            lambda: postings.invert(entries, order, rising, df, np.zeros(len(ids), np.uint32)),
+            lambda: rows.encode(
+                tokens, documents, ids, sections, (len(self._manifest.tokens), padded(documents))
+            ),
+        ]
+        anchors, run, (inverted, shift), (encoded, lengths, totals) = (
+            all_at_once(jobs) if len(tokens) >= OVERLAP_TOKENS else [job() for job in jobs]
+        )
+        self._terms.add_run(run)
+        self._count_tokens(totals, 1)
+        names = np.frombuffer("\0".join([*new.ids, ""]).encode(), np.uint8)
+        contents = Contents(
+            new.seqs, strings.bounds_of(names, 0, documents), names, encoded, lengths, new.columns
+        )
         end = len(self._draft.segments)
-        self._draft.replace_segments(end, end, [record])
-        if count := merge_policy.newest(self._draft.segments):
-            self._rewrite(range(end + 1 - count, end + 1))
+        self._draft.replace_segments(end, end, [self._write(contents, inverted, shift, anchors)])
 
     def delete(self, seqs: I64) -> None:
         """Take out the documents with these sorted seqs, a segment at a time, the last first."""
@@ -108,48 +132,47 @@ class SegmentWriter:
     def _tally(self) -> U32:
         return self._reader.workspace.tally(self._manifest.ids)
 
-    def _with_new_terms(self, tokens: Tokens, ids: I64, job: Callable[[], Any]) -> Any:
-        """Give the unknown terms their places in `ids`, and store them while a job that uses no SQL runs."""
+    def _term_ids(self, terms: Terms, df: I32) -> tuple[I64, Callable[[], Run | None]]:
+        """The terms' ids, and a job without SQL that makes the run for `add_run` if some are new."""
+        ids = self._reader.term_ids(terms)
         new = (ids < 0).nonzero()[0]
         if not len(new):
-            return job()
+            return ids, lambda: None
         if self._manifest.ids < _SHORT_IDS:
-            new = new[np.argsort(-np.bincount(tokens.numbers)[new + 1], kind="stable")]
+            new = new[np.argsort(-np.abs(df[new]), kind="stable")]
         ids[new] = new_ids = self._terms.new_ids(len(new))
-        runs = self._terms.absorbed_runs(self._manifest.dictionary, len(new))
-        jobs = job, lambda: dictionary.merge(runs, tokens.terms.take(new), new_ids, self._manifest.seed)
-        result, run = all_at_once(jobs) if len(tokens.numbers) >= _OVERLAP_TOKENS else (job(), jobs[1]())
-        self._terms.add_run(run, len(runs))
-        return result
+        runs = self._terms.take_runs(len(new))
+        return ids, lambda: dictionary.merge(runs, terms.take(new), new_ids, self._manifest.seed)
 
-    def _count(self, documents: int, tokens: int, lengths: U16, sign: int) -> None:
-        manifest = self._manifest
-        totals = [tokens, *lengths[:, 1:].sum(axis=0).tolist()] if lengths.shape[1] > 1 else [tokens]
-        manifest.documents += sign * documents
-        changed = [old + sign * total for old, total in zip(manifest.tokens, totals, strict=False)]
-        manifest.tokens = changed + manifest.tokens[len(changed) :]
+    def _count_tokens(self, totals: list[int], sign: int) -> None:
+        pairs = zip_longest(self._manifest.tokens, totals, fillvalue=0)
+        self._manifest.tokens = [old + sign * total for old, total in pairs]
 
     def _uncount(self, record: I64, numbers: I64) -> None:
         entries = self._reader.entries(numbers)
         terms, df = postings.count_terms(entries, self._tally())
         signs = np.sign(self._reader.own_frequencies(terms)[0])
         tokens = int(entries.counts[signs[np.searchsorted(terms, entries.terms)] > 0].sum())
-        lengths = self._reader.lengths(record)
-        self._count(len(numbers), tokens, lengths[:, numbers & PLACE].T, -1)
+        in_fields = self._reader.lengths(record)[1:, numbers & PLACE].sum(axis=1).tolist()
+        self._count_tokens([tokens, *in_fields], -1)
+        self._manifest.documents -= len(numbers)
         self._terms.change(terms, -signs * df)
 
     def _replace_fields(self, place: int, numbers: I64, fields: list[U8]) -> None:
         """The row keeps the tokens of its text, which need not be stored. The whole segment is built anew."""
         reader, document = self._reader, int(numbers[0]) & PLACE
-        tokens = arrivals.with_fields(reader.terms(rows.tokens(reader.rows(numbers))), fields)
-        ids, sections = reader.term_ids(tokens.terms), arrivals.sections(tokens.terms)
-        self._with_new_terms(tokens, ids, lambda: None)
-        row, lengths, size = rows.encode(tokens.numbers, 1, ids, sections, len(self._manifest.tokens))
+        terms, tokens = arrivals.with_fields(reader.terms(rows.tokens(reader.rows(numbers))), fields)
+        sections = arrivals.sections(terms)
+        df = np.where(sections == 0, 1, -1).astype(np.int32)
+        ids, make_run = self._term_ids(terms, df)
+        self._terms.add_run(make_run())
+        row, lengths, totals = rows.encode(tokens, 1, ids, sections, (len(self._manifest.tokens), padded(1)))
         # Adding first keeps a fold from shedding the terms that both versions have.
-        self._count(1, size, lengths, 1)
-        self._terms.change(ids, np.where(sections == 0, 1, -1).astype(np.int32))
+        self._manifest.documents += 1
+        self._count_tokens(totals, 1)
+        self._terms.change(ids, df)
         self._uncount(self._draft.segments[place], numbers)
-        self._rewrite(range(place, place + 1), lambda old: segment.with_row(old, document, row, lengths[0]))
+        self._rewrite(range(place, place + 1), lambda old: segment.with_row(old, document, row, lengths))
 
     def _rewrite(
         self, places: range, edit: Callable[[Contents], Contents] = lambda contents: contents
@@ -157,18 +180,19 @@ class SegmentWriter:
         """Replace neighbouring segments by one that has their live documents, if they have any."""
         draft, reader, new = self._draft, self._reader, []
         records = draft.segments[places.start : places.stop]
-        if living := [record for record in records if record[DELETED] < record[DOCUMENTS]]:
-            parts = [edit(reader.contents(record)) for record in living]
-            contents = segment.merged(parts, list(map(reader.live, living)))
-            entries = reader.decode(contents.rows)
-            terms, df = postings.count_terms(entries, self._tally())
-            signed, anchors = reader.own_frequencies(terms, with_anchors=True)
-            new.append(
-                self._write(contents, *postings.invert(entries, terms, df, signed, self._tally()), anchors)
-            )
+        living = [record for record in records if record[DELETED] < record[DOCUMENTS]]
+        parts, kept = [edit(reader.contents(record)) for record in living], list(map(reader.live, living))
+        # Dropping first lets the new pages take the room of the old, which then need not be zeroed.
         for record in records.tolist():
             for extent in segment.extents(record):
                 draft.drop(*extent)
+        if parts:
+            contents = segment.merged(parts, kept)
+            entries = reader.decode(contents.rows)
+            terms, df = postings.count_terms(entries, self._tally())
+            signs, anchors = reader.own_frequencies(terms, with_anchors=True)
+            inverted = postings.invert(entries, terms, terms, np.where(signs > 0, df, -df), self._tally())
+            new.append(self._write(contents, *inverted, anchors))
         draft.replace_segments(places.start, places.stop, new)
 
     def _write(self, contents: Contents, inverted: Postings, shift: int, anchors: U16) -> list[int]:
@@ -183,10 +207,3 @@ class SegmentWriter:
             *write(segment.arrays_of(contents, inverted)),
             *write(contents.columns),
         ]
-
-
-def _joined_ids(ids: list[str]) -> tuple[U32, U8]:
-    data = np.frombuffer("\0".join([*ids, ""]).encode(), np.uint8)
-    bounds = np.zeros(len(ids) + 1, np.uint32)
-    bounds[1:] = np.flatnonzero(data == 0) + 1
-    return bounds, data

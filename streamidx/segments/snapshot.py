@@ -16,7 +16,6 @@ from streamidx.errors import damaged
 from streamidx.segments import dictionary, frequencies, layout, segment, soundness
 from streamidx.segments.dictionary import Dictionary
 from streamidx.segments.frequencies import Frequencies
-from streamidx.segments.segment import DELETED, DOCUMENTS
 from streamidx.segments.settings import Settings
 from streamidx.store import pages, state
 from streamidx.store.state import State
@@ -48,6 +47,11 @@ class Manifest:
     @property
     def log_bytes(self) -> int:
         return sum(end - start for start, end in self.log)
+
+    @property
+    def run_sizes(self) -> list[int]:
+        runs: list[Any] = self.dictionary
+        return list(map(dictionary.run_size, runs))
 
 
 class Statistics(NamedTuple):
@@ -186,19 +190,18 @@ def _check(manifest: Manifest, segments: I64, counters: State, settings: Setting
         and list(map(len, layouts)) == widths
         and all(parts == sorted(parts) and parts[-1] <= end for parts in layouts)
         and (len(manifest.tokens), len(manifest.margin)) == (1 + len(settings.fields), 2)
-        and manifest.documents == counters.documents == (segments[:, DOCUMENTS] - segments[:, DELETED]).sum()
+        and manifest.documents == counters.documents
+        and manifest.documents == soundness.count_live(segments.ravel(), end, segment.MOST_DOCUMENTS)
         and _has_room_for_ids(manifest)
-        and soundness.are_records(segments, end)
     ):
         raise ValueError("its parts disagree")
 
 
 def _has_room_for_ids(manifest: Manifest) -> bool:
     """Each id is a term's or is free, and the fold has no more of them."""
-    folded = np.array(manifest.folded)
-    spelt = sum(dictionary.run_size(run) for run in np.array(manifest.dictionary))
+    folded: Any = manifest.folded
     return bool(
-        manifest.ids <= manifest.free_ids + spelt
+        manifest.ids <= manifest.free_ids + sum(manifest.run_sizes)
         and layout.size_of(folded, frequencies.DF) <= 4 * manifest.ids
         and layout.size_of(folded, frequencies.ANCHORS) <= 2 * manifest.ids
         and layout.size_of(folded, frequencies.FREE) >= 4 * manifest.free_ids

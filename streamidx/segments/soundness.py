@@ -5,50 +5,79 @@ Kernels that read through the page cache need less: they check each address as t
 
 import numpy as np
 
-from streamidx.analysis.counts import TEXT_END
+from streamidx.analysis.counts import TEXT_END, TOKEN_END
 from streamidx.arrays import I64, U16, U32, Array
 from streamidx.errors import CorruptionError, damaged
-from streamidx.segments import segment
+from streamidx.kernels import inlined, kernel
 from streamidx.segments.dictionary import Run
 from streamidx.segments.postings import Postings, padded
 from streamidx.segments.rows import SPARE, Rows
-from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, END, EXPONENT, FIRST, LAST, SEQS
+from streamidx.segments.segment import (
+    COLUMNS,
+    DELETED,
+    DOCUMENTS,
+    END,
+    EXPONENT,
+    FIRST,
+    LAST,
+    SEQS,
+    TOMBSTONES,
+    WIDTH,
+    record_span,
+)
+from streamidx.segments.strings import are_bounds
 
 _LARGEST_EXPONENT = 64
 
 
-def are_layouts(layouts: I64, end: int) -> bool:
-    """Whether each row rises, and ends before an address."""
-    return bool(
-        ((layouts[:, 1:] >= layouts[:, :-1]) & (layouts[:, :-1] >= 0) & (layouts[:, 1:] <= end)).all()
-    )
+@inlined
+def _is_layout(layout: I64, end: int) -> bool:
+    """Whether it rises, and ends before an address."""
+    is_rising = layout[0] >= 0
+    for i in range(1, len(layout)):
+        is_rising &= layout[i - 1] <= layout[i] <= end
+    return is_rising
 
 
-def are_records(records: I64, end: int) -> bool:
-    documents, spans = records[:, DOCUMENTS], records[:, LAST] - records[:, FIRST]
-    counters_fit = (
-        (records[:, :EXPONENT].min(axis=1) >= 0)
-        & (records[:, segment.TOMBSTONES : EXPONENT].max(axis=1) < end)
-        & (records[:, DELETED] < documents)
-        & (documents <= np.minimum(spans + 1, segment.MOST_DOCUMENTS))
-        & (np.abs(records[:, EXPONENT]) < _LARGEST_EXPONENT)
-    )
-    return (
-        bool(counters_fit.all())
-        and are_layouts(records[:, SEQS : END + 1], end)
-        and are_layouts(records[:, COLUMNS:], end)
-    )
+@kernel
+def count_live(table: I64, end: int, most_documents: int) -> int:
+    """The live documents of some segments, or -1 if a record is malformed."""
+    live = 0
+    for place in range(len(table) // WIDTH):
+        record = table[record_span(place)]
+        for item in range(EXPONENT):
+            if record[item] < 0 or (item >= TOMBSTONES and record[item] >= end):
+                return -1
+        if not (
+            record[DELETED] < record[DOCUMENTS] <= most_documents
+            and record[DOCUMENTS] - 1 <= record[LAST] - record[FIRST]
+            and -_LARGEST_EXPONENT < record[EXPONENT] < _LARGEST_EXPONENT
+            and _is_layout(record[SEQS : END + 1], end)
+            and _is_layout(record[COLUMNS:], end)
+        ):
+            return -1
+        live += record[DOCUMENTS] - record[DELETED]
+    return live
 
 
 def check_run(run: Run, ids: int) -> Run:
-    if not (
-        _are_bounds(run.bounds, len(run.ids), len(run.text))
-        and np.array_equal(np.flatnonzero(run.text >= TEXT_END) + 1, run.bounds[1:])
-        and TEXT_END not in run.text
-    ):
+    if not _is_run(run, ids):
         raise damaged("its dictionary is malformed")
-    check_ids(run.ids, ids)
     return run
+
+
+@kernel
+def _is_run(run: Run, ids: int) -> bool:
+    text, bounds = run.text, run.bounds
+    if not are_bounds(bounds, len(run.ids), len(text)):
+        return False
+    for i in range(len(run.ids)):
+        if run.ids[i] >= ids or bounds[i] == bounds[i + 1] or text[bounds[i + 1] - 1] != TOKEN_END:
+            return False
+    ends = 0
+    for at in range(len(text)):
+        ends += int(text[at] >= TEXT_END)
+    return ends == len(run.ids)
 
 
 def check_ids(found: U32, ids: int) -> U32:
@@ -90,7 +119,6 @@ def _malformed(record: I64) -> CorruptionError:
     return damaged(f"segment {record[FIRST]} is malformed")
 
 
+@kernel
 def _are_bounds(bounds: U32, pieces: int, size: int) -> bool:
-    if pieces < 0 or len(bounds) != pieces + 1:
-        return False
-    return bool(bounds[0] == 0 and bounds[-1] == size and (bounds[1:] >= bounds[:-1]).all())
+    return are_bounds(bounds, pieces, size)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import Terms
 from streamidx.arrays import I64, U8, U32
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
@@ -30,10 +31,17 @@ def sorted_order(strings: Terms) -> I64:
 
 def joined(strings: Terms, separator: int) -> tuple[U8, U32]:
     """The strings back to back, each followed by a separator, and the bounds of those pieces."""
-    data = np.empty(int((strings.ends - strings.starts).sum()) + strings.size, np.uint8)
     bounds = np.empty(strings.size + 1, np.uint32)
-    _join(strings, separator, data, bounds)
+    data = np.empty(_measure(strings, bounds), np.uint8)
+    _join(strings, separator, data)
     return data, bounds
+
+
+def bounds_of(data: U8, separator: int, count: int) -> U32:
+    """The bounds of `count` strings that are each followed by a separator."""
+    bounds = np.zeros(count + 1, np.uint32)
+    _find_bounds(data, separator, bounds)
+    return bounds
 
 
 def split(data: U8, bounds: U32) -> Terms:
@@ -42,15 +50,39 @@ def split(data: U8, bounds: U32) -> Terms:
     return Terms(data, wide[:-1], wide[1:] - 1)
 
 
+@inlined
+def are_bounds(bounds: U32, pieces: int, size: int) -> bool:
+    """Whether they cut `size` items into this many pieces."""
+    if len(bounds) != pieces + 1 or pieces < 0:
+        return False
+    is_falling = False
+    for i in range(pieces):
+        is_falling |= bounds[i] > bounds[i + 1]
+    return not is_falling and bounds[0] == 0 and bounds[pieces] == size
+
+
 @kernel
-def _join(strings: Terms, separator: int, data: U8, bounds: U32) -> None:
+def _measure(strings: Terms, bounds: U32) -> int:
     size = bounds[0] = 0
     for i in range(len(strings.starts)):
-        for at in range(strings.starts[i], strings.ends[i]):
-            data[size & INDEX] = strings.data[at & INDEX]
-            size += 1
-        data[size] = separator
-        size = bounds[i + 1] = size + 1
+        size = bounds[i + 1] = size + strings.ends[i] - strings.starts[i] + 1
+    return size
+
+
+@kernel
+def _join(strings: Terms, separator: int, data: U8) -> None:
+    size = 0
+    for i in range(len(strings.starts)):
+        size = copy_bytes(strings.data, strings.starts[i], strings.ends[i], data, size) + 1
+        data[size - 1] = separator
+
+
+@kernel
+def _find_bounds(data: U8, separator: int, bounds: U32) -> None:
+    piece = 1
+    for at in range(len(data)):
+        bounds[min(piece, len(bounds) - 1)] = at + 1
+        piece += int(data[at] == separator)
 
 
 @inlined

@@ -1,11 +1,12 @@
 """Writing what the index knows of terms: the dictionary, df and anchors, and the norms that rest on those."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from streamidx.analysis.counts import Terms
 from streamidx.arrays import F64, I32, I64, U16, U32
 from streamidx.errors import LimitError
-from streamidx.scoring.weighting import CLASS_AWARE, TF
+from streamidx.scoring.weighting import CLASS_AWARE, TF, IdfCurve, Weighting
 from streamidx.segments import dictionary, frequencies, norms, soundness
 from streamidx.segments.draft import Draft
 from streamidx.segments.frequencies import CHANGE, Frequencies
@@ -17,7 +18,10 @@ from streamidx.segments.segment import DOCUMENTS, EXPONENT, MEASURED_AT, NORMS, 
 # A run takes in those before it of at most this many times its size, up to a size that stalls no commit.
 _ABSORB = 2
 LARGEST_RUN = 1 << 21
-_LARGEST_LOG_PART = 1 << 16  # bytes
+# Small runs, and parts of the log, wait until there are this many, as a merge has a fixed cost.
+FEWEST_ABSORBED = 3
+_SMALL_RUN = 1 << 13
+_LARGEST_LOG_PART = 1 << 14  # bytes
 # The log is folded when it has this share of a change for each id, within these limits.
 _LOG_SHARE = 1 / 8
 LOG_LIMITS = (1 << 16, 1 << 19)
@@ -50,35 +54,33 @@ class TermWriter:
             raise LimitError(f"the index is over the limit of {MOST_TERMS:,} terms: shard it")
         return ids
 
-    def absorbed_runs(self, layouts: list[list[int]], terms: int) -> list[dictionary.Run]:
-        """The last of some runs, which a new one of this many terms should take in."""
-        runs: list[dictionary.Run] = []
-        for layout in reversed(layouts):
-            size = _run_size(layout)
+    def take_runs(self, terms: int) -> list[dictionary.Run]:
+        """Remove the last runs, which a new one of this many terms is to take in."""
+        layouts, count = self._manifest.dictionary, 0
+        for size in reversed(self._manifest.run_sizes):
             if size > _ABSORB * terms or size + terms > LARGEST_RUN:
                 break
-            runs.insert(0, self._reader.run_of(layout))
-            terms += size
+            count, terms = count + 1, terms + size
+        if count < FEWEST_ABSORBED and terms < _SMALL_RUN:
+            return []
+        kept = len(layouts) - count
+        runs = list(map(self._reader.run_of, layouts[kept:]))
+        for layout in layouts[kept:]:
+            self._draft.drop(layout[0], layout[-1])
+        self._draft.replace_dictionary(layouts[:kept])
         return runs
 
-    def add_run(self, run: dictionary.Run, absorbed: int) -> None:
-        self._draft.replace_dictionary(self._with_run(self._manifest.dictionary, run, absorbed))
-
-    def _with_run(self, layouts: list[list[int]], run: dictionary.Run, absorbed: int) -> list[list[int]]:
-        for layout in layouts[len(layouts) - absorbed :]:
-            self._draft.drop(layout[0], layout[-1])
-        return [*layouts[: len(layouts) - absorbed], self._draft.write(run)]
+    def add_run(self, run: dictionary.Run | None) -> None:
+        if run:
+            self._draft.replace_dictionary([*self._manifest.dictionary, self._draft.write(run)])
 
     def change(self, terms: I64, by: I32) -> U16:
         """Add to the df of distinct terms, once the manifest has the new N. Gives their anchors."""
         manifest = self._manifest
-        old, anchors = self._reader.own_frequencies(terms, with_anchors=True)
-        df = old + by
-        manifest.terms += int(np.count_nonzero(df > 0) - np.count_nonzero(old > 0))
-        manifest.used_ids += int(np.count_nonzero(df) - np.count_nonzero(old))
-        logged = (manifest.log_bytes + sum(part.nbytes for part in self._unlogged)) // (4 * CHANGE) + len(
-            terms
-        )
+        df, anchors = self._reader.own_frequencies(terms, with_anchors=True)
+        more_terms, more_used = frequencies.add(df, by)
+        manifest.terms, manifest.used_ids = manifest.terms + more_terms, manifest.used_ids + more_used
+        logged = (manifest.log_bytes // 4 + sum(map(len, self._unlogged))) // CHANGE + len(terms)
         longest = min(max(_LOG_SHARE * manifest.ids, LOG_LIMITS[0]), LOG_LIMITS[1])
         if logged > longest or not manifest.margin[0] <= manifest.documents <= manifest.margin[1]:
             return self.fold(terms, df)[terms]
@@ -93,14 +95,19 @@ class TermWriter:
 
     def finish(self) -> None:
         """Append this commit's changes to the log. Its last parts are joined, to keep the manifest short."""
-        parts, log = self._unlogged, list(self._manifest.log)
-        if not (size := sum(part.nbytes for part in parts)):
+        parts, log, count = self._unlogged, self._manifest.log, 0
+        if not (size := 4 * sum(map(len, parts))):
             return
-        while log and (last := log[-1][1] - log[-1][0]) <= min(_ABSORB * size, _LARGEST_LOG_PART):
-            parts.insert(0, self._reader.bytes_between(*log[-1]).view(np.int32))
-            self._draft.drop(*log.pop())
-            size += last
-        self._manifest.log, self._unlogged = [*log, self._draft.write([np.concatenate(parts)])], []
+        for start, end in reversed(log):
+            if end - start > min(_ABSORB * size, _LARGEST_LOG_PART):
+                break
+            count, size = count + 1, size + end - start
+        kept = len(log) - count * (count >= FEWEST_ABSORBED)
+        older = [self._reader.bytes_between(*part).view(np.int32) for part in log[kept:]]
+        for part in log[kept:]:
+            self._draft.drop(*part)
+        self._manifest.log = [*log[:kept], self._draft.write([np.concatenate(older + parts)])]
+        self._unlogged = []
 
     def fold(self, terms: I64, new_df: I32, *, thorough: bool = False) -> U16:
         """Empty the log into new arrays, with one more change, and check every anchor. Gives all anchors.
@@ -135,30 +142,27 @@ class TermWriter:
         """The least size of each weight while N stays in the margin. Weights are monotonic in N."""
         if self._weighting.idf in CLASS_AWARE:
             return np.zeros(len(df))  # Every labelled document moves these, so readers bound the norms.
-        fewest, most = map(self._weighting.curve, self._manifest.margin)
-        return norms.least_weights(fewest, most, df)
+        return norms.least_weights(*_curves(self._weighting, *self._manifest.margin), df)
 
     def _shed(self, df: I32, tolerated: float) -> list[U32]:
         """Rewrite the runs that have many terms that no document has, and give those terms' ids."""
         draft, manifest = self._draft, self._manifest
-        if manifest.used_ids >= (1 - tolerated) * sum(map(_run_size, manifest.dictionary)):
+        if manifest.used_ids >= (1 - tolerated) * (manifest.ids - manifest.free_ids):
             return []
-        layouts, freed = [], []
-        for layout in manifest.dictionary:
+        layouts, freed = manifest.dictionary, []
+        draft.replace_dictionary([])
+        for layout in layouts:
             (ids,) = self._reader.arrays(layout[dictionary.IDS :], [np.uint32])
             kept = np.flatnonzero(df[soundness.check_ids(ids, len(df))])
             if len(kept) >= (1 - tolerated) * len(ids):
-                layouts.append(layout)
+                draft.replace_dictionary([*manifest.dictionary, layout])
                 continue
             freed.append(np.delete(ids, kept))
-            terms: Terms = self._reader.run_of(layout).terms
+            terms = self._reader.run_of(layout).terms.take(kept)
             draft.drop(layout[0], layout[-1])
             if len(kept):
                 # Or shrunken runs would pile up behind a large one, which no new run takes in.
-                runs = self.absorbed_runs(layouts, len(kept))
-                run = dictionary.merge(runs, terms.take(kept), ids[kept], manifest.seed)
-                layouts = self._with_run(layouts, run, len(runs))
-        draft.replace_dictionary(layouts)
+                self.add_run(dictionary.merge(self.take_runs(len(kept)), terms, ids[kept], manifest.seed))
         return freed
 
     def _lower_norms(self, falls: Falls) -> None:
@@ -174,5 +178,6 @@ class TermWriter:
         record[NORMS], record[EXPONENT] = self._draft.write([new.values])[0], new.exponent
 
 
-def _run_size(layout: list[int]) -> int:
-    return (layout[dictionary.IDS + 1] - (layout[dictionary.IDS] + 7 & -8)) // 4
+@lru_cache(16)
+def _curves(weighting: Weighting, fewest: int, most: int) -> tuple[IdfCurve, IdfCurve]:
+    return weighting.curve(fewest), weighting.curve(most)

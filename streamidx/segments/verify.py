@@ -28,7 +28,7 @@ def verify(reader: Reader) -> None:
         _check_segment(reader, place, df, anchors)
         ((numbers, entries),) = reader.scan([place])
         counted += np.bincount(entries.terms, minlength=manifest.ids)
-        lengths = reader.contents(record).lengths[numbers & segment.PLACE].sum(axis=0, dtype=np.int64)
+        lengths = reader.lengths(record)[:, numbers & segment.PLACE].sum(axis=1, dtype=np.int64)
         tokens[: len(lengths)] += [entries.counts[df[entries.terms] > 0].sum(dtype=np.int64), *lengths[1:]]
         if snapshot.settings.store_text and (id := first_miscounted(reader, place, 0)) is not None:
             raise damaged(f"the term counts of document {id!r} do not match its text")
@@ -65,7 +65,9 @@ def first_miscounted(reader: Reader, place: int, after: int) -> str | None:
         )
         # No row has the id that stands for an unknown term here.
         ids = np.where((found := reader.term_ids(terms)) < 0, rows.MOST_TERMS - 1, found)
-        expected, _, _ = rows.encode(numbers, len(stored), ids, np.zeros(terms.size, np.int32), 1)
+        expected, _, _ = rows.encode(
+            numbers, len(stored), ids, np.zeros(terms.size, np.int32), (1, len(stored))
+        )
         actual = reader.rows(reader.numbers_at(np.array([row.seq for row in stored])))
         if not _are_equal(expected, actual):
             for row, one, other in zip(
@@ -99,7 +101,7 @@ def _check_segment(reader: Reader, place: int, df: I32, anchors: U16) -> None:
     entries, tally = reader.decode(contents.rows), reader.workspace.tally(len(df))
     terms, counts = postings.count_terms(entries, tally)
     # Which terms are in the masses cannot be told once they have left the index.
-    if not _are_equal(inverted[:-1], postings.invert(entries, terms, counts, df[terms], tally)[0][:-1]):
+    if not _are_equal(inverted[:-1], postings.invert(entries, terms, terms, counts, tally)[0][:-1]):
         raise damaged(f"the postings of segment {record[FIRST]} do not match its rows")
     tf, bounds = TF[reader.snapshot.settings.weighting.tf], norms.stored(reader, record)
     values = tf(entries.counts.astype(float)) * anchors[entries.terms] * norms.ANCHOR_UNIT

@@ -271,9 +271,9 @@ class Transaction:
             added=self._now,
             source=source,
         )
-        seqs = np.arange(self.state.arrivals + 1, self.state.arrivals + 1 + len(batch))
+        seqs = range(self.state.arrivals + 1, self.state.arrivals + 1 + len(batch))
         self.advance(arrivals=self.state.arrivals + len(batch), documents=self.state.documents + len(batch))
-        self._backlog.add(batch, seqs, np.full(len(batch), self._now), meanwhile=insert_rows)
+        self._backlog.add(batch, seqs, [self._now] * len(batch), meanwhile=insert_rows)
         if self._backlog.is_full:
             self.edit()
 

@@ -137,7 +137,7 @@ def test_malformed_columns_are_not_merged(array):
     part = built([({"a": 1, "b": "x"}, None, 0), ({"a": 2}, None, 0)])
     getattr(part, array)[1] = 60_000
     with pytest.raises(CorruptionError):
-        columns.merge([part], [np.arange(2, dtype=np.int32)])
+        columns.checked(part, 2)
 
 
 def test_dense_metadata_finds_room():
