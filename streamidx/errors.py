@@ -33,6 +33,10 @@ def unknown_id(id: object) -> NotFoundError:
     return NotFoundError(f"no document has the id {id!r}")
 
 
+def no_text(purpose: str) -> InputError:
+    return InputError(f"{purpose} needs the documents' text, and this index has store_text=False")
+
+
 def missing_extra(purpose: str, extra: str) -> StreamidxError:
     """The error for an optional library that is not installed."""
     return StreamidxError(

@@ -1,8 +1,10 @@
 """The public face of one index file. It only passes calls on."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from streamidx import stored, vectors
@@ -10,11 +12,11 @@ from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import whole_number
 from streamidx.maintenance import bulk
 from streamidx.protocol import Id, Where
-from streamidx.records import DEFAULT_FIELDS, MAX_PAIRS, Document, Explanation, Hit, Match
+from streamidx.records import DEFAULT_FIELDS, MAX_PAIRS, Document, Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.search import searcher
 from streamidx.search.options import Options
-from streamidx.segments.batch import Batch, checked_name, possible_ids
+from streamidx.segments.batch import Batch, batches, checked_name, possible_ids
 from streamidx.segments.readers import Readers
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.shared_cache import DEFAULT_MB
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
     from streamidx.classify.results import Classification
     from streamidx.find import Results
+    from streamidx.sources import Sources
+    from streamidx.streams.follower import Follower
 
 
 class Index:
@@ -73,6 +77,18 @@ class Index:
         self.writer = Writer(self.readers)
 
     @property
+    def path(self) -> str:
+        """The file's real path."""
+        return self.database.path
+
+    @cached_property
+    def sources(self) -> "Sources":
+        """Where documents came from, how far each source is read, and the records that were rejected."""
+        from streamidx.sources import Sources
+
+        return Sources(self.writer)
+
+    @property
     def analyzer(self) -> Analyzer:
         return self.readers.settings.analyzer
 
@@ -116,10 +132,23 @@ class Index:
 
         If its cosine with another reaches `skip_duplicates`, nothing changes and the other's id is returned.
         """
-        put, batch = _putting(skip_duplicates, weighting), Batch()
+        batch = Batch()
         batch.append(text, id, metadata, label)
+        return self.add_batch(batch, skip_duplicates=skip_duplicates, weighting=weighting)[0]
+
+    def add_batch(
+        self,
+        documents: Batch | Iterable[str | Document | Mapping[str, Any]],
+        *,
+        skip_duplicates: float | None = None,
+        weighting: Weighting | None = None,
+    ) -> list[str]:
+        """Add documents in one commit, all or none, and return what `add` would for each."""
+        put = _putting(skip_duplicates, weighting)
+        if not isinstance(documents, Batch):
+            documents = next(batches(documents, sys.maxsize), Batch())
         with self.writer.transaction() as transaction:
-            return put(transaction, batch).ids[0]
+            return put(transaction, documents).ids
 
     def add_many(
         self,
@@ -199,6 +228,10 @@ class Index:
     def documents(self) -> Iterator[Document]:
         """Every document of one snapshot, in order of arrival."""
         return stored.all_documents(self.database)
+
+    def last_added(self) -> datetime | None:
+        """When the newest document arrived."""
+        return stored.last_added(self.writer)
 
     # Searching
 
@@ -345,18 +378,39 @@ class Index:
                 return explain(Lexicon(reader), request_for(query, scoring, weighting, options), id)
             return vectors.explain(reader, query, id, Options(scoring=scoring, weighting=weighting))
 
+    def compare(self, id: Id, other: Id, k: int = 10, *, weighting: Weighting | None = None) -> Explanation:
+        """The cosine of two documents, and the k shared terms that add most to it."""
+        with self.readers.open() as reader:
+            return vectors.compare(reader, id, other, k, weighting)
+
+    def excerpt(
+        self, id: Id, query: str = "", *, prefix: bool = False, at: int | None = None, size: int = 10_000
+    ) -> dict[str, Any]:
+        """`size` characters of a document, around `at` or its best passage, with what `find` would mark."""
+        from streamidx.browsing.excerpts import excerpt
+
+        with self.readers.open() as reader:
+            return excerpt(reader, id, query, prefix, at, size)
+
+    def suggest_fields(self) -> dict[str, list[str]]:
+        """The metadata that suits `find` as "facets" and as "sorts", going by a sample of the documents."""
+        from streamidx.browsing.menus import menus
+
+        with self.readers.open() as reader:
+            return menus(reader)
+
     # Streams
 
     def follow(
         self, queries: str | Mapping[str, str], *, where: Where | None = None, after: int | None = None
-    ) -> Iterator[Match]:
+    ) -> "Follower":
         """Without end, a Match for each arrival and each `find` query that it matches (all words, no typos).
 
         It starts at the call, or `after` a Match's cursor; 0 is the beginning.
         """
         from streamidx.streams.follower import Follower
 
-        return Follower(self.readers, queries, where, after).items()
+        return Follower(self.readers, queries, where, after)
 
     def trending(
         self, query: str = "", k: int = 10, *, where: Where | None = None
@@ -423,6 +477,12 @@ class Index:
         from streamidx.export.formats import export
 
         return export(self.readers, path, format, weighting)
+
+    def export_lines(self, format: str = "jsonl") -> Generator[str, None, None]:
+        """What `export` writes as "jsonl" or "csv", line by line."""
+        from streamidx.export.formats import export_lines
+
+        return export_lines(self.readers, format)
 
     # Classes
 

@@ -9,7 +9,7 @@ import xxhash
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.checks import whole_number
-from streamidx.errors import InputError, missing_extra
+from streamidx.errors import InputError, missing_extra, no_text
 from streamidx.index import Id, Index
 from streamidx.records import Hit
 from streamidx.scoring.weighting import Weighting
@@ -78,7 +78,7 @@ class StreamidxRetriever(BaseRetriever):
         index = Index(path, analyzer=analyzer, weighting=weighting)
         try:
             retriever = cls(index=index, **fields)
-            retriever._put(batch)
+            index.add_batch(batch)
         except BaseException:
             index.close()
             raise
@@ -92,7 +92,7 @@ class StreamidxRetriever(BaseRetriever):
 
     def add_texts(self, texts: Iterable[str], metadatas: Metadatas = None, *, ids: Ids = None) -> list[str]:
         """Add texts in one commit, replacing those with the same ids. Returns the ids."""
-        return self._put(_batch(texts, metadatas, ids))
+        return self.index.add_batch(_batch(texts, metadatas, ids))
 
     def add_documents(self, documents: Iterable[Document], *, ids: Ids = None) -> list[str]:
         """`add_texts` for Documents."""
@@ -117,12 +117,9 @@ class StreamidxRetriever(BaseRetriever):
         """`delete` on another thread."""
         return await run_in_executor(None, self.delete, ids)
 
-    def _put(self, batch: Batch) -> list[str]:
-        with self.index.writer.transaction() as transaction:
-            return transaction.put(batch).ids
-
     def _get_relevant_documents(self, query: str, *, run_manager: object, **options: Any) -> list[Document]:
-        self.index.readers.settings.need_text("a retriever")
+        if not self.index.store_text:
+            raise no_text("a retriever")
         options.pop("verbose", None)  # LangChain's own, which it passes on.
         chosen: dict[str, Any] = (
             {"k": self.k} | _search_options(self.search_kwargs) | _search_options(options)

@@ -1,8 +1,9 @@
 """Reading the documents themselves, and figures about the index."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
 
 from streamidx.records import Document
 from streamidx.segments.batch import checked_name, is_name
@@ -10,8 +11,7 @@ from streamidx.segments.reader import Reader
 from streamidx.segments.writer import Writer
 from streamidx.store import documents, schema, state
 from streamidx.store.database import Database
-
-Result = TypeVar("Result")
+from streamidx.store.scopes import scoped
 
 
 class Stats(dict[str, Any]):
@@ -23,41 +23,46 @@ class Stats(dict[str, Any]):
         return self[name]
 
 
-def _look_up(writer: Writer, read: Callable[[sqlite3.Connection], Result]) -> Result:
-    """Read in this thread's transaction if it has one, else from the last commit."""
+@scoped
+def tables(writer: Writer) -> Iterator[sqlite3.Connection]:
+    """As this thread's transaction has them, if it has one, or else as of the last commit."""
     if writer.current is not None:
         with writer.database.errors():
-            return read(writer.current.connection)
-    return consult(writer.database, read)
+            yield writer.current.connection
+    else:
+        with writer.database.read() as connection:
+            schema.check_not_newer(connection, writer.database.name)
+            yield connection
 
 
 def get(writer: Writer, id: str | int) -> Document | None:
     if not is_name(id):
         return None
-    return _look_up(writer, lambda sql: documents.get(sql, checked_name("id", id)))
+    with tables(writer) as connection:
+        return documents.get(connection, checked_name("id", id))
 
 
 def contains(writer: Writer, id: str | int) -> bool:
     if not is_name(id):
         return False
-    return bool(_look_up(writer, lambda sql: documents.seq_of(sql, checked_name("id", id))))
+    with tables(writer) as connection:
+        return bool(documents.seq_of(connection, checked_name("id", id)))
 
 
 def size(writer: Writer) -> int:
-    return (writer.current.state if writer.current else consult(writer.database, state.load).state).documents
+    with tables(writer) as connection:
+        return (writer.current or state.load(connection)).state.documents
+
+
+def last_added(writer: Writer) -> datetime | None:
+    with tables(writer) as connection:
+        return documents.last_added(connection)
 
 
 def all_documents(database: Database) -> Iterator[Document]:
     with database.read() as connection:
         schema.check_not_newer(connection, database.name)
         yield from documents.scan(connection)
-
-
-def consult(database: Database, read: Callable[[sqlite3.Connection], Result]) -> Result:
-    """Read the tables as of the last commit."""
-    with database.read() as connection:
-        schema.check_not_newer(connection, database.name)
-        return read(connection)
 
 
 def stats(reader: Reader) -> Stats:

@@ -1,7 +1,13 @@
+import os
+
 import pytest
 
 from streamidx import Index, kernels
 from streamidx.segments import backlog, merge_policy, segment, segment_writer, shared_cache, term_writer
+
+# Under "auto", whether a kernel is interpreted would depend on the tests that ran before. This pins the mode
+# in subprocesses too; a test of another mode sets its own.
+kernels.mode = os.environ["STREAMIDX_KERNELS"] = "compiled"
 
 
 @pytest.fixture
@@ -19,7 +25,6 @@ def index(path):
 def tiny_sizes(monkeypatch):
     """Limits small enough for a few hundred documents to cross every boundary."""
     for module, name, value in [
-        (kernels, "mode", "compiled"),
         (backlog, "PART_BYTES", 200),
         (backlog, "OVERLAP_BYTES", 400),
         (segment, "MOST_DOCUMENTS", 300),

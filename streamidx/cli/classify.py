@@ -142,9 +142,8 @@ def check_labels(index: Index) -> list[str]:
     """The labels in use. Without any there is nothing to go by."""
     labels = list(index.labels())
     if not labels:
-        raise InputError(
-            f"no document in {index.database.name} has a label: add some with --label or --label-from-folder"
-        )
+        name = os.path.basename(index.path)
+        raise InputError(f"no document in {name} has a label: add some with --label or --label-from-folder")
     if len(labels) == 1:
         notice(f"Every labelled document has the label {labels[0]!r}, so there is none to tell it from.")
     return labels
@@ -164,7 +163,7 @@ def _writing(index: Index, target: str | None, files: Iterable[str], output: Out
     if application_id(target) is not None:
         raise InputError(f"{target} is a database: choose another name")
     with (
-        atomic_write(target, index.database) as scratch,
+        atomic_write(target, index.path) as scratch,
         open(scratch, "w", encoding="utf-8") as file,
         redirect_stdout(file),
     ):

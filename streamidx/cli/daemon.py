@@ -16,7 +16,7 @@ from streamidx.cli.reading import creation_options, reading_options, replace_opt
 from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
-from streamidx.ingest import databases, loading
+from streamidx.ingest import databases
 from streamidx.ingest.daemon.runner import Daemon, Plan
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
@@ -26,7 +26,6 @@ from streamidx.ingest.sources.folder import SETTLE_SECONDS
 from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import log
 from streamidx.ingest.sources.table import Poll
-from streamidx.store import sources
 from streamidx.web import serve
 
 
@@ -189,11 +188,8 @@ def rejects(db: str, clear: bool, output: Output) -> None:
     """
     with open_index(db, "write" if clear else "read") as index:
         if clear:
-            notice(f"Forgot {counted(loading.clear_rejects(index), 'record')}")
+            notice(f"Forgot {counted(index.sources.clear_rejects(), 'record')}")
             return
-        with index.database.read() as connection:
-            records = (reject.described(added) for added, reject in sources.rejects(connection))
-            lines = (
-                one_line(f"{r['added']} {where(r['source'], r['place'])}: {r['reason']}") for r in records
-            )
-            output.rows(["added", "source", "place", "reason", "record"], records, lines)
+        records = index.sources.rejects()
+        lines = (one_line(f"{r['added']} {where(r['source'], r['place'])}: {r['reason']}") for r in records)
+        output.rows(["added", "source", "place", "reason", "record"], records, lines)

@@ -7,7 +7,7 @@ from streamidx.classify.quality import FOLDS, Comparison, Confusion
 from streamidx.cli.classify import check_labels
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import counted, notice, table
-from streamidx.errors import InputError
+from streamidx.errors import InputError, no_text
 from streamidx.index import Index
 from streamidx.records import METHODS, Document
 from streamidx.scoring.weighting import Weighting
@@ -28,7 +28,8 @@ def evaluate_labelled(
     labels = check_labels(index)
     comparison = Comparison(methods or METHODS, weighting)
     if documents is None:
-        index.readers.settings.need_text("cross-validation")
+        if not index.store_text:
+            raise no_text("cross-validation")
         with Index(
             ":memory:", analyzer=index.analyzer, weighting=index.weighting, store_text=False
         ) as scratch:

@@ -8,7 +8,8 @@ from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import WeightingFlags, weighting_options
 from streamidx.cli.output import write_data
 from streamidx.cli.terminal import counted, notice
-from streamidx.export.formats import FORMATS, export_lines
+from streamidx.errors import InputError
+from streamidx.export.formats import FORMATS
 
 
 @click.command()
@@ -40,7 +41,9 @@ def export(db: str, file: str, format: str | None, weighting: WeightingFlags) ->
     with open_index(db) as index:
         chosen = weighting.over(index.weighting)
         if file in ("-", "/dev/stdout"):
-            with closing(export_lines(index.readers, format or "jsonl", chosen)) as lines:
+            if chosen is not None:
+                raise InputError("a weighting applies to the npz and sqlite formats, which need a file")
+            with closing(index.export_lines(format or "jsonl")) as lines:
                 write_data(lines)
         else:
             count = index.export(file, format=format, weighting=chosen)

@@ -17,8 +17,6 @@ from streamidx.cli.terminal import one_line
 from streamidx.errors import InputError
 from streamidx.records import DEFAULT_FIELDS, Match
 from streamidx.store.atomic_write import atomic_write
-from streamidx.store.database import Database
-from streamidx.streams.follower import Follower
 
 _TEXT_SHOWN = 200
 
@@ -59,9 +57,9 @@ def follow(
         raise click.UsageError("follow never ends, so it cannot give --json; use --nl or --csv")
     with open_index(db) as index:
         review_where(index, where)
-        saved = _SavedCursor(state, index.database)
+        saved = _SavedCursor(state, index.path)
         standing = " ".join(words) if queries is None else _read(queries, encoding, db)
-        follower = Follower(index.readers, standing, where, after if saved.cursor is None else saved.cursor)
+        follower = index.follow(standing, where=where, after=after if saved.cursor is None else saved.cursor)
         with stop_on_signals() as stop:
 
             def matches() -> Iterator[Match]:
@@ -86,8 +84,8 @@ def _read(path: str, encoding: str, db: str) -> dict[str, str]:
 class _SavedCursor:
     """The file of --state, if there is one. It holds the cursor's digits."""
 
-    def __init__(self, path: str | None, database: Database) -> None:
-        self._path, self._database = path, database
+    def __init__(self, path: str | None, index_path: str) -> None:
+        self._path, self._index_path = path, index_path
         self.cursor: int | None = None
         if path is not None and Path(path).is_file():
             with open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -98,7 +96,7 @@ class _SavedCursor:
 
     def save(self, cursor: int) -> None:
         if self._path is not None and cursor != self.cursor:
-            with atomic_write(self._path, self._database) as scratch:
+            with atomic_write(self._path, self._index_path) as scratch:
                 Path(scratch).write_text(f"{cursor}\n", encoding="utf-8")
             self.cursor = cursor
 

@@ -43,7 +43,7 @@ class Format(NamedTuple):
 def export(
     readers: Readers, path: str | os.PathLike[str], format: str | None, weighting: Weighting | None
 ) -> int:
-    with atomic_write(path, readers.database) as scratch:
+    with atomic_write(path, readers.database.path) as scratch:
         name = os.fspath(path)
         chosen = _chosen(readers, _format_of(name) if format is None else format, weighting)
         if application_id(name) not in (None, TABLES_ID):
@@ -56,9 +56,9 @@ def export(
             return documents.count(reader.connection)
 
 
-def export_lines(readers: Readers, format: str, weighting: Weighting | None) -> Generator[str, None, None]:
+def export_lines(readers: Readers, format: str) -> Generator[str, None, None]:
     """The lines of a text format, for a stream."""
-    lines = _chosen(readers, format, weighting).lines
+    lines = _chosen(readers, format, None).lines
     if lines is None:
         raise InputError(f"the {format} format needs a file: name one")
     with readers.open(check_tokeniser=False) as reader:

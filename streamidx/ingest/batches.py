@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from streamidx.errors import InputError
+from streamidx.index import Index
 from streamidx.ingest.numbering import TAILED, content_key, row_key, stem
 from streamidx.ingest.readers.fields import Columns, Notice, Passages, Place, Rows, Skipped
 from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.ingest.reading import STDIN_NAME, spelt
 from streamidx.records import Tally
 from streamidx.segments.batch import Batch
-from streamidx.segments.writer import Transaction, digest
-from streamidx.store import sources
-from streamidx.store.documents import versions
+from streamidx.sources import Sources
 from streamidx.store.sources import Reject
 
 if TYPE_CHECKING:
-    from streamidx.similarity.repeats import Repeat, Screen
+    from streamidx.similarity.repeats import Screen
 
 # A set-aside record is kept up to this length.
 MAX_KEPT_BYTES = 1 << 20
@@ -134,35 +133,35 @@ class Receipt:
 
 
 def deliver(
-    transaction: Transaction,
+    index: Index,
     batch: SourceBatch,
     *,
     replace: bool,
     prune: bool,
     screen: "Screen | None" = None,
 ) -> Receipt:
-    """Write a batch. Doing so twice is harmless if its rows have ids, so a failed commit can be repeated."""
-    sql, documents = transaction.connection, batch.documents
+    """Write a batch in the open transaction. If its rows have ids, a failed commit can be repeated."""
+    sources, documents = index.sources, batch.documents
     if batch.withdrawn:
-        return Receipt(Tally(), [], stale=withdraw(transaction, batch.source))
+        return Receipt(Tally(), [], stale=sources.withdraw(batch.source))
     # Like the API, standard input owns nothing: what it held cannot be told from what it holds now.
-    source = None if batch.source == STDIN_NAME else sources.number(sql, batch.source)
-    deleted = sources.passages_of(sql, list(set(batch.deletes)), ID_MARK, source) if batch.deletes else []
-    removed = transaction.remove(list({seq for seq, _ in deleted}))
-    owners = sources.other_owners(sql, documents.ids, source)
+    source = None if batch.source == STDIN_NAME else sources.number(batch.source)
+    deleted = sources.passages_of(list(set(batch.deletes)), ID_MARK, source) if batch.deletes else []
+    removed = sources.remove(list({seq for seq, _ in deleted}))
+    owners = sources.other_owners(documents.ids, source)
     refused, twins = [], 0
     if owners and replace:
-        sources.take_over(sql, list(owners), source)
+        sources.take_over(list(owners), source)
     elif owners:
-        refused = _clashes(transaction, batch, owners)
+        refused = _clashes(sources, batch, owners)
         documents = documents.take(row for row, id in enumerate(documents.ids) if id not in owners)
         twins = len(batch.documents) - len(documents) - len(refused)
     if batch.supersedes:
-        transaction.delete(batch.supersedes)
-    _remove_old_passages(transaction, batch, source)
+        index.delete(*batch.supersedes)
+    _remove_old_passages(sources, batch, source)
     receipt = Receipt(Tally(), _rejects(batch, batch.bad + refused))
     if screen:
-        receipt.tally, repeats = _put_new(transaction, documents, source, batch.so_far, screen)
+        receipt.tally, repeats = sources.put_new(documents, source, batch.so_far, screen)
         places = [
             place
             for place, id in zip(batch.places, batch.documents.ids, strict=True)
@@ -170,59 +169,31 @@ def deliver(
         ]
         receipt.repeats = [(places[row], f"{score:.3f} like {id!r}") for row, id, score in repeats]
     else:
-        receipt.tally = transaction.put(documents, source).tally
+        receipt.tally = sources.put(documents, source)
     # A longer version of a document may have come earlier in this very batch.
-    _remove_old_passages(transaction, batch, source)
+    _remove_old_passages(sources, batch, source)
     receipt.tally.unchanged += twins
     receipt.stale, receipt.contested = removed, twins + len(refused)
     receipt.displaced = set(owners.values()) if replace else set()
     if batch.opens or batch.rereads:
-        sources.clear_rereadable_rejects(sql, batch.source, batch.rereads)
+        sources.clear_rereadable_rejects(batch.source, batch.rereads)
     if receipt.rejects:
-        sources.add_rejects(sql, receipt.rejects)
+        sources.add_rejects(receipt.rejects)
     if batch.present is not None and source is not None:
-        stale = [seq for seq, id in sources.documents_from(sql, source) if id not in batch.present]
-        receipt.stale = transaction.remove(stale) if prune else len(stale)
+        stale = [seq for seq, id in sources.documents_from(source) if id not in batch.present]
+        receipt.stale = sources.remove(stale) if prune else len(stale)
     return receipt
 
 
-def _remove_old_passages(transaction: Transaction, batch: SourceBatch, source: int | None) -> None:
+def _remove_old_passages(sources: Sources, batch: SourceBatch, source: int | None) -> None:
     if batch.passages:
         current = {id for ids in batch.passages.values() for id in ids}
-        stored = sources.passages_of(transaction.connection, list(batch.passages), ID_MARK, source)
-        transaction.remove([seq for seq, id in stored if id not in current])
+        stored = sources.passages_of(list(batch.passages), ID_MARK, source)
+        sources.remove([seq for seq, id in stored if id not in current])
 
 
-def _put_new(
-    transaction: Transaction, documents: Batch, source: int | None, so_far: set[str] | None, screen: "Screen"
-) -> tuple[Tally, list["Repeat"]]:
-    """No row is skipped for a text that its source is dropping, or the index would end up with neither."""
-    sql = transaction.connection
-    stored = versions(sql, [id for id in documents.ids if id is not None])
-    texts = dict(zip(documents.ids, documents.texts, strict=True))
-    outdated = {
-        id: old.seq for id, old in stored.items() if old.content not in (texts[id], digest(texts[id]))
-    }
-    leaving = set(outdated.values())
-    if so_far is not None and source is not None:
-        leaving.update(seq for seq, id in sources.documents_from(sql, source) if id not in so_far)
-    written, repeats = screen.write(transaction, documents, source, leaving)
-    transaction.remove(
-        [old.seq for id, old in versions(sql, list(outdated)).items() if old.seq == outdated[id]]
-    )
-    return written.tally, repeats
-
-
-def withdraw(transaction: Transaction, name: str) -> int:
-    """Remove a source and its documents, and return how many those were."""
-    sql = transaction.connection
-    removed = transaction.remove([seq for seq, _ in sources.documents_from(sql, sources.number(sql, name))])
-    sources.forget(sql, name)
-    return removed
-
-
-def _clashes(transaction: Transaction, batch: SourceBatch, owners: dict[str, str]) -> list[tuple[Place, str]]:
-    stored = versions(transaction.connection, list(owners))
+def _clashes(sources: Sources, batch: SourceBatch, owners: dict[str, str]) -> list[tuple[Place, str]]:
+    stored = sources.versions(list(owners))
     clashes = []
     for row, id in enumerate(batch.documents.ids):
         if id in owners and row_key(batch.documents, row) != content_key(*stored[id][1:4]):
@@ -247,7 +218,7 @@ def _rejects(batch: SourceBatch, bad: list[tuple[Any, str]]) -> list[Reject]:
 
 
 def grouped(batches: Iterable[SourceBatch], most: int, most_bytes: int) -> Iterator[list[SourceBatch]]:
-    """SourceBatchs for one commit each, so that small files share one."""
+    """Batches for one commit each, so that small files share one."""
     group: list[SourceBatch] = []
     rows = size = 0
     for batch in batches:

@@ -4,12 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from streamidx.errors import BusyError, StorageError
 from streamidx.index import Index
 from streamidx.segments.batch import Batch
-from streamidx.segments.writer import Transaction
 from streamidx.similarity.repeats import Screen
 
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ MAX_WAITING_BYTES = 64 << 20
 
 
 class _Job(NamedTuple):
-    write: Callable[[Transaction], Any]
+    write: Callable[[], Any]
     documents: int
     size: int
     future: Future[Any]
@@ -33,7 +33,8 @@ class Funnel:
     """
 
     def __init__(self, index: Index, *, skip_duplicates: float | None = None) -> None:
-        self._index = index
+        self.index = index
+        self._skip_duplicates = skip_duplicates
         self.screen = None if skip_duplicates is None else Screen(skip_duplicates)
         self._waiting: deque[_Job] = deque()
         self._documents = self._bytes = 0
@@ -50,18 +51,16 @@ class Funnel:
 
     def submit(self, batch: Batch, *, timeout: float | None = None) -> Future[list[str]]:
         """Add or replace documents, all or none. The result is their ids, or their originals'."""
-        put = self.screen.put if self.screen else Transaction.put
-        return self.run(
-            lambda transaction: put(transaction, batch).ids, len(batch), batch.bytes, timeout=timeout
-        )
+        write = partial(self.index.add_batch, batch, skip_duplicates=self._skip_duplicates)
+        return self.run(write, len(batch), batch.bytes, timeout=timeout)
 
     def delete(self, ids: Sequence[str], *, timeout: float | None = None) -> Future[int]:
         """Delete documents. The result is how many there were."""
-        return self.run(lambda _: self._index.delete(*ids), len(ids), timeout=timeout)
+        return self.run(lambda: self.index.delete(*ids), len(ids), timeout=timeout)
 
     def run(
         self,
-        write: Callable[[Transaction], Result],
+        write: Callable[[], Result],
         documents: int = 1,
         size: int = 0,
         *,
@@ -113,8 +112,8 @@ class Funnel:
 
     def _commit(self, jobs: list[_Job]) -> None:
         try:
-            with self._index.writer.change() as transaction:
-                results = [job.write(transaction) for job in jobs]
+            with self.index.transaction():
+                results = [job.write() for job in jobs]
         except Exception as error:
             # A storage fault would meet each job again; any other belongs to one job, which must fail alone.
             for job in jobs:

@@ -1,56 +1,42 @@
 """Whole files into an index: the work of `streamidx add`, and of a watched folder."""
 
 import os
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from streamidx import stored
 from streamidx.index import Index
 from streamidx.ingest import folders
-from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped, withdraw
+from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
 from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
-from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier
+from streamidx.ingest.numbering import Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
 from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
-from streamidx.store import sources
 from streamidx.store.sources import Reject
 
 if TYPE_CHECKING:
     from streamidx.similarity.repeats import Screen
-
-Found = TypeVar("Found")
 
 _REPEATS_SHOWN = 20
 
 _NAMES_SHOWN = 5
 
 
-def consult(index: Index, query: Callable[[sqlite3.Connection], Found]) -> Found:
-    """Read the last commit without holding up searches."""
-    return stored.consult(index.database, query)
-
-
 def home_of(index: Index) -> Home:
-    return Home(index.database.path, consult(index, sources.locations))
+    return Home(index.path, index.sources.locations())
 
 
 def whole_files_in(index: Index) -> set[str]:
     """The names of the files, less tailed ones: those are deleted by rotation, and their lines stay."""
-    tailed = {position.source for position in consult(index, sources.positions)}
-    return {name for name in consult(index, sources.names) - tailed if not is_url(name)}
-
-
-def earlier_in(index: Index, source: str) -> Earlier:
-    return consult(index, partial(Earlier, source=source, marks=NUMBERED + TAILED))
+    tailed = {position.source for position in index.sources.positions()}
+    return {name for name in index.sources.names() - tailed if not is_url(name)}
 
 
 def batches_of(
@@ -130,16 +116,14 @@ def load(
     on_bytes: Callable[[int], object] | None = None,
 ) -> None:
     """Add every input. `report` is filled as commits return, so it is right after an error too."""
-    known, earlier_of = consult(index, sources.names), partial(earlier_in, index)
+    known, earlier_of = index.sources.names(), partial(Earlier, index)
     batches = chain.from_iterable(
         batches_of(input, rows, earlier_of, seen_before=input.name in known)
         for input, rows in read_all(inputs, options, on_bytes)
     )
     for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
-        with index.writer.change() as transaction:
-            receipts = [
-                deliver(transaction, batch, replace=replace, prune=prune, screen=screen) for batch in group
-            ]
+        with index.transaction():
+            receipts = [deliver(index, batch, replace=replace, prune=prune, screen=screen) for batch in group]
         for batch, receipt in zip(group, receipts, strict=True):
             report.count(batch, receipt)
             for reject in receipt.rejects:
@@ -169,10 +153,10 @@ def note_missing(
         reasons |= {own[path]: why for path, why in folders.recheck(root, home, chosen, own)[1].items()}
     if not reasons:
         return
-    sizes = consult(index, sources.sizes)
+    sizes = index.sources.sizes()
     if prune:
-        with index.writer.change() as transaction:
-            sizes = {name: withdraw(transaction, name) for name in reasons}
+        with index.transaction():
+            sizes = {name: index.sources.withdraw(name) for name in reasons}
     for name, reason in sorted(reasons.items()):
         if sizes.get(name):
             report.missing.setdefault(reason, {})[name] = sizes[name]
@@ -186,11 +170,6 @@ def first_few(names: list[str]) -> str:
 def labels_alike(index: Index) -> list[list[str]]:
     """Groups of the index's labels that differ only in letter case."""
     groups: dict[str, list[str]] = {}
-    for label in sorted(consult(index, sources.labels)):
+    for label in sorted(index.sources.labels()):
         groups.setdefault(label.casefold(), []).append(label)
     return [group for group in groups.values() if len(group) > 1]
-
-
-def clear_rejects(index: Index) -> int:
-    with index.writer.change() as transaction:
-        return sources.clear_rejects(transaction.connection)

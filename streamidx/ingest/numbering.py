@@ -5,16 +5,16 @@ its name. When a file is read again, a row takes the id of an earlier row with t
 row serving once. So the same file changes nothing, twins stay two, and a new first row overwrites nothing.
 """
 
-import sqlite3
 from base64 import b32encode
 from collections.abc import Sequence
 
 import orjson
 import xxhash
 
+from streamidx.index import Index
 from streamidx.segments.batch import Batch
 from streamidx.segments.writer import digest
-from streamidx.store import documents, sources
+from streamidx.store import documents
 
 NUMBERED, TAILED = ".", "_"
 
@@ -41,15 +41,20 @@ class Earlier:
     """
 
     def __init__(
-        self, connection: sqlite3.Connection, source: str, marks: str, only: Sequence[str] = (), last: int = 0
+        self,
+        index: Index,
+        source: str,
+        marks: str = NUMBERED + TAILED,
+        only: Sequence[str] = (),
+        last: int = 0,
     ) -> None:
         self._prefix = stem(source) + NUMBERED
         self._ids: dict[int, list[str]] = {}
         self.last = last
-        for id, version in documents.versions(connection, only).items() if only else ():
+        for id, version in index.sources.versions(only).items() if only else ():
             self._ids.setdefault(content_key(*version[1:4]), []).append(id)
         for mark in marks:
-            for id, content, metadata, label in sources.documents_starting(connection, stem(source) + mark):
+            for id, content, metadata, label in index.sources.documents_starting(stem(source) + mark):
                 number = id[len(self._prefix) :]
                 if mark == NUMBERED and number.isdecimal() and len(number) < 19:
                     self.last = max(self.last, int(number))

@@ -19,7 +19,7 @@ from streamidx.store.database import Database
 
 def backup(database: Database, path: str | os.PathLike[str]) -> None:
     """The copy is checked before it takes its name, so a damaged index never replaces a good backup."""
-    with database.read_outside_transaction() as connection, atomic_write(path, database) as scratch:
+    with database.read_outside_transaction() as connection, atomic_write(path, database.path) as scratch:
         try:
             copies.write_snapshot(connection, scratch)
             connection.confirm()

@@ -78,7 +78,7 @@ def _delete(writer: Writer, query: Callable[[Reader], Query], keep_last: int | N
             seqs = reader.seqs(collectors.all_matches(reader, query(reader)))
         removed = transaction.remove(seqs.tolist())
         if keep_last is not None:
-            with transaction.changing():
+            with writer.change():
                 oldest = documents.seqs_oldest(
                     transaction.connection, transaction.state.documents - keep_last
                 )

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from streamidx.analysis.analyzer import Analyzer
-from streamidx.errors import CorruptionError, InputError
+from streamidx.errors import CorruptionError, InputError, no_text
 from streamidx.scoring.weighting import Weighting, checked_weighting
 from streamidx.store import schema
 
@@ -50,7 +50,7 @@ class Settings:
 
     def need_text(self, purpose: str) -> None:
         if not self.store_text:
-            raise InputError(f"{purpose} needs the documents' text, and this index has store_text=False")
+            raise no_text(purpose)
 
     @cached_property
     def tokeniser(self) -> str:

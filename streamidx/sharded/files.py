@@ -18,8 +18,7 @@ from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
 from streamidx.sharded.routing import Piece, fresh_name, route, shard_of
-from streamidx.sharded.shard import Shard
-from streamidx.store import sources
+from streamidx.sharded.shard import Job, Shard
 from streamidx.store.sources import Reject
 
 
@@ -35,7 +34,7 @@ def load(
 ) -> None:
     """As `ingest.loading.load`, whose `replace` and `prune` are the rules. Files are read on the client."""
     cluster = index.cluster
-    known = set[str]().union(*_consult(cluster, sources.names))
+    known = set[str]().union(*_ask_each(cluster, _source_names))
     # A source from format 1 keeps its name.
     inputs = [
         input._replace(name=databases.location_of(input.location, input.query, Home(os.sep)))
@@ -57,14 +56,18 @@ def load(
                 on_reject(reject)
 
 
-def _consult(cluster: Cluster, query: Callable[[Any], Any]) -> list[Any]:
+def _source_names(shard: Shard) -> set[str]:
+    return shard.sources.names()
+
+
+def _ask_each(cluster: Cluster, job: Job) -> list[Any]:
     with cluster.located() as shards:
-        return shards.each(partial(Shard.consult, query=query))
+        return shards.each(job)
 
 
 def _earlier_in(cluster: Cluster, source: str) -> Earlier:
     """A row takes its old id from whichever shard has it. New ones count on from the highest of all."""
-    earlier, *others = _consult(cluster, partial(Earlier, source=source, marks=NUMBERED))
+    earlier, *others = _ask_each(cluster, partial(Earlier, source=source, marks=NUMBERED))
     for other in others:
         earlier.absorb(other)
     return earlier

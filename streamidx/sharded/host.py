@@ -10,11 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from streamidx.errors import InputError, StorageError, StreamidxError
-from streamidx.index import Index
 from streamidx.segments.settings import Settings
-from streamidx.segments.snapshot import Snapshot
-from streamidx.sharded.shard import Job, Shard
-from streamidx.store import schema, shards, state
+from streamidx.sharded.shard import Job, Shard, ShardFile
+from streamidx.store import shards
 from streamidx.store.permissions import PRIVATE_FOLDER
 from streamidx.threads import map_on_threads
 
@@ -50,7 +48,7 @@ class Host:
     def survey(self) -> list[Sighting]:
         with self._opening:
             for number in [number for number, shard in self._open.items() if not shard.is_on_disk]:
-                self._open.pop(number).index.close()
+                self._open.pop(number).close()
             names = os.listdir(self._directory) if os.path.lexists(self._directory) else []
             sightings = (self._sight(name) for name in sorted(names) if _FILE.fullmatch(name))
             return [sighting for sighting in sightings if sighting]
@@ -60,9 +58,8 @@ class Host:
         if not os.path.getsize(path):
             return None
         # This migrates an old file. Workers that share a disk wait for the one that got there first.
-        with Index(path, timeout=math.inf) as index, index.database.read() as sql:
-            record, generation = shards.load(sql), state.load(sql).state.generation
-            settings = schema.load_settings(sql, path)
+        with ShardFile(path, timeout=math.inf) as file:
+            record, generation, settings = file.describe()
         if record is None and generation == 0:
             return None  # Its creation was cut short.
         if record is None or name != file_name(record.number):
@@ -74,21 +71,14 @@ class Host:
         os.makedirs(self._directory, PRIVATE_FOLDER, exist_ok=True)
         settings = Settings.from_dict(saved, self._directory)
         for record in records:
-            with (
-                Index(self._path(record)) as index,
-                index.database.transaction() as connection,
-                index.database.errors(),
-            ):
-                # The file may be what is left of another attempt, under other settings.
-                settings.save(connection)
-                Snapshot.empty(settings).save(connection, state.State())
-                shards.create(connection, record)
+            with ShardFile(self._path(record)) as file:
+                file.become(record, settings)
 
     def open(self, records: list[shards.Record], cache_mb: int | None = None) -> None:
         """Hold these shards and no others. All shards of the index exist by now."""
         with self._opening:
             for number in self._open.keys() - {record.number for record in records}:
-                self._open.pop(number).index.close()
+                self._open.pop(number).close()
             for record in records:
                 if record.number not in self._open:
                     os.stat(self._path(record))  # Index would create a file that has gone.
@@ -96,9 +86,7 @@ class Host:
                 if cache_mb:
                     self._open[record.number].limit_cache(cache_mb)
                 if not record.complete:
-                    database = self._open[record.number].index.database
-                    with database.transaction() as connection, database.errors():
-                        shards.mark_complete(connection)
+                    self._open[record.number].mark_complete()
 
     def run(self, index_id: str, jobs: Mapping[int, Job], together: bool) -> dict[int, Any]:
         """The results of those jobs whose shards are held here."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
+from operator import methodcaller
 from typing import Any, Self
 
 from distributed import Client
@@ -127,7 +128,7 @@ class ShardedIndex:
     def update(
         self, id: Id, *, metadata: Mapping[str, Any] | None = None, label: Id | None = UNCHANGED
     ) -> None:
-        job = partial(Shard.call, method="update", arguments=[id], metadata=metadata, label=label)
+        job = partial(Shard.update, id=id, metadata=metadata, label=label)
         with self.cluster.writing() as (shards, _):
             shards.scatter({self._holder(id): job})
 
@@ -261,7 +262,7 @@ class ShardedIndex:
         return shard_of(checked_name("id", id), self.shards)
 
     def _look_up(self, method: str, id: Id) -> Any:
-        return self.cluster.on_one(self._holder(id), partial(Shard.call, method=method, arguments=[id]))
+        return self.cluster.on_one(self._holder(id), methodcaller(method, id))
 
     def _weigh(self, holder: int, function: Callable[..., Any], *arguments: Any) -> Any:
         """A call on one shard, with the counts of all."""

@@ -1,4 +1,4 @@
-"""One shard, open on its worker: an ordinary Index, and what it knows of the others."""
+"""One shard, open on its worker: an Index with two more tables, and what it knows of the others."""
 
 import os
 import sqlite3
@@ -13,15 +13,15 @@ from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
 from streamidx.search import review
 from streamidx.segments.reader import Reader
-from streamidx.segments.writer import Transaction
+from streamidx.segments.settings import Settings
+from streamidx.segments.snapshot import Snapshot
 from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
 from streamidx.sharded.routing import Piece
-from streamidx.store import shards
+from streamidx.store import schema, shards, state
 
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
 Job = Callable[["Shard"], Any]
 Question = Callable[["Shard", Reader], Any]
-Write = Callable[[Transaction], Any]
 
 
 class Answer(NamedTuple):
@@ -31,9 +31,24 @@ class Answer(NamedTuple):
     value: Any = None
 
 
-class Shard:
+class ShardFile(Index):
+    """The file of a shard, or what is left of an attempt to make one."""
+
+    def describe(self) -> tuple[shards.Record | None, int, dict[str, Any]]:
+        """Its record, its generation and its settings."""
+        with stored.tables(self.writer) as sql:
+            return shards.load(sql), state.load(sql).state.generation, schema.load_settings(sql, self.path)
+
+    def become(self, record: shards.Record, settings: Settings) -> None:
+        with self.database.transaction() as connection, self.database.errors():
+            settings.save(connection)
+            Snapshot.empty(settings).save(connection, state.State())
+            shards.create(connection, record)
+
+
+class Shard(Index):
     def __init__(self, path: str, record: shards.Record, threads: int) -> None:
-        self.index = Index(path)
+        super().__init__(path)
         self.index_id, self.number = record.index_id, record.number
         self.threads = threads
         self._status = os.stat(path)
@@ -44,28 +59,29 @@ class Shard:
     def is_on_disk(self) -> bool:
         """False once the file has been deleted or replaced: writes to it would be lost."""
         try:
-            return os.path.samestat(self._status, os.stat(self.index.database.name))
+            return os.path.samestat(self._status, os.stat(self.database.name))
         except FileNotFoundError:
             return False
 
     def limit_cache(self, megabytes: int) -> None:
-        cache = self.index.readers.cache
+        cache = self.readers.cache
         if cache.most_bytes != megabytes << 20:
             cache.most_bytes = megabytes << 20
             cache.clear()
 
-    def call(self, method: str, arguments: Sequence[Any] = (), **options: Any) -> Any:
-        return getattr(self.index, method)(*arguments, **options)
+    def mark_complete(self) -> None:
+        with self.writer.change() as transaction:
+            shards.mark_complete(transaction.connection)
 
     def offer(self, from_nothing: bool = False) -> Offer:
-        with self._exchanging, self.index.readers.open() as reader:
+        with self._exchanging, self.readers.open() as reader:
             return self._ledger.offer(reader, from_nothing)
 
     def answer(self, job: Question | None, agreement: Agreement | None) -> Answer:
         """Ask a question of the newest commit, with the statistics of all shards."""
         with ExitStack() as stack:
             with self._exchanging:
-                reader = stack.enter_context(self.index.readers.open())
+                reader = stack.enter_context(self.readers.open())
                 if agreement:
                     self._ledger.accept(reader, agreement)
                 view, snapshot = self._ledger.view, self._ledger.snapshot
@@ -77,7 +93,7 @@ class Shard:
     def weigh(self, reader: Reader, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         return function(reader, *arguments)
 
-    def put(self, name: str, pieces: Sequence[tuple[int, Piece]], writes: Sequence[Write] = ()) -> list[Any]:
+    def put(self, name: str, pieces: Sequence[tuple[int, Piece]], writes: Sequence[Job] = ()) -> list[Any]:
         """Commit pieces, each given with the arrival of its batch's first document.
 
         `writes` take the place of a plain put, one for each piece, and their results are returned.
@@ -85,7 +101,7 @@ class Shard:
         """
         if not pieces:
             return []
-        with self.index.writer.change() as transaction:
+        with self.writer.change() as transaction:
             connection = transaction.connection
             record = shards.load(connection)
             assert record
@@ -97,7 +113,7 @@ class Shard:
             for number, (first, piece) in enumerate(pieces):
                 before = transaction.state.arrivals
                 if writes:
-                    results.append(writes[number](transaction))
+                    results.append(writes[number](self))
                 else:
                     transaction.put(piece.batch)
                 arrivals = _arrivals(first, piece)
@@ -107,13 +123,14 @@ class Shard:
             return results
 
     def consult(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
-        return stored.consult(self.index.database, query)
+        with stored.tables(self.writer) as connection:
+            return query(connection)
 
     def findings(self, where: Any) -> list[review.Finding]:
-        return review.findings(self.index.readers, where)
+        return review.findings(self.readers, where)
 
     def delete_up_to(self, arrival: int) -> int:
-        with self.index.writer.change() as transaction:
+        with self.writer.change() as transaction:
             return transaction.remove(shards.seqs_up_to(transaction.connection, arrival))
 
 

@@ -22,7 +22,7 @@ _PER_SHARD = ("documents", "tokens", "generation", "arrivals", "segments", "byte
 
 def size(cluster: Cluster) -> int:
     with cluster.located() as shards, shards.transport.turn():
-        return sum(shards.each(partial(Shard.call, method="__len__")))
+        return sum(shards.each(len))
 
 
 def all_documents(cluster: Cluster) -> Iterator[Document]:

@@ -1,11 +1,12 @@
 """Adding and deleting. A client writes during its turn, so no search sees half of a batch."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from datetime import date, timedelta
 from functools import partial
 from itertools import chain
+from operator import methodcaller
 from typing import Any
 
 import dask
@@ -64,18 +65,18 @@ def delete(cluster: Cluster, ids: list[str]) -> int:
     for id in ids:
         held[shard_of(id, len(cluster.numbers))].append(id)
     with cluster.writing() as (shards, _):
-        return sum(shards.scatter({n: partial(Shard.call, method="delete", arguments=held[n]) for n in held}))
+        return sum(shards.scatter({n: methodcaller("delete", *held[n]) for n in held}))
 
 
 def on_each(cluster: Cluster, method: str, *arguments: Any) -> list[Any]:
     """Call a method of Index that writes, on every shard."""
     with cluster.writing() as (shards, _):
-        return shards.each(partial(Shard.call, method=method, arguments=arguments))
+        return shards.each(methodcaller(method, *arguments))
 
 
 def delete_where(cluster: Cluster, where: Any, dry_run: bool) -> int:
     with cluster.writing() as (shards, _):
-        return _delete_on_each(shards, dry_run, method="delete_where", arguments=[where])
+        return _delete_on_each(shards, dry_run, partial(Shard.delete_where, where=where))
 
 
 def expire(
@@ -90,18 +91,18 @@ def expire(
         removed = 0
         # With neither limit, or with `by` alone, the shards say what is wrong.
         if older_than is not None or keep is None or by is not None:
-            removed = _delete_on_each(shards, dry_run, method="expire", arguments=[older_than], by=by)
+            removed = _delete_on_each(shards, dry_run, partial(Shard.expire, older_than=older_than, by=by))
         if keep is None:
             return removed
         if dry_run:
-            return max(removed, sum(shards.each(partial(Shard.call, method="__len__"))) - keep)
+            return max(removed, sum(shards.each(len)) - keep)
         newest = shards.each(partial(Shard.consult, query=partial(tables.newest_arrivals, count=keep + 1)))
         if too_old := sorted(chain.from_iterable(newest), reverse=True)[keep : keep + 1]:
             removed += sum(shards.each(partial(Shard.delete_up_to, arrival=too_old[0])))
     return removed
 
 
-def _delete_on_each(shards: Shards, dry_run: bool, **call: Any) -> int:
+def _delete_on_each(shards: Shards, dry_run: bool, delete: Callable[..., int]) -> int:
     """Whether a filter is an error depends on a shard's values, so all try it before any deletes."""
-    matches = sum(shards.each(partial(Shard.call, dry_run=True, **call)))
-    return matches if dry_run or not matches else sum(shards.each(partial(Shard.call, **call)))
+    matches = sum(shards.each(partial(delete, dry_run=True)))
+    return matches if dry_run or not matches else sum(shards.each(delete))

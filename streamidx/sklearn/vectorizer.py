@@ -17,7 +17,7 @@ from streamidx.errors import InputError, StreamidxError, missing_extra
 from streamidx.index import Index
 from streamidx.scoring.weighting import Weighting
 from streamidx.segments.batch import batches
-from streamidx.sklearn import feature_file
+from streamidx.sklearn.feature_file import FeatureFile
 from streamidx.sklearn.features import Features
 from streamidx.sklearn.tokens import DEFAULT_PATTERN, counted_chunks, own_analyzer
 
@@ -141,7 +141,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             raise NotFittedError("this StreamingTfidfVectorizer is not fitted yet: call fit or partial_fit")
         features = self._draft(afresh=True)
         with self._open(features, readonly=True) as index:
-            feature_file.catch_up(features, index.readers)
+            index.catch_up(features)
         if not features.documents:
             raise NotFittedError(f"{self.path} has no documents yet: call fit or partial_fit")
         if len(features.place()):
@@ -165,14 +165,14 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             deque(texts(), maxlen=0)
             features.place()
             return self._keep(features)
-        with self._open(features, readonly=False) as index, index.writer.transaction() as transaction:
-            feature_file.catch_up(features, index.readers)
+        with self._open(features, readonly=False) as index, index.transaction():
+            index.catch_up(features)
             if afresh and features.documents:
                 self._check_holds_just(index, texts(learning=False))
             else:
                 for batch in batches(texts(), None):
-                    transaction.put(batch)
-            feature_file.save(features, transaction)
+                    index.add_batch(batch)
+            index.save(features)
         return self._keep(features)
 
     def _check_holds_just(self, index: Index, texts: Iterable[str]) -> None:
@@ -237,7 +237,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
         if self.n_features is not None and not 1 <= self.n_features <= _MAX_WIDTH:
             raise InputError(f"n_features must be from 1 to {_MAX_WIDTH:,}, not {self.n_features!r}")
 
-    def _open(self, features: Features, readonly: bool) -> Index:
+    def _open(self, features: Features, readonly: bool) -> FeatureFile:
         analyzer = own_analyzer(self)
         if isinstance(analyzer, str):
             raise InputError(
@@ -245,7 +245,7 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             )
         if features.stamp and not os.path.exists(self._file):
             raise InputError(f"{self.path} is gone, and with it the documents that were fitted")
-        return Index(self._file, analyzer=analyzer, weighting=features.weighting, readonly=readonly)
+        return FeatureFile(self._file, analyzer=analyzer, weighting=features.weighting, readonly=readonly)
 
 
 def _check_has_columns(features: Features) -> None:

@@ -10,12 +10,11 @@ from contextlib import contextmanager, suppress
 from streamidx.checks import is_path
 from streamidx.errors import InputError, StorageError
 from streamidx.store.connection import files_of
-from streamidx.store.database import Database
 from streamidx.store.permissions import copy_access
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[str]:
+def atomic_write(path: str | os.PathLike[str], index_path: str) -> Iterator[str]:
     """A new path to write, which replaces `path` durably if the body ends well. Never the index's own.
 
     It is written in a private folder, and is then no more readable than the index or the file it replaces.
@@ -24,11 +23,11 @@ def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[s
         raise InputError(f"expected the path of a file to write, not {path!r}")
     name, target = os.fspath(path), os.path.realpath(path)
     try:
-        _check_replaceable(name, target, database)
+        _check_replaceable(name, target, index_path)
         with tempfile.TemporaryDirectory(prefix=".streamidx-", dir=os.path.dirname(target)) as folder:
             scratch = os.path.join(folder, os.path.basename(target))
             yield scratch
-            copy_access(database.path, scratch, replaced=target)
+            copy_access(index_path, scratch, replaced=target)
             _sync(scratch, os.O_RDWR)
             os.replace(scratch, target)
         if os.name == "posix":
@@ -37,9 +36,9 @@ def atomic_write(path: str | os.PathLike[str], database: Database) -> Iterator[s
         raise StorageError(f"cannot write {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _check_replaceable(name: str, target: str, database: Database) -> None:
+def _check_replaceable(name: str, target: str, index_path: str) -> None:
     exists = os.path.exists(name)
-    for own in files_of(database.path):
+    for own in files_of(index_path):
         if target == own or (exists and os.path.exists(own) and os.path.samefile(own, name)):
             raise InputError(f"{name} is the index itself, or one of its files: choose another name")
     if (exists and not os.path.isfile(name)) or name.endswith(("/", os.sep)):

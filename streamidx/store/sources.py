@@ -2,16 +2,19 @@
 
 import sqlite3
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import orjson
 
-from streamidx.store.documents import json_list
+from streamidx.store.documents import Version, json_list, versions
 
 # The `trouble` of a watched file that is no document, such as a picture. The reason follows.
 SKIPPED = "skipped: "
+_OWNED = "sources CROSS JOIN documents ON source = sources.id"
 
 
 class Watched(NamedTuple):
@@ -50,58 +53,212 @@ class Reject(NamedTuple):
     reason: str
     record: bytes | None = None
 
-    def described(self, added: int) -> dict[str, Any]:
-        """As it is listed, with its time, which is given in microseconds."""
-        moment = datetime.fromtimestamp(added // 1_000_000, UTC).isoformat()
-        text = None if self.record is None else self.record.decode(errors="backslashreplace")
-        return {"added": moment, **self._asdict(), "record": text}
 
+class SourceTables(ABC):
+    """A change joins the thread's transaction, whose writes the reads then see. Otherwise it is a commit."""
 
-def number(connection: sqlite3.Connection, name: str) -> int:
-    """A source's value for `documents.source`; a new name gets one."""
-    if rows := connection.execute("SELECT id FROM sources WHERE name = ?", (name,)).fetchall():
-        return rows[0][0]
-    return connection.execute("INSERT INTO sources (name) VALUES (?) RETURNING id", (name,)).fetchall()[0][0]
+    @abstractmethod
+    def _reading(self) -> AbstractContextManager[sqlite3.Connection]: ...
 
+    @abstractmethod
+    def _writing(self) -> AbstractContextManager[sqlite3.Connection]: ...
 
-def names(connection: sqlite3.Connection) -> set[str]:
-    return {name for (name,) in connection.execute("SELECT name FROM sources")}
+    def _rows(self, statement: str, *values: object) -> list[Any]:
+        with self._reading() as connection:
+            return connection.execute(statement, values).fetchall()
 
+    def _scan(self, statement: str, *values: object) -> Iterator[Any]:
+        with self._reading() as connection:
+            yield from connection.execute(statement, values)
 
-def locations(connection: sqlite3.Connection) -> dict[str, str | None]:
-    """Every source's name, and the one that it would get today if that is another."""
-    tailed = dict.fromkeys(name for (name,) in connection.execute("SELECT source FROM positions"))
-    return tailed | dict(connection.execute("SELECT name, location FROM sources"))
+    def _change(self, statement: str, *rows: Sequence[object]) -> int:
+        with self._writing() as connection:
+            return connection.executemany(statement, rows).rowcount
 
+    # Names and places
 
-def save_locations(connection: sqlite3.Connection, moved: dict[str, str]) -> None:
-    connection.executemany(
-        "INSERT INTO sources (name, location) VALUES (?1, nullif(?2, ?1))"
-        " ON CONFLICT (name) DO UPDATE SET location = excluded.location",
-        moved.items(),
-    )
+    def number(self, name: str) -> int:
+        """A source's value for `documents.source`; a new name gets one."""
+        with self._writing() as connection:
+            found = connection.execute("SELECT id FROM sources WHERE name = ?", (name,)).fetchall()
+            new = "INSERT INTO sources (name) VALUES (?) RETURNING id"
+            return (found or connection.execute(new, (name,)).fetchall())[0][0]
 
+    def names(self) -> set[str]:
+        return {name for (name,) in self._rows("SELECT name FROM sources")}
 
-def home(connection: sqlite3.Connection) -> str | None:
-    """The folder that the index lay in when the sources' locations were last checked."""
-    return connection.execute("SELECT max(folder) FROM index_folder").fetchall()[0][0]
+    def locations(self) -> dict[str, str | None]:
+        """Every source's name, and the one that it would get today if that is another."""
+        tailed = dict(self._rows("SELECT source, NULL FROM positions"))
+        return tailed | dict(self._rows("SELECT name, location FROM sources"))
 
+    def save_locations(self, moved: dict[str, str]) -> None:
+        self._change(
+            "INSERT INTO sources (name, location) VALUES (?1, nullif(?2, ?1))"
+            " ON CONFLICT (name) DO UPDATE SET location = excluded.location",
+            *moved.items(),
+        )
 
-def save_home(connection: sqlite3.Connection, folder: str) -> None:
-    connection.execute("DELETE FROM index_folder")
-    connection.execute("INSERT INTO index_folder VALUES (?)", (folder,))
+    def home(self) -> str | None:
+        """The folder that the index lay in when the sources' locations were last checked."""
+        return self._rows("SELECT max(folder) FROM index_folder")[0][0]
 
+    def save_home(self, folder: str) -> None:
+        self._change("INSERT OR REPLACE INTO index_folder (rowid, folder) VALUES (1, ?)", [folder])
 
-def sizes(connection: sqlite3.Connection) -> dict[str, int]:
-    """How many documents each source has, if any."""
-    statement = "SELECT name, count(*) FROM sources CROSS JOIN documents ON source = sources.id GROUP BY name"
-    return dict(connection.execute(statement))
+    def forget(self, name: str) -> None:
+        """Drop a source that has no documents left."""
+        self._change("DELETE FROM sources WHERE name = ?", [name])
+        self.clear_rereadable_rejects(name)
 
+    # Whose documents are whose
 
-def forget(connection: sqlite3.Connection, name: str) -> None:
-    """Drop a source that has no documents left."""
-    connection.execute("DELETE FROM sources WHERE name = ?", (name,))
-    clear_rereadable_rejects(connection, name)
+    def sizes(self) -> dict[str, int]:
+        """How many documents each source has, if any."""
+        return dict(self._rows(f"SELECT name, count(*) FROM {_OWNED} GROUP BY name"))
+
+    def other_owners(self, ids: Sequence[str | None], source: int | None) -> dict[str, str]:
+        """For those of the ids that came from another source, its name."""
+        anyone_else = (
+            "SELECT 1 WHERE EXISTS (SELECT 1 FROM documents WHERE source < ?1)"
+            " OR EXISTS (SELECT 1 FROM documents WHERE source > ?1)"
+        )
+        if not self._rows(anyone_else, source or 0):
+            return {}
+        statement = (
+            "SELECT documents.id, name FROM json_each(?) CROSS JOIN documents ON documents.id = value"
+            " CROSS JOIN sources ON sources.id = source WHERE source != ?"
+        )
+        return dict(self._rows(statement, json_list(ids), source or 0))
+
+    def take_over(self, ids: Sequence[str], source: int | None) -> None:
+        self._change(
+            "UPDATE documents SET source = ? WHERE id IN (SELECT value FROM json_each(?))",
+            (source, json_list(ids)),
+        )
+
+    def versions(self, ids: Sequence[str]) -> dict[str, Version]:
+        with self._reading() as connection:
+            return versions(connection, ids)
+
+    def documents_from(self, source: int) -> Iterator[tuple[int, str]]:
+        """(seq, id)"""
+        return self._scan("SELECT seq, id FROM documents WHERE source = ?", source)
+
+    def passages_of(self, ids: Sequence[str], mark: str, source: int | None) -> list[tuple[int, str]]:
+        """(seq, id) of these documents, whole or in passages, unless they came from another source."""
+        statement = (
+            "SELECT seq, documents.id FROM json_each(?1) CROSS JOIN documents"
+            " ON documents.id = value OR (documents.id > value || ?2 AND documents.id < value || ?2 || ':')"
+            " WHERE +source IS NULL OR +source = ?3"
+        )
+        return self._rows(statement, json_list(ids), mark, source)
+
+    def contents(self, name: str) -> Iterator[str | bytes]:
+        """The texts of a source's documents, or their digests."""
+        rows = self._scan(f"SELECT coalesce(text, digest) FROM {_OWNED} WHERE name = ?", name)
+        return (content for (content,) in rows)
+
+    def documents_starting(self, prefix: str) -> Iterator[tuple[str, str | bytes, str, str]]:
+        """(id, text or its digest, metadata, label) for the ids that begin with `prefix`, newest first."""
+        return self._scan(
+            "SELECT id, coalesce(text, digest), metadata, label FROM documents WHERE seq IN"
+            " (SELECT seq FROM documents WHERE id > ?1 AND id < ?1 || char(1114111)) ORDER BY seq DESC",
+            prefix,
+        )
+
+    def labels(self) -> set[str]:
+        return {label for (label,) in self._rows("SELECT DISTINCT label FROM documents WHERE label NOT NULL")}
+
+    # How far each is read
+
+    def watched(self) -> dict[str, Watched]:
+        rows = self._rows("SELECT name, stamp, volume, trouble, position FROM sources WHERE stamp NOT NULL")
+        return {row[0]: Watched(*row[1:]) for row in rows}
+
+    def save_watched(self, files: dict[str, Watched]) -> None:
+        self._change(
+            "UPDATE sources SET stamp = ?, volume = ?, trouble = ?, position = ? WHERE name = ?",
+            *((*file, name) for name, file in files.items()),
+        )
+
+    def position(self, name: str) -> str | None:
+        return self._rows("SELECT max(position) FROM sources WHERE name = ?", name)[0][0]
+
+    def save_position(self, name: str, position: str) -> None:
+        self._change("UPDATE sources SET position = ? WHERE id = ?", (position, self.number(name)))
+
+    def polled_digests(self, name: str, keys: list[int]) -> dict[int, int]:
+        """For those of the keys that a table's rows have had, the digest of the row as it was read."""
+        statement = (
+            "SELECT row.key, digest FROM json_each(?) AS wanted CROSS JOIN polled_rows AS row"
+            " ON source = (SELECT id FROM sources WHERE name = ?) AND row.key = wanted.value"
+        )
+        return dict(self._rows(statement, orjson.dumps(keys).decode(), name))
+
+    def polled_keys(self, name: str) -> Iterator[int]:
+        statement = "SELECT key FROM polled_rows WHERE source = (SELECT id FROM sources WHERE name = ?)"
+        return (key for (key,) in self._scan(statement, name))
+
+    def save_polled(self, name: str, digests: dict[int, int]) -> None:
+        source = self.number(name)
+        rows = ((source, *row) for row in sorted(digests.items()))
+        self._change("INSERT OR REPLACE INTO polled_rows VALUES (?, ?, ?)", *rows)
+
+    def drop_polled(self, name: str, keys: Iterable[int]) -> None:
+        source = self.number(name)
+        self._change("DELETE FROM polled_rows WHERE source = ? AND key = ?", *((source, key) for key in keys))
+
+    def positions(self) -> list[Position]:
+        return [Position(*row) for row in self._rows("SELECT * FROM positions")]
+
+    def save_positions(self, changed: Iterable[Position], dropped: Iterable[str]) -> None:
+        self._change("INSERT OR REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *changed)
+        self._change("DELETE FROM positions WHERE id = ?", *zip(dropped))
+
+    # Rejects
+
+    def add_rejects(self, rejects: Iterable[Reject]) -> None:
+        now = time.time_ns() // 1000
+        self._change(
+            "INSERT INTO rejects (added, source, place, reason, record) VALUES (?, ?, ?, ?, ?)",
+            *((now, *reject) for reject in rejects),
+        )
+
+    def rejects(self, k: int = -1, offset: int = 0) -> Iterator[dict[str, Any]]:
+        """Oldest first, and by default all."""
+        statement = "SELECT added, source, place, reason, record FROM rejects ORDER BY id LIMIT ? OFFSET ?"
+        for added, source, place, reason, record in self._scan(statement, k, offset):
+            moment = datetime.fromtimestamp(added // 1_000_000, UTC).isoformat()
+            text = None if record is None else record.decode(errors="backslashreplace")
+            yield {"added": moment, "source": source, "place": place, "reason": reason, "record": text}
+
+    def unread(self, most: int) -> tuple[int, list[Reject]]:
+        """How many rejects and skipped watched files there are, and the latest of them, rejects first."""
+        skipped = f"FROM sources WHERE trouble GLOB '{SKIPPED}*'"
+        ((total,),) = self._rows(f"SELECT (SELECT count(*) FROM rejects) + (SELECT count(*) {skipped})")
+        rows = self._rows("SELECT source, place, reason FROM rejects ORDER BY id DESC LIMIT ?", most)
+        rows += self._rows(f"SELECT name, NULL, trouble {skipped} ORDER BY id DESC LIMIT ?", most - len(rows))
+        return total, [Reject(*row) for row in rows]
+
+    def clear_rereadable_rejects(self, source: str, place: str | None = None) -> None:
+        """Those at one place, or all."""
+        self._change(
+            "DELETE FROM rejects WHERE source = ?1 AND record IS NULL AND (?2 IS NULL OR place = ?2)",
+            (source, place),
+        )
+
+    def clear_rejects(self) -> int:
+        return self._change("DELETE FROM rejects", ())
+
+    def expire_rejects(self, before: int | None, keep_last: int | None) -> None:
+        # Both walk the table from one end and stop early, as ids follow the order of arrival.
+        if before is not None:
+            first_kept = "SELECT id FROM rejects WHERE added >= ? ORDER BY id"
+            self._change(f"DELETE FROM rejects WHERE id < coalesce(({first_kept}), 1 << 62)", [before])
+        if keep_last is not None:
+            last_gone = "SELECT id FROM rejects ORDER BY id DESC LIMIT 1 OFFSET ?"
+            self._change(f"DELETE FROM rejects WHERE id <= ({last_gone})", [keep_last])
 
 
 def forget_unused(connection: sqlite3.Connection) -> None:
@@ -112,183 +269,3 @@ def forget_unused(connection: sqlite3.Connection) -> None:
         " AND NOT EXISTS (SELECT 1 FROM polled_rows WHERE source = sources.id)"
         " AND NOT EXISTS (SELECT 1 FROM documents WHERE source = sources.id)"
     )
-
-
-def other_owners(
-    connection: sqlite3.Connection, ids: Sequence[str | None], source: int | None
-) -> dict[str, str]:
-    """For those of the ids that came from another source, its name."""
-    anyone_else = connection.execute(
-        "SELECT EXISTS (SELECT 1 FROM documents WHERE source < ?1)"
-        " OR EXISTS (SELECT 1 FROM documents WHERE source > ?1)",
-        (source or 0,),
-    ).fetchall()[0][0]
-    if not anyone_else:
-        return {}
-    rows = connection.execute(
-        "SELECT documents.id, name FROM json_each(?) CROSS JOIN documents ON documents.id = value"
-        " CROSS JOIN sources ON sources.id = source WHERE source != ?",
-        (json_list(ids), source or 0),
-    )
-    return dict(rows)
-
-
-def take_over(connection: sqlite3.Connection, ids: Sequence[str], source: int | None) -> None:
-    connection.execute(
-        "UPDATE documents SET source = ? WHERE id IN (SELECT value FROM json_each(?))",
-        (source, json_list(ids)),
-    )
-
-
-def documents_from(connection: sqlite3.Connection, source: int) -> Iterator[tuple[int, str]]:
-    """(seq, id)"""
-    return connection.execute("SELECT seq, id FROM documents WHERE source = ?", (source,))
-
-
-def passages_of(
-    connection: sqlite3.Connection, ids: Sequence[str], mark: str, source: int | None
-) -> list[tuple[int, str]]:
-    """(seq, id) of these documents, whole or in passages, unless they came from another source."""
-    return connection.execute(
-        "SELECT seq, documents.id FROM json_each(?1) CROSS JOIN documents"
-        " ON documents.id = value OR (documents.id > value || ?2 AND documents.id < value || ?2 || ':')"
-        " WHERE +source IS NULL OR +source = ?3",
-        (json_list(ids), mark, source),
-    ).fetchall()
-
-
-def contents(connection: sqlite3.Connection, name: str) -> Iterator[str | bytes]:
-    """The texts of a source's documents, or their digests."""
-    statement = "SELECT coalesce(text, digest) FROM sources CROSS JOIN documents ON source = sources.id"
-    return (content for (content,) in connection.execute(f"{statement} WHERE name = ?", (name,)))
-
-
-def documents_starting(
-    connection: sqlite3.Connection, prefix: str
-) -> Iterator[tuple[str, str | bytes, str, str]]:
-    """(id, text or its digest, metadata, label) for the ids that begin with `prefix`, newest first."""
-    return connection.execute(
-        "SELECT id, coalesce(text, digest), metadata, label FROM documents WHERE seq IN"
-        " (SELECT seq FROM documents WHERE id > ?1 AND id < ?1 || char(1114111)) ORDER BY seq DESC",
-        (prefix,),
-    )
-
-
-def labels(connection: sqlite3.Connection) -> set[str]:
-    return {
-        label for (label,) in connection.execute("SELECT DISTINCT label FROM documents WHERE label NOT NULL")
-    }
-
-
-def watched(connection: sqlite3.Connection) -> dict[str, Watched]:
-    rows = connection.execute(
-        "SELECT name, stamp, volume, trouble, position FROM sources WHERE stamp NOT NULL"
-    )
-    return {row[0]: Watched(*row[1:]) for row in rows}
-
-
-def save_watched(connection: sqlite3.Connection, files: dict[str, Watched]) -> None:
-    connection.executemany(
-        "UPDATE sources SET stamp = ?, volume = ?, trouble = ?, position = ? WHERE name = ?",
-        [(*file, name) for name, file in files.items()],
-    )
-
-
-def position(connection: sqlite3.Connection, name: str) -> str | None:
-    return connection.execute("SELECT max(position) FROM sources WHERE name = ?", (name,)).fetchall()[0][0]
-
-
-def save_position(connection: sqlite3.Connection, name: str, position: str) -> None:
-    connection.execute("UPDATE sources SET position = ? WHERE id = ?", (position, number(connection, name)))
-
-
-def polled_digests(connection: sqlite3.Connection, name: str, keys: list[int]) -> dict[int, int]:
-    """For those of the keys that a table's rows have had, the digest of the row as it was read."""
-    rows = connection.execute(
-        "SELECT row.key, digest FROM json_each(?) AS wanted CROSS JOIN polled_rows AS row"
-        " ON source = (SELECT id FROM sources WHERE name = ?) AND row.key = wanted.value",
-        (orjson.dumps(keys).decode(), name),
-    )
-    return dict(rows)
-
-
-def polled_keys(connection: sqlite3.Connection, name: str) -> Iterator[int]:
-    statement = "SELECT key FROM polled_rows WHERE source = (SELECT id FROM sources WHERE name = ?)"
-    return (key for (key,) in connection.execute(statement, (name,)))
-
-
-def save_polled(connection: sqlite3.Connection, name: str, digests: dict[int, int]) -> None:
-    source = number(connection, name)
-    rows = [(source, *row) for row in sorted(digests.items())]
-    connection.executemany("INSERT OR REPLACE INTO polled_rows VALUES (?, ?, ?)", rows)
-
-
-def drop_polled(connection: sqlite3.Connection, name: str, keys: Iterable[int]) -> None:
-    source = number(connection, name)
-    rows = [(source, key) for key in keys]
-    connection.executemany("DELETE FROM polled_rows WHERE source = ? AND key = ?", rows)
-
-
-def positions(connection: sqlite3.Connection) -> list[Position]:
-    return [Position(*row) for row in connection.execute("SELECT * FROM positions")]
-
-
-def save_positions(connection: sqlite3.Connection, changed: Iterable[Position]) -> None:
-    connection.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", changed)
-
-
-def drop_positions(connection: sqlite3.Connection, ids: Iterable[str]) -> None:
-    connection.executemany("DELETE FROM positions WHERE id = ?", [(id,) for id in ids])
-
-
-def add_rejects(connection: sqlite3.Connection, rejects: Iterable[Reject]) -> None:
-    now = time.time_ns() // 1000
-    connection.executemany(
-        "INSERT INTO rejects (added, source, place, reason, record) VALUES (?, ?, ?, ?, ?)",
-        [(now, *reject) for reject in rejects],
-    )
-
-
-def rejects(connection: sqlite3.Connection) -> Iterator[tuple[int, Reject]]:
-    """Oldest first, each with its time in microseconds."""
-    for row in connection.execute("SELECT added, source, place, reason, record FROM rejects ORDER BY id"):
-        yield row[0], Reject(*row[1:])
-
-
-def unread(connection: sqlite3.Connection, most: int) -> tuple[int, list[Reject]]:
-    """How many rejects and skipped watched files there are, and the latest of them, rejects first."""
-    skipped = f"FROM sources WHERE trouble GLOB '{SKIPPED}*'"
-    ((total,),) = connection.execute(f"SELECT (SELECT count(*) FROM rejects) + (SELECT count(*) {skipped})")
-    rows = connection.execute("SELECT source, place, reason FROM rejects ORDER BY id DESC LIMIT ?", (most,))
-    found = [Reject(*row) for row in rows]
-    rows = connection.execute(
-        f"SELECT name, trouble {skipped} ORDER BY id DESC LIMIT ?", (most - len(found),)
-    )
-    return total, found + [Reject(name, None, trouble) for name, trouble in rows]
-
-
-def clear_rereadable_rejects(connection: sqlite3.Connection, source: str, place: str | None = None) -> None:
-    """Those at one place, or all."""
-    connection.execute(
-        "DELETE FROM rejects WHERE source = ?1 AND record IS NULL AND (?2 IS NULL OR place = ?2)",
-        (source, place),
-    )
-
-
-def clear_rejects(connection: sqlite3.Connection) -> int:
-    return connection.execute("DELETE FROM rejects").rowcount
-
-
-def expire_rejects(connection: sqlite3.Connection, before: int | None, keep_last: int | None) -> None:
-    # Both walk the table from one end and stop early, as ids follow the order of arrival.
-    if before is not None:
-        connection.execute(
-            "DELETE FROM rejects WHERE id <"
-            " coalesce((SELECT id FROM rejects WHERE added >= ? ORDER BY id), 1 << 62)",
-            (before,),
-        )
-    if keep_last is not None:
-        connection.execute(
-            "DELETE FROM rejects WHERE id <= (SELECT id FROM rejects ORDER BY id DESC LIMIT 1 OFFSET ?)",
-            (keep_last,),
-        )

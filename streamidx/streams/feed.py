@@ -1,14 +1,14 @@
 """The loop of everything that follows arrivals."""
 
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from itertools import chain
+from typing import TypeVar
 
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
 from streamidx.store import state
-from streamidx.store.database import Database
 
 Item = TypeVar("Item")
 
@@ -21,12 +21,7 @@ def pause(idle_seconds: float) -> float:
     return min(max(idle_seconds / 8, _POLL_SECONDS[0]), _POLL_SECONDS[1])
 
 
-def last_arrival(database: Database) -> int:
-    with database.read_outside_transaction() as connection:
-        return state.arrivals(connection)
-
-
-class Feed(ABC, Generic[Item]):
+class Feed(Iterator[Item]):
     """Has dealt with the arrivals up to the seq `seen`.
 
     A read ends before its items are handed on, so that no consumer can keep the log from starting over.
@@ -34,10 +29,15 @@ class Feed(ABC, Generic[Item]):
 
     def __init__(self, readers: Readers, seen: int) -> None:
         self._readers, self.seen, self.is_behind = readers, seen, True
+        self._items = chain.from_iterable(self.batches())
 
     @abstractmethod
     def _take(self, reader: Reader) -> tuple[list[Item], int]:
         """The items for some of the arrivals after `seen`, and the last seq that they cover."""
+
+    def last_arrival(self) -> int:
+        with self._readers.database.read_outside_transaction() as connection:
+            return state.arrivals(connection)
 
     def poll(self) -> list[Item]:
         """The next items, without waiting. There may be none even while it `is_behind`."""
@@ -51,13 +51,12 @@ class Feed(ABC, Generic[Item]):
         """Lists that are not empty, by default without end."""
         active = time.monotonic()
         while not is_stopped():
-            if self.is_behind or last_arrival(self._readers.database) > self.seen:
+            if self.is_behind or self.last_arrival() > self.seen:
                 if items := self.poll():
                     yield items
                 active = time.monotonic()
             else:
                 time.sleep(pause(time.monotonic() - active))
 
-    def items(self) -> Iterator[Item]:
-        for batch in self.batches():
-            yield from batch
+    def __next__(self) -> Item:
+        return next(self._items)

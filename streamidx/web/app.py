@@ -19,7 +19,6 @@ from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
-from streamidx.store import sources
 from streamidx.web import events, metrics, parameters, parsing, replies
 from streamidx.web.backend import Backend
 from streamidx.web.connections import SeldomLog
@@ -107,7 +106,7 @@ def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
         if route.writes:
             size = len(data) + len(changes)
             return await backend.write(
-                lambda work, timeout: backend.funnel.run(lambda _: work(), size=size, timeout=timeout),
+                partial(backend.funnel.run, size=size),
                 partial(call, data, changes),
             )
         return await backend.read(lambda: call(data, changes)(), request.receive)
@@ -173,8 +172,7 @@ def _add_sources(app: FastAPI, backend: Backend, folders: Sequence[str]) -> None
     paths = [os.fsencode(os.path.abspath(folder)).decode(errors="replace") for folder in folders]
 
     def answer() -> Response:
-        with backend.index.database.read() as connection:
-            total, latest = sources.unread(connection, _MOST_UNREAD)
+        total, latest = backend.index.sources.unread(_MOST_UNREAD)
         unread = [{"source": one.source, "place": one.place, "reason": one.reason} for one in latest]
         return _reply({"folders": paths, "total": total, "unread": unread})
 

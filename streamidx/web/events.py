@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 import orjson
@@ -13,7 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from streamidx.errors import InputError, StreamidxError
 from streamidx.records import Match
-from streamidx.streams.feed import last_arrival, pause
+from streamidx.streams.feed import pause
 from streamidx.streams.follower import Follower
 from streamidx.web import parameters
 from streamidx.web.backend import Backend, until_gone
@@ -41,18 +40,16 @@ class Followers:
             raise InputError(f"Last-Event-ID must be the id of an event, not {last_event_id[:80]!r}")
         after = int(last_event_id) if last_event_id else asked.after
         queries = (asked.query or asked.q) if asked.queries is None else asked.queries
-        return _Stream(self, Follower(self.backend.index.readers, queries, asked.where, after))
+        return _Stream(self, self.backend.index.follow(queries, where=asked.where, after=after))
 
-    async def past(self, seq: int) -> None:
-        """Wait for a later arrival."""
-        while self._arrivals <= seq:
+    async def past(self, follower: Follower) -> None:
+        """Wait for an arrival that a follower has not seen."""
+        while self._arrivals <= follower.seen:
             is_my_turn = not self._turn.locked()
             async with self._turn:
                 if is_my_turn:
                     await asyncio.sleep(pause(time.monotonic() - self._active))
-                    latest = await self.backend.read(
-                        partial(last_arrival, self.backend.index.database), _never
-                    )
+                    latest = await self.backend.read(follower.last_arrival, _never)
                     if latest != self._arrivals:
                         self._arrivals, self._active = latest, time.monotonic()
 
@@ -91,7 +88,7 @@ class _Stream(Response):
                     heartbeat = clock() + HEARTBEAT_SECONDS
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(heartbeat):
-                        await followers.past(follower.seen)
+                        await followers.past(follower)
                 matches = iter(await followers.backend.read(follower.poll, _never))
                 while data := b"".join(map(_event, islice(matches, _EVENTS_AT_ONCE))):
                     await write(data)

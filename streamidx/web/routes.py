@@ -1,18 +1,14 @@
 """The calls on the index. Each is declared once: its request model, its reply model and its summary."""
 
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel
 
-from streamidx import vectors
 from streamidx.errors import unknown_id
-from streamidx.find import Request
 from streamidx.index import Index
 from streamidx.records import Document, Hit
-from streamidx.store import documents, sources
-from streamidx.web import excerpts, menus, parameters, replies
+from streamidx.web import parameters, replies
 
 Answer = TypeVar("Answer", bound=Callable[..., Any])
 
@@ -110,15 +106,13 @@ def explain(index: Index, asked: parameters.Explain) -> Any:
 @route("/compare", replies.Explanation)
 def compare(index: Index, asked: parameters.Compare) -> Any:
     """The cosine of two documents, and the k shared terms that add most to it"""
-    with index.readers.open() as reader:
-        return vectors.compare(reader, **asked.keywords())
+    return index.compare(**asked.keywords())
 
 
 @route("/excerpt", replies.Excerpt)
 def excerpt(index: Index, asked: parameters.Excerpt) -> Any:
     """A stretch of a document, with what `find` would mark in it"""
-    with index.readers.open() as reader:
-        return excerpts.excerpt(reader, asked.id, Request(asked.q, prefix=asked.prefix), asked.at, asked.size)
+    return index.excerpt(**asked.keywords())
 
 
 @route("/classify", replies.Classification)
@@ -174,9 +168,7 @@ def delete_many(index: Index, asked: parameters.Delete) -> Any:
 @route("/rejects", replies.Rejects, "GET")
 def rejects(index: Index, asked: parameters.Page) -> Any:
     """The records that could not be indexed, oldest first"""
-    with index.database.read() as connection:
-        page = islice(sources.rejects(connection), asked.offset, asked.offset + asked.k)
-        return {"rejects": [reject.described(added) for added, reject in page]}
+    return {"rejects": list(index.sources.rejects(asked.k, asked.offset))}
 
 
 @route("/stats", replies.Stats, "GET")
@@ -188,15 +180,13 @@ def stats(index: Index) -> Any:
 @route("/latest", replies.Latest, "GET")
 def latest(index: Index) -> Any:
     """When the newest document arrived; a filter on `_added` then tells later ones apart"""
-    with index.database.read() as connection:
-        return {"added": documents.last_added(connection)}
+    return {"added": index.last_added()}
 
 
 @route("/fields", replies.Fields, "GET")
 def fields(index: Index) -> Any:
     """The metadata fields that suit `facets` and `sort`, going by a sample of the documents"""
-    with index.readers.open() as reader:
-        return menus.menus(reader)
+    return index.suggest_fields()
 
 
 @route("/labels", replies.Labels, "GET")

@@ -57,8 +57,7 @@ def running(
             server_header=False,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
-        path = index.database.path
-        server = Server(config, listener, lambda client: token is not None or may_use(path, client))
+        server = Server(config, listener, lambda client: token is not None or may_use(index.path, client))
         url = _url(listener)
         serving = thread.submit(server.run, [])
         try:

@@ -19,7 +19,7 @@ def batch(text, id=None):
 def held(funnel):
     """Keep the funnel inside a commit until the returned event is set."""
     entered, release = threading.Event(), threading.Event()
-    funnel.run(lambda _: (entered.set(), release.wait(10)))
+    funnel.run(lambda: (entered.set(), release.wait(10)))
     assert entered.wait(10)
     return release
 
@@ -39,8 +39,8 @@ def test_waiting_writes_share_a_commit_in_order(index):
 
 
 def test_a_faulty_write_fails_alone(index):
-    def faulty(transaction):
-        transaction.put(batch("half"))
+    def faulty():
+        index.add_batch(batch("half"))
         raise InputError("no")
 
     with Funnel(index) as funnel:

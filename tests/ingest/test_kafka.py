@@ -8,12 +8,11 @@ import pytest
 from bench.scenarios.daemons import kill_repeatedly, wait_until
 from bench.scenarios.servers import Broker, BusyTopic
 from streamidx import InputError
-from streamidx.ingest import loading
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources import topic
 from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import Unavailable
-from streamidx.store import sources
+from tests.ingest.rejects import rejects_of
 
 pytest.importorskip("confluent_kafka")
 
@@ -47,7 +46,7 @@ class Consumer:
         return {document.id: document.text for document in self.index.documents() if document.text}
 
     def rejects(self):
-        return [reject for _, reject in loading.consult(self.index, lambda sql: list(sources.rejects(sql)))]
+        return rejects_of(self.index)
 
 
 @pytest.fixture
@@ -80,8 +79,8 @@ def test_a_restart_repeats_nothing(news, index):
 def test_a_delete_takes_all_passages_and_nothing_of_another_source(news, index):
     news.options = {"passages": 20, "id_prefix": "k-", "id": "url"}
     index.add("a file's", id="k-b")
-    with index.writer.transaction() as transaction:
-        sources.take_over(transaction.connection, ["k-b"], sources.number(transaction.connection, "a.csv"))
+    with index.transaction():
+        index.sources.take_over(["k-b"], index.sources.number("a.csv"))
     news.send({"text": "Some words here. " * 20}, "a")
     assert len(news.documents()) > 3
     news.send(None, "a")
@@ -124,10 +123,10 @@ def test_offsets_lost_to_retention_are_reported(news, caplog, down):
 def test_a_topic_that_was_made_anew_is_read_from_its_start(news, index, offset):
     news.documents()
     news.stop()
-    (name,) = loading.consult(index, sources.names)
-    with index.writer.transaction() as transaction:
+    (name,) = index.sources.names()
+    with index.transaction():
         earlier = orjson.dumps([[[1, offset, "another message"], [0, 3, ""]], {}]).decode()
-        sources.save_position(transaction.connection, name, earlier)
+        index.sources.save_position(name, earlier)
     for number in range(3):
         news.send(f"message {number}")
     assert len(news.documents()) == 3

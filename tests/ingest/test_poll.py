@@ -9,12 +9,11 @@ import sqlalchemy
 from bench.scenarios import servers
 from bench.scenarios.daemons import kill_repeatedly, wait_until
 from streamidx import InputError
-from streamidx.ingest import loading
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources import table
 from streamidx.ingest.sources.table import Poll, PolledTable
-from streamidx.store import sources
 from tests.cli.running import error, printed
+from tests.ingest.rejects import rejects_of
 
 QUERY = "SELECT * FROM posts"
 
@@ -102,7 +101,7 @@ def test_a_row_is_read_once_even_if_its_document_is_deleted(app, start, polled, 
     assert polled(start(app)) == ["twin"] * 3
     app("DELETE FROM posts")
     assert polled(start(app)) == ["twin"] * 3
-    assert loading.consult(index, lambda sql: sql.execute("SELECT * FROM polled_rows").fetchall()) == []
+    assert not any(list(index.sources.polled_keys(name)) for name in index.sources.names())
 
 
 def test_add_and_poll_of_one_query_agree(app, start, polled, index):
@@ -124,12 +123,12 @@ def test_a_query_is_taken_as_typed(app, start, polled):
 
 def test_a_bad_row_is_set_aside_once(app, start, polled, index):
     index.add("other", id="x")
-    with index.writer.transaction() as transaction:
-        sources.take_over(transaction.connection, ["x"], sources.number(transaction.connection, "a.csv"))
+    with index.transaction():
+        index.sources.take_over(["x"], index.sources.number("a.csv"))
     app.post((1, "one", 1))
     for _ in range(2):
         assert polled(start(app, "SELECT 'x' AS id, text, updated FROM posts")) == ["other"]
-    ((_, reject),) = loading.consult(index, lambda sql: list(sources.rejects(sql)))
+    (reject,) = rejects_of(index)
     assert reject.place == "id 'x'" and "came from a.csv" in reject.reason
 
 
@@ -165,7 +164,7 @@ def test_an_open_transaction_a_restart_and_a_new_column(server, start, sink, ind
         sink.stop.set()
         thread.join()
     assert index.get("3").metadata["year"] == 2024
-    assert "hunter2" not in caplog.text + str(loading.consult(index, sources.locations))
+    assert "hunter2" not in caplog.text + str(index.sources.locations())
 
 
 def test_two_schemas_of_one_server_are_two_sources(server, tmp_path):

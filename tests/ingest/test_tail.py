@@ -23,7 +23,7 @@ from streamidx.ingest.sources import compression, file_cursor, rotations, tail, 
 from streamidx.ingest.sources import lines as line_streams
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.tail import Tail
-from streamidx.store import sources
+from tests.ingest.rejects import rejects_of
 
 
 class Logs:
@@ -67,7 +67,7 @@ class Logs:
         return [document.text for document in self.index.documents()]
 
     def rejects(self):
-        return [reject for _, reject in loading.consult(self.index, lambda c: list(sources.rejects(c)))]
+        return rejects_of(self.index)
 
 
 @pytest.fixture
@@ -318,7 +318,7 @@ def test_a_file_that_was_taken_for_a_rotation_keeps_its_place_and_becomes_a_sour
         transaction.connection.execute("UPDATE positions SET source = 'logs/app.log'")
     logs.append("two\n", "app.1.log")
     assert sorted(logs.texts()) == ["base", "one", "two"]
-    assert {p.source for p in loading.consult(index, sources.positions)} == {"logs/app.log", "logs/app.1.log"}
+    assert {p.source for p in index.sources.positions()} == {"logs/app.log", "logs/app.1.log"}
 
 
 def test_a_source_of_its_own_is_not_read_again_when_it_is_shifted_and_compressed(logs):

@@ -10,7 +10,6 @@ import pytest
 
 from bench.scenarios.daemons import wait_until
 from streamidx import InputError
-from streamidx.ingest import loading
 from streamidx.ingest.daemon import sink as sink_module
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.selection import Selection
@@ -18,8 +17,8 @@ from streamidx.ingest.sources import folder as folder_source
 from streamidx.ingest.sources.folder import Folder
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.tail import Tail
-from streamidx.store import sources
 from tests.cli.running import run
+from tests.ingest.rejects import rejects_of
 
 
 @pytest.fixture
@@ -96,7 +95,7 @@ def test_a_refused_row_gets_its_turn_when_the_id_is_free(root, start, synced, in
     (root / "x.csv").unlink()
     found = synced(watcher)
     assert (found["1"], found["2"]) == ("from y", "both")
-    assert loading.consult(index, lambda connection: list(sources.rejects(connection))) == []
+    assert rejects_of(index) == []
 
 
 def test_a_file_that_turns_unreadable_keeps_its_documents_until_options_mend_it(root, start, synced):
@@ -139,9 +138,9 @@ def test_a_root_that_vanishes_or_gives_way_to_an_empty_folder_deletes_nothing(ro
 
 def test_a_drive_mounted_inside_the_root_deletes_nothing_when_it_goes(root, start, synced, index):
     synced(start())
-    elsewhere = loading.consult(index, sources.watched)["inbox/sub/b.txt"]._replace(volume="12345 1")
-    with index.writer.transaction() as transaction:
-        sources.save_watched(transaction.connection, {"inbox/sub/b.txt": elsewhere})
+    elsewhere = index.sources.watched()["inbox/sub/b.txt"]._replace(volume="12345 1")
+    with index.transaction():
+        index.sources.save_watched({"inbox/sub/b.txt": elsewhere})
     (root / "sub" / "b.txt").unlink()
     (root / "a.txt").unlink()
     assert synced(start()) == {"inbox/sub/b.txt": "two"}
@@ -248,7 +247,7 @@ def test_a_passing_fault_deletes_nothing_and_is_tried_again(
     clock[0] += 9
     sink.drain(watcher)
     assert index.get("inbox/sub/c.txt").text == "three"
-    assert loading.consult(index, lambda connection: list(sources.rejects(connection))) == []
+    assert rejects_of(index) == []
 
 
 def test_a_file_that_never_settles_is_read_up_to_its_last_whole_row(root, start, synced, clock):

@@ -17,7 +17,7 @@ from streamidx.ingest.reading import find_inputs
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import growing_table
 from streamidx.ingest.sources.folder import Folder
-from streamidx.store import sources
+from tests.ingest.rejects import rejects_of
 
 SEEDS = range(int(os.environ.get("WATCH_SEEDS", 6)))
 NAMES = ["a.txt", "b.csv", "c.jsonl", "d", "e", "f.md", ".hidden", "g.tmp"]
@@ -26,11 +26,11 @@ IGNORES = ["*.txt", "d/", "/e", "!a.txt", "*.csv", "d/*", "!d/e", ""]
 
 def contents(index):
     """Ids that the index made up depend on the order of arrival, and are left out."""
-    stems = tuple(map(stem, loading.consult(index, sources.names)))
+    stems = tuple(map(stem, index.sources.names()))
     documents = sorted(
         ("" if d.id.startswith(stems) else d.id, d.text, str(d.metadata)) for d in index.documents()
     )
-    rejects = loading.consult(index, lambda connection: sorted(r[:3] for _, r in sources.rejects(connection)))
+    rejects = sorted(reject[:3] for reject in rejects_of(index))
     return documents, rejects
 
 

@@ -120,8 +120,8 @@ def test_a_damaged_index_of_ids_never_leads_to_another_document(path):
 def test_repair_keeps_what_is_not_derived_and_other_handles_read_anew(index, path):
     index.add_many([{"id": "a", "text": "red fox"}, {"id": "b", "text": "owl"}, {"id": "c", "text": "den"}])
     index.delete("c")
-    with index.writer.transaction() as transaction:
-        sources.add_rejects(transaction.connection, [sources.Reject("in.jsonl", "line 3", "not JSON")])
+    with index.transaction():
+        index.sources.add_rejects([sources.Reject("in.jsonl", "line 3", "not JSON")])
     sql(path, "CREATE VIRTUAL TABLE mine USING fts5 (note)")
     sql(path, "INSERT INTO mine VALUES ('a note')")
     sql(path, "CREATE VIEW ids AS SELECT id FROM documents")

@@ -11,7 +11,6 @@ from bench.scenarios.crashes import History, write
 from streamidx import Analyzer, CorruptionError, Index, InputError, StreamidxError
 from streamidx.errors import BusyError
 from streamidx.segments import settings
-from streamidx.store import sources
 from tests.faults.children import Child
 
 
@@ -76,8 +75,8 @@ def test_compaction_leaves_no_trace_of_deleted_documents(path, store_text):
     with Index(path, store_text=store_text) as index, Index(path, readonly=True) as reader:
         index.add_many(secret(n) if n % 10 == 0 else f"common w{n}" for n in range(300))
         index.add("zqx", id="replaced")
-        with index.writer.transaction() as transaction:
-            sources.number(transaction.connection, "zqx.txt")
+        with index.transaction():
+            index.sources.number("zqx.txt")
         index.add("plain", id="replaced")
         index.delete_where({"_label": "zqx"})
         assert reader.df("common") == 270

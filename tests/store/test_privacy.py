@@ -58,7 +58,7 @@ def test_side_files_and_copies_follow_the_owners_choice(index, path):
 
 
 def test_a_copy_is_out_of_reach_while_it_is_written(index, path):
-    with atomic_write.atomic_write(path.with_name("copy"), index.database) as scratch:
+    with atomic_write.atomic_write(path.with_name("copy"), index.path) as scratch:
         Path(scratch).write_text("red")
         assert stat.S_IMODE(Path(scratch).parent.stat().st_mode) == 0o700
 
@@ -171,7 +171,7 @@ def test_macos_is_asked_to_flush_the_drive(index, path, monkeypatch):
         patch.setattr(
             fcntl, "fcntl", lambda file, call: asked.append((stat.S_IFMT(os.fstat(file).st_mode), call))
         )
-        with atomic_write.atomic_write(path.with_name("copy"), index.database) as scratch:
+        with atomic_write.atomic_write(path.with_name("copy"), index.path) as scratch:
             Path(scratch).touch()
     assert asked == [(stat.S_IFREG, 51), (stat.S_IFDIR, 51)]
     assert index.database.handle.writer().execute("PRAGMA fullfsync").fetchall() == [(1,)]

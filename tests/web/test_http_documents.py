@@ -108,10 +108,7 @@ def test_deleting_by_ids_or_a_filter(served):
 
 
 def test_rejects_are_listed_by_the_page(served):
-    with served.index.database.transaction() as connection:
-        sources.add_rejects(
-            connection, [sources.Reject("a.log", f"line {n}", "bad", b"\xff") for n in range(3)]
-        )
+    served.index.sources.add_rejects(sources.Reject("a.log", f"line {n}", "bad", b"\xff") for n in range(3))
     (reject,) = served.client.get("/rejects?k=1&offset=1").json()["rejects"]
     assert reject.pop("added").endswith("+00:00")
     assert reject == {"source": "a.log", "place": "line 1", "reason": "bad", "record": "\\xff"}

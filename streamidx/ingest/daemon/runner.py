@@ -27,9 +27,6 @@ from streamidx.ingest.sources.table import Poll, PolledTable
 from streamidx.ingest.sources.tail import Tail
 from streamidx.ingest.sources.topic import Topic
 from streamidx.maintenance.deletion import check_time_field
-from streamidx.segments.writer import Transaction
-from streamidx.store import sources
-from streamidx.store.lock import daemon_lock
 
 _EXPIRY_SECONDS = 1.0
 _REVIEW_SECONDS = 600.0
@@ -87,11 +84,10 @@ class Daemon:
         self._review_time_field_at = 0.0
 
     def run(self) -> None:
-        plan, database = self._plan, self._index.database
+        plan = self._plan
         with ExitStack() as stack:
-            if plan.follows and not database.in_memory:
-                # Two daemons that followed one file would each add its lines.
-                stack.enter_context(daemon_lock(database.path, database.name))
+            if plan.follows:
+                stack.enter_context(self._index.sources.following())
             tasks: list[Callable[[], None]] = [partial(self._follow, source) for source in self._sources()]
             if plan.expires:
                 tasks.append(self._keep_expiring)
@@ -159,9 +155,9 @@ class Daemon:
         if age is None and keep_last is None:
             return
 
-        def write(transaction: Transaction) -> int:
+        def write() -> int:
             before = None if age is None else max(0, int(1e6 * (time.time() - age.total_seconds())))
-            sources.expire_rejects(transaction.connection, before, keep_last)
+            self._index.sources.expire_rejects(before, keep_last)
             try:
                 return self._index.expire(age, keep_last, by=self._plan.time_field)
             except InputError:  # The field holds no time yet, which the review has logged.

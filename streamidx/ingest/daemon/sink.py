@@ -14,7 +14,6 @@ from streamidx.ingest.batches import deliver
 from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.reading import where
 from streamidx.ingest.sources.source import Delivery, Source, Unavailable, log
-from streamidx.segments.writer import Transaction
 
 Result = TypeVar("Result")
 
@@ -74,7 +73,7 @@ class Sink:
                     log.info("%s again", doing)
                 return result
 
-    def commit(self, write: Callable[[Transaction], Result], documents: int = 1, size: int = 0) -> Result:
+    def commit(self, write: Callable[[], Result], documents: int = 1, size: int = 0) -> Result:
         return self.persist(lambda: self._funnel.run(write, documents, size).result())
 
     def send(self, delivery: Delivery) -> None:
@@ -93,14 +92,14 @@ class Sink:
             self.count(**{"skipped as duplicates": len(receipt.repeats)})
             self.count(**asdict(receipt.tally), removed=receipt.stale, **{"set aside": len(receipt.rejects)})
 
-    def _write(self, delivery: Delivery, transaction: Transaction) -> None:
+    def _write(self, delivery: Delivery) -> None:
         """Every record of every source passes here."""
         delivery.receipts = [
-            deliver(transaction, batch, replace=self._replace, prune=True, screen=self._funnel.screen)
+            deliver(self._funnel.index, batch, replace=self._replace, prune=True, screen=self._funnel.screen)
             for batch in delivery.batches
         ]
         if delivery.save_position:
-            delivery.save_position(transaction.connection)
+            delivery.save_position(self._funnel.index.sources)
 
     def count(self, **counts: int) -> None:
         with self._lock:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +12,8 @@ import xxhash
 
 from streamidx.index import Index
 from streamidx.ingest.batches import SourceBatch, grouped
-from streamidx.ingest.loading import batches_of, earlier_in
+from streamidx.ingest.loading import batches_of
+from streamidx.ingest.numbering import Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import Input, read_all, where
@@ -22,8 +22,8 @@ from streamidx.ingest.sources.growing_table import ROWS_PER_COMMIT, GrowingTable
 from streamidx.ingest.sources.source import Deliveries, Delivery
 from streamidx.ingest.sources.watched_files import WatchedFiles
 from streamidx.segments.batch import BULK_BYTES
-from streamidx.store import sources
-from streamidx.store.sources import Watched
+from streamidx.sources import Sources
+from streamidx.store.sources import SKIPPED, Watched
 
 # Why a file is read again though it has not changed. The rows of one that was read in parts may differ from
 # a whole reading's, where a reader judges a column by all its cells.
@@ -57,7 +57,7 @@ class FileUpdates:
         self.due = {
             name: self._reread_time(file) if file.trouble == _APPENDED else 0.0
             for name, file in files.items()
-            if file.trouble and not file.trouble.startswith(sources.SKIPPED)
+            if file.trouble and not file.trouble.startswith(SKIPPED)
         }
         self._index = index
         self._files = files
@@ -101,7 +101,7 @@ class FileUpdates:
         delivery: Delivery,
         states: dict[str, Watched],
         saved: dict[str, Watched],
-        connection: sqlite3.Connection,
+        sources: Sources,
     ) -> None:
         for batch, receipt in zip(delivery.batches, delivery.receipts, strict=True):
             state = states[batch.source]
@@ -112,7 +112,7 @@ class FileUpdates:
             for name in receipt.displaced:
                 if loser := saved.get(name) or self._files.get(name):
                     saved[name] = loser._replace(trouble=_CONTESTED)
-        sources.save_watched(connection, saved)
+        sources.save_watched(saved)
 
     def _batches(
         self, updates: Collection[Update], states: dict[str, Watched], stop: threading.Event | None
@@ -146,7 +146,7 @@ class FileUpdates:
         if batch.failed:
             return state._replace(trouble=state.trouble or _FAILED)
         self._failures.pop(name, None)
-        skips = (sources.SKIPPED + why for place, why in batch.skipped if place is None)
+        skips = (SKIPPED + why for place, why in batch.skipped if place is None)
         state = state._replace(trouble=state.trouble or next(skips, None))
         if table and table.appended:
             self.due[name] = self._reread_time(state)
@@ -159,7 +159,7 @@ class FileUpdates:
         size, seen_before = update.status.st_size, update.name in self._files
         may_grow = size >= growing_table.LEAST_BYTES or not update.settled
         if not (may_grow and (file := growing_table.open_table(input, self._options))):
-            earlier_of = partial(earlier_in, self._index)
+            earlier_of = partial(Earlier, self._index)
             for batch in batches_of(input, rows, earlier_of, seen_before=seen_before, most=ROWS_PER_COMMIT):
                 yield batch, None
             return

@@ -19,8 +19,8 @@ import xxhash
 from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import batches_of, consult
-from streamidx.ingest.numbering import NUMBERED, TAILED, Earlier, stem
+from streamidx.ingest.loading import batches_of
+from streamidx.ingest.numbering import Earlier, stem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, files, formats, tables
 from streamidx.ingest.readers.fields import Columns, Rows, one_by_one
@@ -167,12 +167,9 @@ class GrowingTable:
 
     def _earlier_rows(self, before: Checkpoint | None, source: str) -> Earlier:
         if before:
-            read = partial(
-                Earlier, source=source, marks="", only=self._numbered(before), last=before.numbered
-            )
+            self._earlier = Earlier(self._index, source, "", self._numbered(before), before.numbered)
         else:
-            read = partial(Earlier, source=source, marks=NUMBERED + TAILED)
-        self._earlier = consult(self._index, read)
+            self._earlier = Earlier(self._index, source)
         return self._earlier
 
     def _numbered(self, before: Checkpoint) -> list[str]:

@@ -16,12 +16,11 @@ from streamidx.index import Index
 from streamidx.ingest import databases, folders
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.folders import Home
-from streamidx.ingest.loading import consult, home_of
+from streamidx.ingest.loading import home_of
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all
 from streamidx.ingest.sources import compression, file_cursor
 from streamidx.segments.writer import digest
-from streamidx.store import sources
 
 Item = TypeVar("Item")
 
@@ -40,10 +39,10 @@ def locate(index: Index, paths: Iterable[str], options: ReadOptions, moved: Mapp
     links = {old: new for old, new in zip(map(_unresolved, paths), roots, strict=True) if old != new} | {
         **moved
     }
-    recorded = consult(index, sources.home)
+    recorded = index.sources.home()
     if recorded == folders.as_text(home.folder) and not links:
         return home
-    locations = {name: home.location(name) for name in consult(index, sources.locations)}
+    locations = {name: home.location(name) for name in index.sources.locations()}
     files = {name: file for name, location in locations.items() if (file := _split(location)[1])}
     former, is_sure = (
         (folders.as_path(recorded), True) if recorded else _former_home(index, home, files, options)
@@ -59,10 +58,10 @@ def locate(index: Index, paths: Iterable[str], options: ReadOptions, moved: Mapp
     taken = {location for name, location in locations.items() if name not in changes}
     changes = {name: location for name, location in changes.items() if location not in taken}
     if changes or (is_sure and recorded != folders.as_text(home.folder)):
-        with index.writer.change() as transaction:
-            sources.save_locations(transaction.connection, changes)
+        with index.transaction():
+            index.sources.save_locations(changes)
             if is_sure:
-                sources.save_home(transaction.connection, folders.as_text(home.folder))
+                index.sources.save_home(folders.as_text(home.folder))
     return home_of(index) if changes else home
 
 
@@ -87,15 +86,14 @@ def identify(
 
 def query_name(index: Index, url: str, query: str, options: ReadOptions) -> str:
     """In format 1 two databases could share a name. It goes to the one that has the rows."""
-    home, known = home_of(index), consult(index, sources.locations)
+    home, known = home_of(index), index.sources.locations()
     location, old = databases.location_of(url, query, home), databases.name_as_typed(url, query)
     if (name := home.name_at(location)) in known or old not in known or known[old]:
         return name
     is_unambiguous = old.startswith(f"sqlite:///{databases.sqlite_file(url)} ")
     if not (is_unambiguous or _resembles(index, Input(old, url, query=query), options)):
         return name
-    with index.writer.change() as transaction:
-        sources.save_locations(transaction.connection, {old: location})
+    index.sources.save_locations({old: location})
     return old
 
 
@@ -205,10 +203,10 @@ def _is_same_file(index: Index, name: str, path: str, options: ReadOptions) -> b
         return False
     with suppress(OSError):
         status = os.stat(path)
-        watched = consult(index, sources.watched).get(name)
+        watched = index.sources.watched().get(name)
         if watched and watched.stamp.startswith(f"{status.st_size} {status.st_mtime_ns} "):
             return True
-        if positions := [p for p in consult(index, sources.positions) if p.source == name]:
+        if positions := [p for p in index.sources.positions() if p.source == name]:
             folder, start = os.path.dirname(path), os.path.basename(path).partition(".")[0]
             for rotation in (entry for entry in os.listdir(folder) if entry.startswith(start)):
                 with (
@@ -232,7 +230,7 @@ def _resembles(index: Index, input: Input, options: ReadOptions) -> bool:
             if len(digests) == 1 and isinstance(content, str):
                 texts[hashed] = content
 
-    consult(index, lambda connection: gather(stored, sources.contents(connection, input.name)))
+    gather(stored, index.sources.contents(input.name))
     for _, rows in read_all([input], options):
         while (batch := SourceBatch(input.name)).fill(rows, 10_000):
             gather(read, batch.documents.texts)

@@ -5,7 +5,6 @@ record lands exactly once, whenever the process dies.
 """
 
 import logging
-import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 
 from streamidx.errors import StreamidxError
 from streamidx.ingest.batches import Receipt, SourceBatch
+from streamidx.sources import Sources
 
 log = logging.getLogger("streamidx.daemon")
 
@@ -26,7 +26,7 @@ class Delivery:
     """One commit. It may be repeated, so every row has its id. `save_position` may use the `receipts`."""
 
     batches: Sequence[SourceBatch] = ()
-    save_position: Callable[[sqlite3.Connection], object] | None = None
+    save_position: Callable[[Sources], object] | None = None
     receipts: list[Receipt] = field(default_factory=list)
 
 

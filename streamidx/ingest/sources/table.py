@@ -5,7 +5,6 @@ position is a digest of each row read, and the cursor only says where to look fi
 value are asked for at once, the latest rows again soon after, and all of them now and then.
 """
 
-import sqlite3
 import threading
 import time
 from array import array
@@ -24,7 +23,6 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest import databases
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import consult
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import files, tables
@@ -32,7 +30,7 @@ from streamidx.ingest.readers.fields import folded, layout_of, listing
 from streamidx.ingest.sources import moves
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, Unavailable, log
 from streamidx.segments.batch import BULK_BYTES
-from streamidx.store import sources
+from streamidx.sources import Sources
 
 LATEST_ROWS = 2000
 _ROWS_PER_COMMIT = 5000
@@ -123,10 +121,8 @@ class PolledTable(Source):
         self._id = None if id is None else names.index(id)
         if not self._source:
             source = moves.query_name(self._index, url, query, self._options)
-            self._added_before = consult(self._index, partial(Earlier, source=source, marks=NUMBERED))
-            self._date_orders = orjson.loads(
-                consult(self._index, partial(sources.position, name=source)) or "{}"
-            )
+            self._added_before = Earlier(self._index, source, NUMBERED)
+            self._date_orders = orjson.loads(self._index.sources.position(source) or "{}")
             self._source = source
             if id is None:
                 log.warning("the query has no id column, so a row that changes is added again: see --id")
@@ -144,9 +140,7 @@ class PolledTable(Source):
                 self._prepare()
             for rows in self._chunks(result, values):
                 keys.extend(chunk_keys := [row.key for row in rows])
-                read = consult(
-                    self._index, partial(sources.polled_digests, name=self._source, keys=chunk_keys)
-                )
+                read = self._index.sources.polled_digests(self._source, chunk_keys)
                 if fresh := [row for row in rows if read.get(row.key) != row.digest]:
                     spent += time.monotonic() - start
                     yield self._delivery(fresh)
@@ -189,19 +183,17 @@ class PolledTable(Source):
         column = self._cursor if self._id is None else self._id
         batch.spell_place = lambda n: f"{self._names[column]} {tables.as_text(rows[n].cells[column])[:80]!r}"
 
-        def save(connection: sqlite3.Connection) -> None:
-            sources.save_polled(connection, self._source, {row.key: row.digest for row in rows})
-            sources.save_position(connection, self._source, orjson.dumps(self._date_orders).decode())
+        def save(sources: Sources) -> None:
+            sources.save_polled(self._source, {row.key: row.digest for row in rows})
+            sources.save_position(self._source, orjson.dumps(self._date_orders).decode())
 
         return Delivery([batch], save)
 
     def _forget_all_but(self, keys: "array[int]") -> Deliveries:
         """Or the position of a table that is used as a queue would grow for ever."""
-        stored = consult(
-            self._index, lambda sql: np.fromiter(sources.polled_keys(sql, self._source), np.int64)
-        )
+        stored = np.fromiter(self._index.sources.polled_keys(self._source), np.int64)
         if gone := stored[~np.isin(stored, np.frombuffer(keys, np.int64))].tolist():
-            yield Delivery(save_position=partial(sources.drop_polled, name=self._source, keys=gone))
+            yield Delivery(save_position=partial(Sources.drop_polled, name=self._source, keys=gone))
 
 
 def _spelt(cells: tuple[Any, ...]) -> bytes:

@@ -1,18 +1,16 @@
 """Following growing files through rotation, truncation and restarts, each line exactly once."""
 
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from streamidx.errors import StorageError
 from streamidx.index import Index
 from streamidx.ingest import folders
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import consult, home_of
+from streamidx.ingest.loading import home_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources import compression, file_cursor, lines
@@ -20,7 +18,7 @@ from streamidx.ingest.sources.file_cursor import FileCursor
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, log
 from streamidx.ingest.sources.tailed_files import TailedFiles
-from streamidx.store import sources
+from streamidx.sources import Sources
 
 POLL_SECONDS = 0.04
 _LINGER_SECONDS = 30
@@ -44,7 +42,7 @@ class Tail(Source):
         self.name = ", ".join(patterns.given)
         self._index = index
         self._options = options
-        self._files = TailedFiles(patterns, home_of(index), consult(index, sources.positions))
+        self._files = TailedFiles(patterns, home_of(index), index.sources.positions())
         self._added_before: dict[str, Earlier] = {}
         self._most_open = most_open()
         self._open = 0
@@ -105,7 +103,7 @@ class Tail(Source):
     def _read(self, cursor: FileCursor) -> list[SourceBatch]:
         source, was_open = cursor.position.source, bool(cursor.file)
         if source not in self._added_before:
-            self._added_before[source] = consult(self._index, partial(Earlier, source=source, marks=NUMBERED))
+            self._added_before[source] = Earlier(self._index, source, NUMBERED)
         try:
             batch = cursor.read(self._options)
         except file_cursor.Replaced:
@@ -130,9 +128,8 @@ class Tail(Source):
         moved = [c for c in self._files.cursors() if c.position != c.saved and c.position.bytes]
         lapsed = self._files.lapsed(time.time() - _RETIRED_SECONDS)
 
-        def save(connection: sqlite3.Connection) -> None:
-            sources.save_positions(connection, [cursor.position for cursor in moved])
-            sources.drop_positions(connection, [cursor.position.id for cursor in lapsed])
+        def save(sources: Sources) -> None:
+            sources.save_positions([c.position for c in moved], dropped=[c.position.id for c in lapsed])
 
         if batches or moved or lapsed:
             yield Delivery(batches, save)

@@ -10,12 +10,11 @@ import orjson
 
 from streamidx.index import Index
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import consult
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources.kafka_messages import MessageReader, fingerprint
 from streamidx.ingest.sources.kafka_settings import KafkaSettings, client_library
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, Unavailable, log
-from streamidx.store import sources
+from streamidx.sources import Sources
 
 TIMEOUT_SECONDS = 5.0
 _POLL_SECONDS = 0.1
@@ -81,7 +80,7 @@ class Topic(Source):
         if source == self._source and partitions == self._assigned:
             return
         self._assigned = []
-        saved = consult(self._index, partial(sources.position, name=source))
+        saved = self._index.sources.position(source)
         offsets, self._date_orders = orjson.loads(saved) if saved else ([], {})
         self._source, self._offsets = source, {number: (offset, mark) for number, offset, mark in offsets}
         place = partial(self._kafka.TopicPartition, topic)
@@ -143,4 +142,4 @@ class Topic(Source):
     def _delivery(self, batches: list[SourceBatch]) -> Delivery:
         offsets = [(number, *at) for number, at in self._offsets.items()]
         position = orjson.dumps((offsets, self._date_orders)).decode()
-        return Delivery(batches, partial(sources.save_position, name=self._source, position=position))
+        return Delivery(batches, partial(Sources.save_position, name=self._source, position=position))

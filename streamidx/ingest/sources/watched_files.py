@@ -12,9 +12,9 @@ from functools import partial
 from streamidx.index import Index
 from streamidx.ingest import folders
 from streamidx.ingest.folders import Home
-from streamidx.ingest.loading import consult, whole_files_in
+from streamidx.ingest.loading import whole_files_in
 from streamidx.ingest.sources.source import Deliveries, Delivery
-from streamidx.store import sources
+from streamidx.sources import Sources
 from streamidx.store.sources import Watched
 
 _AWAY = "away"
@@ -25,7 +25,7 @@ class WatchedFiles(dict[str, Watched]):
 
     def __init__(self, index: Index, home: Home, root: str, is_own: Callable[[str], bool]) -> None:
         added = dict.fromkeys(whole_files_in(index), Watched("", ""))
-        files = added | consult(index, sources.watched)
+        files = added | index.sources.watched()
         super().__init__((name, file) for name, file in files.items() if is_own(home.path(name)))
         self._home = home
         self._root = root
@@ -43,7 +43,7 @@ class WatchedFiles(dict[str, Watched]):
 
     def save(self, files: dict[str, Watched]) -> Deliveries:
         if files:
-            yield Delivery(save_position=partial(sources.save_watched, files=files))
+            yield Delivery(save_position=partial(Sources.save_watched, files=files))
             self.update(files)
 
     def remount(self, volumes: dict[str, str]) -> Deliveries:

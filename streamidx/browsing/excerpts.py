@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamidx.checks import whole_number
 from streamidx.find import Request
 from streamidx.find.finder import Finder
 from streamidx.find.lexicon import Lexicon
@@ -13,8 +14,12 @@ from streamidx.segments.reader import Reader
 from streamidx.store import documents
 
 
-def excerpt(reader: Reader, id: str | int, request: Request, at: int | None, size: int) -> dict[str, Any]:
+def excerpt(
+    reader: Reader, id: str | int, query: str, prefix: bool, at: int | None, size: int
+) -> dict[str, Any]:
     """`size` characters around `at`, which by default is the first match of the best passage."""
+    request, size = Request(query, prefix=prefix), whole_number("size", size)
+    at = None if at is None else whole_number("at", at)
     numbers = np.array([reader.number_of(id)])
     document = documents.get(reader.connection, str(id))
     assert document is not None
