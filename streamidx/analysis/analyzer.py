@@ -124,13 +124,19 @@ class Analyzer:
         """Writable uint8: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
         return self._pipeline.stream(texts)
 
-    def indexed(self, texts: Sequence[str]) -> U8:
-        """A stream of all that an index stores: the terms, and behind NOT_A_TERM what phrases also need."""
-        words = self._pipeline.word_stream(texts)
+    def indexed(self, texts: Sequence[str], spellings: bool = False) -> U8:
+        """A stream of all that an index stores: the terms, and behind NOT_A_TERM what phrases also need.
+
+        The `spellings` of words that were rewritten come last.
+        """
+        pipeline = self._pipeline
+        words, *spelt = (
+            pipeline.with_spellings(texts) if spellings and self.rewrites else [pipeline.word_stream(texts)]
+        )
         parts = [words] if self._terms_are_words else [self.stream(texts), prefixed(words, _WORD)]
         if self._phrase_pipeline is not self._pipeline:
             parts.append(prefixed(self._phrase_pipeline.word_stream(texts), _UNCUT_WORD))
-        return side_by_side(parts) if len(parts) > 1 else words
+        return side_by_side(parts + spelt)
 
     def phrase(self, text: str) -> list[str]:
         """The tokens that follow one another in the `indexed` stream of just the texts with this phrase."""
@@ -153,9 +159,9 @@ class Analyzer:
         stream = (self._pipeline.spelt if as_spelt else self._pipeline.word_stream)(texts)
         return token_lists(stream)
 
-    def rewritten(self, texts: Sequence[str]) -> U8:
-        """A stream of the folded words that a stem or a synonym stands for."""
-        return self._pipeline.rewritten(texts)
+    def spellings(self, texts: Sequence[str]) -> list[U8]:
+        """The stream of what `indexed` has for them, unless no word is ever rewritten."""
+        return [self._pipeline.with_spellings(texts)[1]] if self.rewrites else []
 
     def count(self, texts: Sequence[str]) -> Counts:
         return count_stream(self.stream(texts))

@@ -12,6 +12,8 @@ TOKEN_END = 0xFF
 TEXT_END = 0xFE
 # The first byte of a token that is kept for phrases alone. No term begins with it, or with 0x02.
 NOT_A_TERM = 0x01
+# What comes before a word as it was spelt, where a stem or a synonym stands for it.
+SPELLING = chr(NOT_A_TERM) + "\x03"
 
 
 class Terms(NamedTuple):

@@ -8,13 +8,13 @@ import numpy as np
 
 from streamidx.analysis.characters import UNSPACED
 from streamidx.analysis.compounds import Compounds
-from streamidx.analysis.counts import NOT_A_TERM, TOKEN_END
+from streamidx.analysis.counts import NOT_A_TERM, SPELLING, TOKEN_END
 from streamidx.analysis.folding import Folding
 from streamidx.analysis.places import Placed
 from streamidx.analysis.rewriting import Rewriter
 from streamidx.analysis.settings import Settings
 from streamidx.analysis.splitting import Splitter, WordRule
-from streamidx.analysis.streams import TOKEN_END_BYTE, tokens_of
+from streamidx.analysis.streams import TOKEN_END_BYTE, parted, tokens_of
 from streamidx.arrays import U8
 from streamidx.errors import InputError
 
@@ -51,7 +51,7 @@ class Pipeline:
         self._marking = self._every_word if has_rules else self._dropping._replace(keep=True)
         self._to_terms = Rewriter(self._terms) if has_rules else None
         self._to_sequence = Rewriter(self._terms_or_marked) if has_rules else None
-        self._to_rewritten = Rewriter(self._rewritten)
+        self._to_spelt_sequence = Rewriter(self._terms_and_spellings)
 
     def stream(self, texts: Sequence[str]) -> U8:
         stream = self._words(self.fold(texts), self._dropping)
@@ -87,9 +87,9 @@ class Pipeline:
         """The words of the `word_stream`, only folded."""
         return self._words(self.fold(texts), self._every_word)
 
-    def rewritten(self, texts: Sequence[str]) -> U8:
-        """Those of the `spelt` words whose terms are spelt otherwise."""
-        return self._to_rewritten(self.spelt(texts))
+    def with_spellings(self, texts: Sequence[str]) -> tuple[U8, U8]:
+        """The `word_stream`, and behind SPELLING the `spelt` words whose terms are spelt otherwise."""
+        return parted(self._to_spelt_sequence(self.spelt(texts)))
 
     def sequence(self, text: str) -> bytes:
         """A text as phrases see it: every word, term or not, with TOKEN_END on both sides."""
@@ -127,8 +127,11 @@ class Pipeline:
     def _terms_or_marked(self, words: list[str]) -> list[str]:
         return [term or chr(NOT_A_TERM) + word for word, term in zip(words, self._terms(words), strict=True)]
 
-    def _rewritten(self, words: list[str]) -> list[str]:
-        return [word * (term not in ("", word)) for word, term in zip(words, self._terms(words), strict=True)]
+    def _terms_and_spellings(self, words: list[str]) -> list[str]:
+        return [
+            token if token == word or token[0] == chr(NOT_A_TERM) else f"{token}\0{SPELLING}{word}"
+            for word, token in zip(words, self._terms_or_marked(words), strict=True)
+        ]
 
     def _stems(self, words: list[str]) -> list[str]:
         if not self._settings.stemmer:

@@ -1,6 +1,6 @@
 """Token streams: each token's UTF-8 followed by TOKEN_END, and each text by TEXT_END."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -44,10 +44,19 @@ def prefixed(stream: U8, prefix: str) -> U8:
     return np.frombuffer(marked.replace(start + TEXT_END_BYTE, TEXT_END_BYTE), np.uint8)
 
 
-def side_by_side(streams: Iterable[U8]) -> U8:
+def side_by_side(streams: Sequence[U8]) -> U8:
     """One stream from several of the same texts: each text has its tokens from each in turn."""
+    if len(streams) == 1:
+        return streams[0]
     texts = zip(*(stream.tobytes().split(TEXT_END_BYTE) for stream in streams), strict=True)
     return np.frombuffer(bytearray(TEXT_END_BYTE).join(map(b"".join, texts)), np.uint8)
+
+
+def parted(stream: U8) -> tuple[U8, U8]:
+    """Two streams from one whose tokens may each hold a NUL: what comes before that, and what after."""
+    first, second = np.empty(len(stream) + 1, np.uint8), np.empty(len(stream) + 1, np.uint8)
+    size, second_size = _part(stream, first, second)
+    return first[:size], second[:second_size]
 
 
 def count_stream(stream: U8) -> Counts:
@@ -91,6 +100,18 @@ def token_end(stream: U8, at: int) -> int:
     while stream[at & INDEX] < TEXT_END:
         at += 1
     return at
+
+
+@kernel
+def _part(stream: U8, first: U8, second: U8) -> tuple[int, int]:
+    size = second_size = is_after = 0
+    for byte in stream:
+        # Written to both and kept in one, to spare a branch.
+        first[size & INDEX], second[second_size & INDEX] = byte or TOKEN_END, byte
+        size += 1 - is_after
+        second_size += is_after | int(byte == TEXT_END)
+        is_after = int(byte == 0) | is_after & int(byte != TOKEN_END)
+    return size, second_size
 
 
 @kernel

@@ -9,9 +9,10 @@ import numpy as np
 
 from streamidx import deadlines
 from streamidx.analysis.accents import unaccented
+from streamidx.analysis.counts import SPELLING
 from streamidx.analysis.streams import stream_of
 from streamidx.arrays import I64, Array
-from streamidx.segments.arrivals import SPELLING, field_prefix
+from streamidx.segments.arrivals import field_prefix
 from streamidx.segments.dictionary_walk import Walked, walk
 from streamidx.segments.reader import Reader
 

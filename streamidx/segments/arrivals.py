@@ -9,7 +9,6 @@ import orjson
 import xxhash
 
 from streamidx.analysis.accents import unaccented
-from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import NOT_A_TERM, Counts, Terms
 from streamidx.analysis.streams import count_stream, numbered, prefixed, side_by_side, stream_of
 from streamidx.analysis.vocabulary import Vocabulary
@@ -21,8 +20,8 @@ from streamidx.segments.settings import Settings
 # A field's tokens begin with this byte, and then one that gives its section.
 FIELD_MARK = 0x02
 _SECTION_BASE = 0x20
-# These begin tokens that are no terms: a word as it was spelt before stemming, and a field's whole value.
-SPELLING, VALUE = chr(NOT_A_TERM) + "\x03", chr(NOT_A_TERM) + "\x04"
+# This begins the token for a field's whole value, which is no term.
+VALUE = chr(NOT_A_TERM) + "\x04"
 _VALUE_PARTS = re.compile(r"[^\W_]+|[+#]+")
 
 
@@ -55,12 +54,12 @@ def value_token(value: str) -> str:
 def tokenise(settings: Settings, texts: Sequence[str], metadata: Sequence[str]) -> Tokens:
     """An index without text keeps no positions either, since those would give the text back."""
     analyzer = settings.analyzer
-    streams = [
-        (analyzer.indexed if settings.store_text else analyzer.stream)(texts),
-        *_spellings(analyzer, texts),
-        *field_streams(settings, metadata),
-    ]
-    stream = side_by_side(streams) if len(streams) > 1 else streams[0]
+    # An unfinished or mistyped word cannot be stemmed, so it is compared with the spellings.
+    if settings.store_text:
+        streams = [analyzer.indexed(texts, spellings=True)]
+    else:
+        streams = [analyzer.stream(texts), *analyzer.spellings(texts)]
+    stream = side_by_side(streams + field_streams(settings, metadata))
     return Tokens(*numbered(stream)[:2]) if settings.store_text else unordered(count_stream(stream))
 
 
@@ -77,14 +76,9 @@ def field_streams(settings: Settings, metadata: Sequence[str]) -> list[U8]:
     analyzer, streams = settings.analyzer, []
     for section, values in _all_values(list(settings.fields), metadata):
         texts, wholes = list(map("\n".join, values)), stream_of(map(value_token, own) for own in values)
-        parts = [analyzer.indexed(texts), *_spellings(analyzer, texts), wholes]
+        parts = analyzer.indexed(texts, spellings=True), wholes
         streams += [prefixed(part, field_prefix(section)) for part in parts]
     return streams
-
-
-def _spellings(analyzer: Analyzer, texts: Sequence[str]) -> list[U8]:
-    """An unfinished or mistyped word cannot be stemmed, so it is compared with the words as they were."""
-    return [prefixed(analyzer.rewritten(texts), SPELLING)] if analyzer.rewrites else []
 
 
 def with_fields(old: list[str], fields: Sequence[U8]) -> Tokens:

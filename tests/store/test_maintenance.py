@@ -106,8 +106,8 @@ def upgraded(monkeypatch):
         def stream(self, texts):
             return super().stream([text.replace("colour", "color") for text in texts])
 
-        def indexed(self, texts):
-            return super().indexed([text.replace("colour", "color") for text in texts])
+        def indexed(self, texts, spellings=False):
+            return super().indexed([text.replace("colour", "color") for text in texts], spellings)
 
         def fingerprint(self):
             return super().fingerprint() | newer
