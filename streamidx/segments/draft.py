@@ -1,7 +1,6 @@
 """The next snapshot while a write transaction makes it: its manifest, and the pages it adds and drops."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -23,13 +22,13 @@ _MOST_KEPT = 1 << 23
 class Draft:
     """`reader` follows every change. Nobody else sees its snapshot before `finished`."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, kept: dict[int, bytes]) -> None:
         old = reader.snapshot
-        self.reader, self.settings, self.manifest = reader, old.settings, replace(old.manifest)
+        self.reader, self.settings, self.manifest = reader, old.settings, old.manifest.copy()
         self._snapshot = reader.snapshot = old.followed_by(
             self.manifest, old.segments.copy(), old.frequencies
         )
-        self.kept: dict[int, bytes] = {}  # by first page
+        self._kept = kept
         self._held: dict[int, bytes] = {}
         self._dropped: list[range] = []
         reader.before_loading = self._store
@@ -63,8 +62,8 @@ class Draft:
         self.manifest.next_page += -(-len(data) // PAGE)
         if data:
             self._held[first] = data
-        if 0 < len(data) <= _MOST_KEPT - sum(map(len, self.kept.values())):
-            self.kept[first] = data
+        if 0 < len(data) <= _MOST_KEPT - sum(map(len, self._kept.values())):
+            self._kept[first] = data
         if len(data) > _MOST_HELD:
             self._store()
         return addresses
@@ -73,7 +72,7 @@ class Draft:
         """Delete the arrays between two addresses, which were written together."""
         span = pages.spanned(int(start), int(end))
         if span:
-            self.kept.pop(span.start, None)
+            self._kept.pop(span.start, None)
             if self._held.pop(span.start, None) is None:
                 self._dropped.append(span)
 

@@ -198,19 +198,17 @@ def _find_affected(pages: Pages, table: I64, terms: I64, affected: I64) -> int:
 def _lower(
     pages: Pages, record: I64, falls: Falls, by_code: F64, lost: F64, values: U16, exponent: int
 ) -> int:
-    for term in falls.terms:
-        address, size = locate(pages, record, term)
-        if size:
-            fetch_postings(pages, address, size, record[DOCUMENTS])
-    if pages.misses[MISSED]:
-        return 0
     walked = 0
     for i in range(len(falls.terms)):
         address, size = locate(pages, record, falls.terms[i])
-        if size:
-            at = fetch_postings(pages, address, size, record[DOCUMENTS])
+        at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
+        if at >= 0:
             _add_squares(pages.u8, pages.u16, at, size, falls.losses[i], by_code, lost)
             walked += len(lost) // 8 if size == DENSE else size
+    if pages.misses[MISSED]:
+        for place in range(len(lost)):
+            lost[place] = 0.0
+        return 0
     scale = 4.0**-exponent * (1 + 1e-9)
     for place in range(len(values)):
         if lost[place]:

@@ -110,11 +110,7 @@ def with_row(contents: Contents, place: int, row: Rows, lengths: U16) -> Content
 
 @inlined
 def _append_piece(data: U8, bounds: U32, place: int, all_data: U8, all_bounds: U32, number: int) -> None:
-    start, end, out = (
-        int(bounds[place]) & INDEX,
-        int(bounds[place + 1]) & INDEX,
-        int(all_bounds[number]) & INDEX,
-    )
+    start, end, out = int(bounds[place]), int(bounds[place + 1]), int(all_bounds[number])
     all_bounds[number + 1] = copy_bytes(data, start, end, all_data, out)
 
 

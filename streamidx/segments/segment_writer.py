@@ -42,14 +42,10 @@ OVERLAP_TOKENS = 1 << 14
 class SegmentWriter:
     """Changes the reader's snapshot step by step; `finish` gives the result."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._draft = draft = Draft(reader)
+    def __init__(self, reader: Reader, kept: dict[int, bytes] | None = None) -> None:
+        """`kept` gets some of the new arrays, by their first pages."""
+        self._draft = draft = Draft(reader, {} if kept is None else kept)
         self._reader, self._manifest, self._terms = reader, draft.manifest, TermWriter(draft)
-
-    @property
-    def written(self) -> dict[int, bytes]:
-        """Some of the new arrays, by their first pages."""
-        return self._draft.kept
 
     def finish(self) -> Snapshot:
         self._terms.finish()
@@ -152,7 +148,9 @@ class SegmentWriter:
         entries = self._reader.entries(numbers)
         terms, df = postings.count_terms(entries, self._tally())
         signs = np.sign(self._reader.own_frequencies(terms)[0])
-        tokens = int(entries.counts[signs[np.searchsorted(terms, entries.terms)] > 0].sum())
+        in_text = self._tally()
+        in_text[terms] = signs > 0
+        tokens, in_text[terms] = int((entries.counts * in_text[entries.terms]).sum()), 0
         in_fields = self._reader.lengths(record)[1:, numbers & PLACE].sum(axis=1).tolist()
         self._count_tokens([tokens, *in_fields], -1)
         self._manifest.documents -= len(numbers)

@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 _MOST_REMEMBERED = 32
 
 
-@dataclass(slots=True)
+@dataclass
 class Manifest:
     """Where the arrays are, besides those of segments, and the sums over the live documents.
 
@@ -43,6 +43,9 @@ class Manifest:
     folded: list[int] = field(default_factory=lambda: [0] * (len(frequencies.TYPES) + 1))
     log: list[list[int]] = field(default_factory=list)  # the layouts of its parts, in order
     margin: list[int] = field(default_factory=lambda: [0, 0])  # the anchors hold for N in this range
+
+    def copy(self) -> "Manifest":
+        return Manifest(*vars(self).values())
 
     @property
     def log_bytes(self) -> int:

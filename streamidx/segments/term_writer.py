@@ -19,9 +19,9 @@ from streamidx.segments.segment import DOCUMENTS, EXPONENT, MEASURED_AT, NORMS, 
 _ABSORB = 2
 LARGEST_RUN = 1 << 21
 # Small runs, and parts of the log, wait until there are this many, as a merge has a fixed cost.
-FEWEST_ABSORBED = 3
+_FEWEST_ABSORBED = 3
 _SMALL_RUN = 1 << 13
-_LARGEST_LOG_PART = 1 << 14  # bytes
+_LARGEST_LOG_PART = 1 << 16  # bytes
 # The log is folded when it has this share of a change for each id, within these limits.
 _LOG_SHARE = 1 / 8
 LOG_LIMITS = (1 << 16, 1 << 19)
@@ -61,7 +61,7 @@ class TermWriter:
             if size > _ABSORB * terms or size + terms > LARGEST_RUN:
                 break
             count, terms = count + 1, terms + size
-        if count < FEWEST_ABSORBED and terms < _SMALL_RUN:
+        if count < _FEWEST_ABSORBED and terms < _SMALL_RUN:
             return []
         kept = len(layouts) - count
         runs = list(map(self._reader.run_of, layouts[kept:]))
@@ -102,7 +102,7 @@ class TermWriter:
             if end - start > min(_ABSORB * size, _LARGEST_LOG_PART):
                 break
             count, size = count + 1, size + end - start
-        kept = len(log) - count * (count >= FEWEST_ABSORBED)
+        kept = len(log) - count * (count >= _FEWEST_ABSORBED)
         older = [self._reader.bytes_between(*part).view(np.int32) for part in log[kept:]]
         for part in log[kept:]:
             self._draft.drop(*part)

@@ -9,6 +9,7 @@ import threading
 import time
 from base64 import b32encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -99,7 +100,7 @@ class Transaction:
         self._first_page = self.snapshot.manifest.next_page
         self._backlog = Backlog(self._settings)
         self._deleted: list[int] = []
-        self.written: dict[int, bytes] = {}  # by the last edit
+        self.written: dict[int, bytes] = {}  # some of the new arrays, by their first pages
         self._now = time.time_ns() // 1000
         self._failed = False
         self._savepoints = 0
@@ -114,9 +115,10 @@ class Transaction:
             named = batch.ids if ids is batch.ids else [id for id in batch.ids if id is not None]
             stored = documents.versions(self.connection, named) if named else {}
             tally = Tally(added=len(batch))
-            arriving = Batch()
-            arriving.extend(batch)
-            arriving.ids = ids
+            arriving = batch
+            if ids is not batch.ids:
+                arriving = copy(batch)
+                arriving.ids = ids
             if stored or len(set(named)) < len(named):
                 rows, tally = _changed_rows(arriving, contents, dict(stored))
                 arriving, contents = arriving.take(rows), [contents[row] for row in rows]
@@ -187,14 +189,14 @@ class Transaction:
 
         with self.changing():
             reader = self._reader()
-            writer = SegmentWriter(reader)
+            writer = SegmentWriter(reader, self.written)
             for group in self._backlog.take():
                 writer.add(group)
             if self._deleted:
                 writer.delete(np.sort(self._deleted))
             if change:
                 change(writer)
-            self.snapshot, self.written, self._deleted = writer.finish(), writer.written, []
+            self.snapshot, self._deleted = writer.finish(), []
             self.advance()
             self._readers.release(reader)
 

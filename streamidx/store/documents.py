@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import orjson
@@ -23,7 +23,8 @@ _FIELDS = f"{_HEAD}, coalesce(text, digest), checksum"
 _TEXT_BITS = (1 << 24) - 1
 _HEAD_BITS = (1 << 47) - 1 - _TEXT_BITS
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
-_ROWS_PER_INSERT = 256
+# Statements insert these numbers of rows and no others, so that all stay prepared.
+_ROWS_PER_INSERT = (256, 16, 1)
 # What a row counts for in a chunk, besides its characters.
 ROW_SIZE = 32
 
@@ -102,10 +103,11 @@ def insert(
         bound["metadata"] = metadata
     if labels.count(None) < len(ids):
         bound["label"] = labels
-    values = list(chain.from_iterable(zip(*bound.values(), strict=True)))
+    values: list[Any] = [None] * (len(ids) * len(bound))
+    for place, column in enumerate(bound.values()):
+        values[place :: len(bound)] = column
     at = 0
-    # Two sizes of statement, so that both stay prepared.
-    for rows in (_ROWS_PER_INSERT, 1):
+    for rows in _ROWS_PER_INSERT:
         step = rows * len(bound)
         starts = range(at, len(values) - step + 1, step)
         if starts:
