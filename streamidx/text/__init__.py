@@ -1,0 +1,1 @@
+"""Where 0.1.0 had the analyzers."""
