@@ -1,5 +1,6 @@
 """The values that go into an index and come out of it, and the limits on them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ MAX_METADATA_DEPTH = 32
 MAX_ID_BYTES = 4096
 # Of near-duplicates, by default. So many take about a gigabyte.
 MAX_PAIRS = 10_000_000
+
+# The id of a passage is its document's, this, and its number from 1.
+PASSAGE_MARK = "#passage-"
 
 # The ways to classify, and to weigh a class's terms. The first of each is the default.
 METHODS = ("blend", "naive_bayes", "complement", "knn", "centroid")
@@ -50,6 +54,9 @@ class Hit:
     label: str | None = None
     snippet: Snippet | None = None
 
+    def to_dict(self, fields: Iterable[str] = DEFAULT_FIELDS) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("id", "score", *fields)}
+
 
 class Match(NamedTuple):
     """An arrival that the standing query `name` matches. `follow(after=cursor)` resumes just after it."""
@@ -59,8 +66,7 @@ class Match(NamedTuple):
     cursor: int
 
     def to_dict(self) -> dict[str, Any]:
-        hit = {name: getattr(self.hit, name) for name in ("id", "score", *DEFAULT_FIELDS)}
-        return {"name": self.name, "hit": hit, "cursor": self.cursor}
+        return {"name": self.name, "hit": self.hit.to_dict(), "cursor": self.cursor}
 
 
 @dataclass(slots=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,11 @@ from streamidx.segments import backlog, merge_policy, segment, segment_writer, s
 # Under "auto", whether a kernel is interpreted would depend on the tests that ran before. This pins the mode
 # in subprocesses too; a test of another mode sets its own.
 kernels.mode = os.environ["STREAMIDX_KERNELS"] = "compiled"
+
+
+def pytest_collection_finish():
+    # Or each full collection would walk all that Dask, scikit-learn and the rest have imported.
+    gc.freeze()
 
 
 @pytest.fixture

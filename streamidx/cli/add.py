@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
 from typing import Any
 
 import click
 
+from streamidx.cli.conditions import review_fields
 from streamidx.cli.opening import (
     cache_option,
     index_argument,
@@ -16,9 +16,14 @@ from streamidx.cli.opening import (
     scheduler_option,
     shards_option,
 )
-from streamidx.cli.options import Command
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import creation_options, reading_options, replace_option, skip_duplicates_option
+from streamidx.cli.reading import (
+    creation_options,
+    reading_options,
+    replace_option,
+    selection_options,
+    skip_duplicates_option,
+)
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError, StreamidxError
 from streamidx.index import Index
@@ -33,18 +38,6 @@ from streamidx.protocol import AnyIndex
 from streamidx.store.sources import Reject
 
 _BAD_ROWS_SHOWN = 20
-
-
-def selection_options(command: Command) -> Command:
-    """Gives a command --include and --exclude as one `chosen` argument."""
-
-    @click.option("--include", metavar="GLOB", multiple=True, help="In folders, only such files. Repeatable.")
-    @click.option("--exclude", metavar="GLOB", multiple=True, help="In folders, no such files. Repeatable.")
-    @wraps(command)
-    def with_selection(include: tuple[str, ...], exclude: tuple[str, ...], **arguments: Any) -> None:
-        command(chosen=Selection(include, exclude), **arguments)
-
-    return with_selection
 
 
 @click.command()
@@ -127,7 +120,9 @@ def add(
         except KeyboardInterrupt:
             notice(f"Interrupted; committed before that: {_summary(report)}")
             raise
-        _remarks(index, report, options, prune)
+        for remark in _remarks(index, report, options, prune):
+            notice(remark)
+        review_fields(index, settings["fields"] or ())
     counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
     removed = sum(report.stale.values()) + sum(sum(sizes.values()) for sizes in report.missing.values())
     extra = {"removed": removed * prune, "rejected": report.counts["rejected"]}
@@ -197,25 +192,29 @@ def _summary(report: loading.Report) -> str:
     return done + f", {report.counts['skipped']:,} skipped as duplicates" * bool(report.counts["skipped"])
 
 
-def _remarks(index: AnyIndex, report: loading.Report, options: ReadOptions, pruned: bool) -> None:
-    for remark in report.notices + report.repeats:
-        notice(remark)
+def _remarks(index: AnyIndex, report: loading.Report, options: ReadOptions, pruned: bool) -> Iterator[str]:
+    yield from report.notices + report.repeats
     for reason, names in report.skipped.items():
-        notice(f"Skipped ({reason}): {first_few(names)}")
+        yield (f"Skipped ({reason}): {first_few(names)}")
     if report.counts["empty"]:
-        notice(f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
+        yield (f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
     for name, count in report.stale.items():
         fate = "deleted" if pruned else "kept; --prune deletes such rows"
-        notice(f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
+        yield (f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
     for reason, sizes in report.missing.items():
         fate = "deleted" if pruned else "kept; --prune deletes them"
         documents = counted(sum(sizes.values()), "document")
         state = "No longer there" if reason == GONE else f"Added earlier, and now skipped ({reason})"
-        notice(f"{state}: {first_few(list(sizes))}; {documents} {fate}")
+        yield (f"{state}: {first_few(list(sizes))}; {documents} {fate}")
     if options.label and report.labels == {None}:
-        notice(
+        yield (
             f"Nothing got a label: --label names a field. To give one, use --default-label {options.label}"
         )
     if report.labels - {None} and isinstance(index, Index):
         for group in loading.labels_alike(index):
-            notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")
+            yield (f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")
+    for name in sorted(report.fields - index.fields.keys()):
+        if name.casefold() in index.fields:
+            yield f"find searches the field {name.casefold()}, not {name}: see 'streamidx reindex --field'"
+    if options.id in index.fields and options.id not in options.text:
+        yield f"{options.id} gives the ids, which are not searched: give it as a --text too"

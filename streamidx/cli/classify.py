@@ -8,10 +8,15 @@ from typing import Any
 
 import click
 
-from streamidx.classify.quality import groups
 from streamidx.classify.results import Classification
 from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import COUNT, WeightingFlags, text_or_stdin, weighting_options
+from streamidx.cli.options import (
+    COUNT,
+    WeightingFlags,
+    limit_option,
+    text_or_stdin,
+    weighting_options,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import counted, notice, one_line, table
@@ -19,6 +24,7 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
+from streamidx.query.classifiers import groups
 from streamidx.records import METHODS, SCHEMES, Document
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import application_id
@@ -74,7 +80,7 @@ def classify(
       streamidx classify news.db --file articles.jsonl -o labelled.csv --method naive_bayes
     """
     if (words is None) != bool(files):
-        raise click.UsageError("give either a TEXT or --file", click.get_current_context())
+        raise click.UsageError("give either a TEXT or --file")
     if words and os.path.splitext(words)[1] and os.path.isfile(words):
         raise InputError(
             f"{words} is a file: put --file before it, or pipe in a text that only looks like one"
@@ -106,7 +112,7 @@ def classify(
 @click.command()
 @index_argument
 @click.argument("label", required=False)
-@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms a label (10).")
+@limit_option("terms a label")
 @click.option(
     "--scheme",
     type=click.Choice(SCHEMES, case_sensitive=False),

@@ -7,18 +7,18 @@ and a word with text. Quotes keep a value from being a number or an age.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+import click
 import orjson
 
-from streamidx.cli.options import duration
 from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
-from streamidx.times import ago
+from streamidx.times import age_or_moment, ago, duration, moment
 
 if TYPE_CHECKING:
     from streamidx.protocol import AnyIndex
@@ -38,9 +38,18 @@ _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NAMES = ("_id", "_label")
 
 
-def parse_conditions(conditions: Sequence[str]) -> Filter:
+def parse_conditions(conditions: Sequence[str]) -> Filter | None:
     """The filter that passes what passes them all."""
-    return _joined("$and", [_parse(condition.strip()) for condition in conditions])
+    return _joined("$and", [_parse(condition.strip()) for condition in conditions]) if conditions else None
+
+
+where_option = click.option(
+    "--where",
+    metavar="CONDITION",
+    multiple=True,
+    callback=lambda context, option, conditions: parse_conditions(conditions),
+    help="Only documents that pass, such as 'year>=2020' (= != > >= < <=), or a JSON filter. Repeatable.",
+)
 
 
 def review_where(index: "AnyIndex", where: Filter | None, deleting: bool = False) -> None:
@@ -49,17 +58,10 @@ def review_where(index: "AnyIndex", where: Filter | None, deleting: bool = False
         notice(remark)
 
 
-def moment(text: str, zone: tzinfo | None = None) -> datetime:
-    """An ISO date or time. Unless it names a zone it is in `zone`, which by default is the local one."""
-    try:
-        read = datetime.fromisoformat(text)
-        return read.replace(tzinfo=read.tzinfo or zone).astimezone(zone)
-    except (ValueError, OverflowError):
-        raise InputError(f"{text!r} is not a time such as 2026-01-31 or 2026-01-31T09:00Z") from None
-
-
-def age_or_moment(text: str, zone: tzinfo | None = None) -> timedelta | datetime:
-    return moment(text, zone) if "-" in text[1:] else duration(text)
+def review_fields(index: "AnyIndex", names: Iterable[str | None]) -> None:
+    """Point out the fields that no document has."""
+    for name in sorted(filter(None, set(names) - {"_id", "_added", "_label"})):
+        review_where(index, {name: None})
 
 
 def _parse(condition: str) -> Filter:

@@ -3,29 +3,36 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
 
-from streamidx.cli.add import selection_options
 from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import POSITIVE, duration
+from streamidx.cli.options import (
+    POSITIVE,
+)
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import creation_options, reading_options, replace_option, skip_duplicates_option
+from streamidx.cli.reading import (
+    creation_options,
+    reading_options,
+    replace_option,
+    selection_options,
+    skip_duplicates_option,
+)
 from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import databases
 from streamidx.ingest.daemon.runner import Daemon, Plan
 from streamidx.ingest.funnel import Funnel
-from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import where
-from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources.folder import SETTLE_SECONDS
 from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import log
 from streamidx.ingest.sources.table import Poll
+from streamidx.ingest.sources.tail import allow_open_files
+from streamidx.times import duration
 from streamidx.web import serve
 
 
@@ -66,27 +73,20 @@ from streamidx.web import serve
 @cache_option
 def daemon(
     db: str,
-    watch: tuple[str, ...],
-    tail: tuple[str, ...],
     poll: str | None,
     query: str | None,
     cursor: str | None,
     kafka: tuple[str, ...],
     kafka_config: str | None,
-    stdin: bool,
     host: str,
     port: int,
     token: str | None,
     no_http: bool,
     max_age: str | None,
-    time_field: str | None,
-    keep_last: int | None,
     settle: str,
-    options: ReadOptions,
-    chosen: Selection,
-    replace: bool,
     skip_duplicates: float | None,
     settings: dict[str, Any],
+    **more: Any,
 ) -> None:
     """Keep DB up to date from folders, growing files, tables, topics and pipes, and serve it over HTTP.
 
@@ -102,32 +102,27 @@ def daemon(
     if kafka_config and not kafka:
         raise InputError("--kafka-config needs --kafka")
     plan = Plan(
-        watch=watch,
-        tail=tail,
         poll=_poll(poll, query, cursor),
         topics=[KafkaSettings.parse(address, kafka_config) for address in kafka],
-        stdin=stdin,
         serving=not no_http,
-        options=options,
-        chosen=chosen,
-        replace=replace,
         settle=duration(settle).total_seconds(),
         max_age=None if max_age is None else duration(max_age),
-        time_field=time_field,
-        keep_last=keep_last,
+        **more,
     )
     # Once there is an index, a folder that it knows may be missing for a while.
-    for root in watch if not os.path.exists(db) else ():
+    for root in plan.watch if not os.path.exists(db) else ():
         if not os.path.isdir(root):
             raise InputError(f"--watch {root}: no such folder")
-    _allow_open_files()
+    allow_open_files()
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
-            url = stack.enter_context(serve(index, funnel, host=host, port=port, token=token, folders=watch))
+            url = stack.enter_context(
+                serve(index, funnel, host=host, port=port, token=token, folders=plan.watch)
+            )
             log.info("serving %s at %s", db, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")
@@ -140,19 +135,6 @@ def _poll(url: str | None, query: str | None, cursor: str | None) -> Poll | None
     if url or query or cursor:
         raise InputError("--poll URL, --query SQL and --cursor COLUMN go together")
     return None
-
-
-def _allow_open_files() -> None:
-    """Tailed files are held open, and the limit that a process starts with is often a mere 256 or 1,024."""
-    if os.name != "posix":
-        return
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # macOS calls its limit endless, and refuses more than the second.
-    for wanted in (hard, 10_240):
-        with suppress(ValueError, OSError):
-            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 class _OneLine(logging.Formatter):

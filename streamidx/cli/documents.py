@@ -1,20 +1,26 @@
 """`get`, `update`, `delete` and `expire`."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 import click
 import orjson
 
-from streamidx.cli.conditions import age_or_moment, review_where
+from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import COUNT, text_or_stdin, where_option
+from streamidx.cli.options import (
+    COUNT,
+    text_or_stdin,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, printable, table
-from streamidx.errors import InputError, unknown_id
-from streamidx.records import Document
+from streamidx.errors import InputError, NotFoundError, unknown_id
+from streamidx.protocol import AnyIndex
+from streamidx.records import PASSAGE_MARK, Document
+from streamidx.times import age_or_moment
 
 _FIELDS = ("id", "text", "metadata", "label", "added")
 
@@ -38,9 +44,9 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
     with open_any_index(db) as index:
         for id in _listed(ids):
             if (document := index.get(id)) is None:
-                raise unknown_id(id)
+                raise NotFoundError(f"{unknown_id(id)}{_passages_hint(index, [id])}")
             documents.append(document)
-    records = list(map(_record, documents))
+    records = list(map(asdict, documents))
     if len(ids) == 1 and ids != ("-",):
         output.record(records[0], _lines(documents))
     else:
@@ -78,18 +84,17 @@ def update(
       streamidx update news.db 1 --set year=2021 --unset draft
       streamidx update news.db 1 --metadata '{"tags": ["pets"], "zip": "10115"}' --label pets
     """
-    context = click.get_current_context()
     if label is not None and no_label:
-        raise click.UsageError("give either --label or --no-label", context)
+        raise click.UsageError("give either --label or --no-label")
     if not (pairs or unset or no_label) and metadata is None and label is None:
-        raise click.UsageError("give --set, --unset, --metadata, --label or --no-label", context)
+        raise click.UsageError("give --set, --unset, --metadata, --label or --no-label")
     relabelled: dict[str, Any] = {"label": label} if no_label or label is not None else {}
     changes = _changes(metadata, pairs) | dict.fromkeys(unset)
     with open_any_index(db, "write") as index:
         index.update(id, metadata=changes, **relabelled)
         if (document := index.get(id)) is None:
             raise unknown_id(id)
-    output.record(_record(document), _lines([replace(document, text=None)]))
+    output.record(asdict(document), _lines([replace(document, text=None)]))
 
 
 def _changes(metadata: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -107,10 +112,6 @@ def _changes(metadata: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
             raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
         changes[key] = text if (value := cells.typed(text)) is None else value
     return changes
-
-
-def _record(document: Document) -> dict[str, Any]:
-    return {field: getattr(document, field) for field in _FIELDS}
 
 
 def _lines(documents: list[Document]) -> Iterator[str]:
@@ -157,7 +158,7 @@ def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Out
       streamidx delete news.db --where 'published<7d' --dry-run
     """
     if bool(ids) == (where is not None):
-        raise click.UsageError("give either ids or --where", click.get_current_context())
+        raise click.UsageError("give either ids or --where")
     listed = set(_listed(ids))
     with open_any_index(db, "read" if dry_run else "write") as index:
         if where is not None:
@@ -165,9 +166,18 @@ def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Out
             deleted = index.delete_where(where, dry_run=dry_run)
         else:
             deleted = sum(id in index for id in listed) if dry_run else index.delete(*listed)
-    _report(deleted, dry_run, output)
-    if deleted < len(listed) and not output.format:
-        notice(f"{counted(len(listed) - deleted, 'id')} matched no document.")
+        _report(deleted, dry_run, output)
+        if deleted < len(listed) and not output.format:
+            notice(
+                f"{counted(len(listed) - deleted, 'id')} matched no document{_passages_hint(index, listed)}."
+            )
+
+
+def _passages_hint(index: AnyIndex, ids: Iterable[str]) -> str:
+    for id in islice(ids, 10):
+        if (first := f"{id}{PASSAGE_MARK}1") in index:
+            return f"; {id} was cut into passages, such as {first}, which --where source=... chooses"
+    return ""
 
 
 @click.command()
@@ -201,7 +211,7 @@ def expire(
     """
     if older_than is None and (keep_last is None or time_field is not None):
         needed = "--older-than or --keep-last" if time_field is None else "--older-than with --time-field"
-        raise click.UsageError(f"give {needed}", click.get_current_context())
+        raise click.UsageError(f"give {needed}")
     is_local = time_field in (None, "_added")
     limit = None if older_than is None else age_or_moment(older_than, None if is_local else UTC)
     with open_any_index(db, "read" if dry_run else "write") as index:

@@ -2,14 +2,19 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.conditions import age_or_moment, review_where
+from streamidx import times
+from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import COUNT, POSITIVE, WeightingFlags, cosine_options, where_option
+from streamidx.cli.options import (
+    COUNT,
+    WeightingFlags,
+    cosine_options,
+    threads_option,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line
 from streamidx.records import MAX_PAIRS
@@ -36,7 +41,7 @@ _TEXT_SHOWN = 90
 )
 @where_option
 @click.option("--max-pairs", type=COUNT, default=MAX_PAIRS, metavar="N", help=f"Refuse more ({MAX_PAIRS}).")
-@click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
+@threads_option
 @cosine_options
 @output_options
 @cache_option
@@ -70,12 +75,13 @@ def duplicates(
     with open_index(db) as index:
         review_where(index, where)
         how = {"where": where, "weighting": weighting.over(index.weighting.damped()), "threads": threads}
+        start = None if since is None else times.since(since)
         found: list[Any]
         if grouped:
-            found = index.duplicate_groups(threshold, ids=ids or None, since=_start(since), **how)
+            found = index.duplicate_groups(threshold, ids=ids or None, since=start, **how)
             _print_groups(index, found, output)
         elif since or follow:
-            feed = index.follow_duplicates(threshold, since=_start(since), max_pairs=max_pairs, **how)
+            feed = index.follow_duplicates(threshold, since=start, max_pairs=max_pairs, **how)
             found = next(feed)
             _print_pairs(index, _as_they_come(found, feed) if follow else found, output)
         else:
@@ -83,13 +89,6 @@ def duplicates(
             _print_pairs(index, found, output)
     if not found and not output.format:
         notice(f"No pairs at or above {threshold:g}.")
-
-
-def _start(since: str | None) -> datetime | None:
-    if since is None:
-        return None
-    start, now = age_or_moment(since), datetime.now(UTC)
-    return start if isinstance(start, datetime) else now - min(start, now - datetime.fromtimestamp(0, UTC))
 
 
 def _as_they_come(pairs: list[Pair], feed: Iterator[list[Pair]]) -> Iterator[Pair]:

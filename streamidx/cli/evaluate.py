@@ -5,23 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.conditions import review_where
+from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
     SCORINGS_AND_FIND,
     WeightingFlags,
     weighting_options,
-    where_option,
 )
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.reading import reading_options
+from streamidx.cli.reading import labelled_options
 from streamidx.cli.terminal import notice, table
 from streamidx.errors import InputError
 from streamidx.ingest.judgements import read_judgements, read_queries
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
-from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval
+from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval, mismatches
 from streamidx.records import METHODS
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ if TYPE_CHECKING:
     multiple=True,
     help=f"Which classifiers to compare (all): {', '.join(METHODS)}. Repeatable.",
 )
-@reading_options
+@labelled_options
 @weighting_options
 @output_options
 @cache_option
@@ -117,30 +116,7 @@ def _retrieval(
             index, queries, judgements, k=k, scoring=name, weighting=chosen, where=where, **own
         )
         records.append({"scoring": name} | asdict(quality))
-    _check_ids(index, queries, judgements)
+    for remark in mismatches(index, queries, judgements):
+        notice(remark)
     header = ["scoring", f"nDCG@{NDCG_RANKS}", f"MAP@{k}", f"recall@{k}", "queries"]
     output.rows(list(records[0]), records, table(header, [list(record.values())[:-1] for record in records]))
-
-
-def _check_ids(index: "Index", queries: dict[str, str], judgements: dict[str, dict[str, float]]) -> None:
-    """Ids that do not line up would pass for poor ranking."""
-    relevant = {
-        query: [id for id, grade in grades.items() if grade > 0] for query, grades in judgements.items()
-    }
-    wanted = list(dict.fromkeys(id for query in queries for id in relevant.get(query, ())))
-    absent = [id for id in wanted if id not in index]
-    if len(absent) == len(wanted):
-        raise InputError(
-            f"the index has none of the relevant documents, such as {absent[0]!r}:"
-            " were they added with their ids (see --id)?"
-        )
-    for ids, remark in (
-        (absent, "Relevant documents that are not in the index, counted as missed"),
-        (
-            [query for query in queries if not relevant.get(query)],
-            "Queries with no relevant document, left out",
-        ),
-        ([query for query in judgements if query not in queries], "Judged queries with no text, left out"),
-    ):
-        if ids:
-            notice(f"{remark}: {len(ids):,}, such as {ids[0]!r}.")

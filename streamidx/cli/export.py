@@ -5,7 +5,10 @@ from contextlib import closing
 import click
 
 from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import WeightingFlags, weighting_options
+from streamidx.cli.options import (
+    WeightingFlags,
+    weighting_options,
+)
 from streamidx.cli.output import write_data
 from streamidx.cli.terminal import counted, notice
 from streamidx.errors import InputError

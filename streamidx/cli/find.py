@@ -6,34 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.conditions import review_where
-from streamidx.cli.hits import HitPrinter, asked_fields, include_option, paging_options
+from streamidx.cli.conditions import review_fields, review_where, where_option
+from streamidx.cli.hits import HitPrinter, include_option, paging_options
 from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import SCORINGS, text_or_stdin, where_option
+from streamidx.cli.options import (
+    SCORINGS,
+    TakesExcludedWords,
+    text_or_stdin,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice, one_line, say, table
 
 if TYPE_CHECKING:
     from streamidx.find import Results
 
-_EXCLUDED_WORD = re.compile(r"-(?!-|h$|k[0-9]*$).+", re.DOTALL)
-
-
-class _TakesExcludedWords(click.Command):
-    """-word belongs to the query. Behind a space it no longer looks like an option."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        takes_value = {
-            flag
-            for one in self.params
-            if isinstance(one, click.Option) and not one.is_flag
-            for flag in one.opts
-        }
-        spaced = [
-            " " + word if _EXCLUDED_WORD.fullmatch(word) and before not in takes_value else word
-            for before, word in zip(["", *args], args, strict=False)
-        ]
-        return super().parse_args(ctx, spaced)
+_FIELD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
 
 
 def _weights(
@@ -45,7 +32,7 @@ def _weights(
         raise click.BadParameter("give a field and its weight, such as title=5") from None
 
 
-@click.command(cls=_TakesExcludedWords)
+@click.command(cls=TakesExcludedWords)
 @index_argument
 @click.argument("query", nargs=-1)
 @paging_options
@@ -89,14 +76,14 @@ def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Outp
     """
     with open_any_index(db) as index:
         review_where(index, options["where"])
-        named = {name.removeprefix("-") for name in options["sort"]} | {
-            *options["facets"],
-            options["distinct"],
-        }
-        for name in sorted(filter(None, named - {"_id", "_added", "_label"})):
-            review_where(index, {name: None})
-        printer = HitPrinter(output, asked_fields(include), index.store_text, with_titles=True)
-        results = index.find(text_or_stdin(" ".join(query)), include=printer.include, **options)
+        review_fields(
+            index, [*(n.removeprefix("-") for n in options["sort"]), *options["facets"], options["distinct"]]
+        )
+        printer = HitPrinter(output, include, index.store_text)
+        results = index.find(text := text_or_stdin(" ".join(query)), include=printer.include, **options)
+        for name in sorted(set(_FIELD.findall(text)) - index.fields.keys()):
+            if not index.review_filter({name: None}) and len(index):
+                notice(f"{name} is not a searched field: use --where, or 'streamidx reindex --field'.")
     if output.format == "json":
         output.record(results.to_dict(printer.include))
         return

@@ -1,27 +1,25 @@
 """`follow`."""
 
-import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
-from streamidx.cli.conditions import review_where
+from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import COUNT, where_option
+from streamidx.cli.options import COUNT, TakesExcludedWords
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import one_line
-from streamidx.errors import InputError
+from streamidx.ingest.judgements import read_standing_queries
 from streamidx.records import DEFAULT_FIELDS, Match
-from streamidx.store.atomic_write import atomic_write
+from streamidx.streams.cursor_file import CursorFile
 
 _TEXT_SHOWN = 200
 
 
-@click.command()
+@click.command(cls=TakesExcludedWords)
 @index_argument
 @click.argument("words", metavar="QUERY", nargs=-1)
 @click.option("--queries", metavar="FILE", help="Follow each query in a file: plain lines, JSON, CSV or TSV.")
@@ -52,13 +50,17 @@ def follow(
       streamidx follow news.db --queries alerts.txt --state alerts.cursor --nl
     """
     if bool(words) == (queries is not None):
-        raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
+        raise click.UsageError("give either a QUERY or --queries FILE")
     if output.format == "json":
         raise click.UsageError("follow never ends, so it cannot give --json; use --nl or --csv")
     with open_index(db) as index:
         review_where(index, where)
-        saved = _SavedCursor(state, index.path)
-        standing = " ".join(words) if queries is None else _read(queries, encoding, db)
+        saved = CursorFile(state, index.path)
+        standing = (
+            " ".join(map(str.strip, words))
+            if queries is None
+            else read_standing_queries(queries, encoding, db)
+        )
         follower = index.follow(standing, where=where, after=after if saved.cursor is None else saved.cursor)
         with stop_on_signals() as stop:
 
@@ -73,32 +75,6 @@ def follow(
                 saved.save(follower.cursor)
 
             _print(matches(), output, {} if isinstance(standing, str) else standing)
-
-
-def _read(path: str, encoding: str, db: str) -> dict[str, str]:
-    from streamidx.ingest.judgements import STANDING_QUERY, read_queries
-
-    return read_queries(path, encoding, db, STANDING_QUERY)
-
-
-class _SavedCursor:
-    """The file of --state, if there is one. It holds the cursor's digits."""
-
-    def __init__(self, path: str | None, index_path: str) -> None:
-        self._path, self._index_path = path, index_path
-        self.cursor: int | None = None
-        if path is not None and Path(path).is_file():
-            with open(path, encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(100).strip()
-            if not re.fullmatch(r"[0-9]{0,18}", text):
-                raise InputError(f"--state {path} holds something other than a cursor: choose another file")
-            self.cursor = int(text) if text else None
-
-    def save(self, cursor: int) -> None:
-        if self._path is not None and cursor != self.cursor:
-            with atomic_write(self._path, self._index_path) as scratch:
-                Path(scratch).write_text(f"{cursor}\n", encoding="utf-8")
-            self.cursor = cursor
 
 
 def _print(matches: Iterator[Match], output: Output, queries: dict[str, str]) -> None:

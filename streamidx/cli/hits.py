@@ -8,7 +8,11 @@ from typing import Any
 import click
 import orjson
 
-from streamidx.cli.options import COUNT, Command
+from streamidx.cli.options import (
+    COUNT,
+    limit_option,
+    stacked,
+)
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import one_line, printable
 from streamidx.records import DEFAULT_FIELDS, HIT_FIELDS, Hit, Snippet
@@ -24,36 +28,27 @@ include_option = click.option(
 )
 
 
-def asked_fields(include: Sequence[str]) -> list[str] | None:
-    """None leaves them to the output."""
-    fields = [field for field in " ".join(include).lower().replace(",", " ").split() if field != "none"]
-    return fields if include else None
-
-
-def paging_options(command: Command) -> Command:
-    limit = click.option(
-        "-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many hits (10)."
-    )
-    offset = click.option(
-        "--offset", type=COUNT, default=0, metavar="N", help="Skip this many of the best hits."
-    )
-    return limit(offset(command))
+paging_options = stacked(
+    limit_option("hits"),
+    click.option("--offset", type=COUNT, default=0, metavar="N", help="Skip this many of the best hits."),
+)
 
 
 class HitPrinter:
     """Prints the fields that were asked for; by default, those that suit the output."""
 
-    def __init__(
-        self, output: Output, asked: Sequence[str] | None, has_text: bool, with_titles: bool = False
-    ) -> None:
-        self._output, self._with_titles = output, with_titles and not output.format
-        if asked is None:
+    def __init__(self, output: Output, include: Sequence[str], has_text: bool) -> None:
+        self._output = output
+        asked: Sequence[str] = [
+            name for name in " ".join(include).lower().replace(",", " ").split() if name != "none"
+        ]
+        if not include:
             for_person = ("label", "snippet") if has_text else ("label", "metadata")
             asked = DEFAULT_FIELDS if output.format else for_person
         self._fields = [field for field in HIT_FIELDS if field in asked]
         # Only the text tells whether it goes on after the snippet.
         self.include = [*asked, "text"] if "snippet" in asked and not output.format else list(asked)
-        self.include += ["metadata"] * self._with_titles
+        self.include += ["metadata"] * (not output.format)  # for the title
         self._colours = (
             sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
@@ -78,7 +73,7 @@ class HitPrinter:
         self._output.rows(columns, records, self._sections(results))
 
     def _record(self, hit: Hit) -> dict[str, Any]:
-        record = {field: getattr(hit, field) for field in ("id", "score", *self._fields)}
+        record = hit.to_dict(self._fields)
         if hit.snippet:
             record["snippet"] = hit.snippet.text if self._output.format == "csv" else hit.snippet._asdict()
         return record
@@ -102,7 +97,7 @@ class HitPrinter:
                 yield from (_INDENT + printable(line, "\t") for line in hit.text.splitlines())
 
     def _title(self, hit: Hit) -> str:
-        for title in map((hit.metadata or {}).get, _TITLES if self._with_titles else ()):
+        for title in map((hit.metadata or {}).get, _TITLES):
             if isinstance(title, str) and title.strip() and title != hit.id:
                 return self._styled(one_line(title.strip()), bold=True) + "  "
         return ""

@@ -6,8 +6,13 @@ from typing import Any
 
 import click
 
+from streamidx.cli.conditions import review_fields
 from streamidx.cli.opening import index_argument, open_any_index, open_index, scheduler_option
-from streamidx.cli.options import ANALYZERS, analyzer_named, field_option
+from streamidx.cli.options import (
+    ANALYZERS,
+    analyzer_named,
+    field_option,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, one_line, table
 
@@ -78,10 +83,11 @@ def reindex(
       streamidx reindex news.db --field title=3 --field author
     """
     if fields and no_fields:
-        raise click.UsageError("give either --field or --no-fields", click.get_current_context())
+        raise click.UsageError("give either --field or --no-fields")
     chosen = None if analyzer is None else analyzer_named(analyzer)
     with open_any_index(db, "write") as index:
         index.reindex(chosen, {} if no_fields else fields, progress=sys.stderr.isatty())
+        review_fields(index, fields or ())
         figures = index.stats()
     documents, terms = counted(figures.documents, "document"), counted(figures.terms, "term")
     line = f"Reindexed {documents} with {figures.analyzer}: {terms}."

@@ -1,42 +1,55 @@
 """`match`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import click
 
-from streamidx.cli.conditions import review_where
+from streamidx.cli.conditions import review_fields, review_where, where_option
 from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import POSITIVE, WeightingFlags, cosine_options, where_option
+from streamidx.cli.options import (
+    POSITIVE,
+    WeightingFlags,
+    cosine_options,
+    limit_option,
+    min_score_option,
+    threads_option,
+)
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.query_files import QueryFile, query_file_options
 from streamidx.cli.terminal import counted, notice
-from streamidx.records import DEFAULT_FIELDS, Document, Hit
+from streamidx.records import Document, Hit
 
 Linked = tuple[Document, list[Hit]]
 
 _ROWS_AT_ONCE = 1 << 15
 _TEXT_SHOWN = 60
-_COLUMNS = ("match_id", "match_score", "match_text")
 
 
 @click.command()
 @index_argument
 @click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
 @query_file_options
-@click.option("-k", "--limit", "k", type=POSITIVE, default=1, metavar="N", help="How many matches a row (1).")
-@click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores.")
+@limit_option("matches a row", 1, POSITIVE)
+@min_score_option
+@click.option(
+    "--column",
+    "columns",
+    metavar="FIELD",
+    multiple=True,
+    help="Also print this field of the match. Repeatable.",
+)
 @where_option
-@click.option("--threads", type=POSITIVE, metavar="N", help="How many to use (all cores).")
+@threads_option
 @cosine_options
 @output_options
 @scheduler_option
 @cache_option
 def match(
     db: str, inputs: tuple[str, ...], query_file: QueryFile, weighting: WeightingFlags, output: Output,
-    **options: Any,
+    columns: tuple[str, ...], **options: Any,
 ) -> None:  # fmt: skip
     """Link each row of a table, or of anything else that `add` reads, to its closest documents.
 
@@ -50,6 +63,7 @@ def match(
     tally = Counter[bool]()
     with open_any_index(db) as index:
         review_where(index, options["where"])
+        review_fields(index, columns)
         documents = query_file.documents(inputs, db, keep_fields=True)
 
         def linked() -> Iterator[Linked]:
@@ -59,33 +73,34 @@ def match(
                 tally.update(map(bool, results))
                 yield from zip(group, results, strict=True)
 
-        _print(linked(), output)
+        _print(linked(), columns, output)
     if tally[False] or not tally:
         notice(f"{counted(tally[True], 'row')} matched, and {tally[False]:,} did not.")
 
 
-def _print(linked: Iterable[Linked], output: Output) -> None:
+def _print(linked: Iterable[Linked], more: Sequence[str], output: Output) -> None:
+    header = [f"match_{name}" for name in ("id", "score", "text", *more)]
     if output.format == "csv":
-        output.csv_with_fields(_COLUMNS, ((cells, _row(row)) for row, cells in _flat(linked)))
+        output.csv_with_fields(header, ((cells, _row(row)) for row, cells in _flat(linked, more)))
     elif output.format:
-        fields = ("id", "score", *DEFAULT_FIELDS)
-        records = (
-            {"row": _row(row), "hits": [{field: getattr(hit, field) for field in fields} for hit in hits]}
-            for row, hits in linked
-        )
-        output.rows([], records)
+        output.rows([], ({"row": _row(row), "hits": [hit.to_dict() for hit in hits]} for row, hits in linked))
     else:
-        columns = ["text", *_COLUMNS]
-        shown = ((_short(row.text), id, score, _short(text)) for row, (id, score, text) in _flat(linked))
+        columns = ["text", *header]
+        shown = (
+            (_short(row.text), id, score, _short(text), *rest)
+            for row, (id, score, text, *rest) in _flat(linked, more)
+        )
         output.rows(columns, (dict(zip(columns, cells, strict=True)) for cells in shown))
 
 
-def _flat(linked: Iterable[Linked]) -> Iterator[tuple[Document, tuple[Any, Any, Any]]]:
+def _flat(linked: Iterable[Linked], more: Sequence[str]) -> Iterator[tuple[Document, tuple[Any, ...]]]:
     """Each row with the cells of each of its hits, or once with empty ones."""
     for row, hits in linked:
-        yield from ((row, (hit.id, hit.score, hit.text)) for hit in hits)
+        yield from (
+            (row, (hit.id, hit.score, hit.text, *map((hit.metadata or {}).get, more))) for hit in hits
+        )
         if not hits:
-            yield row, (None, None, None)
+            yield row, (None,) * (3 + len(more))
 
 
 def _row(document: Document) -> dict[str, Any]:

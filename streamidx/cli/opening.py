@@ -1,12 +1,14 @@
 """The one place where a command names and opens its index."""
 
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from streamidx.cli.options import POSITIVE
+from streamidx.cli.options import (
+    POSITIVE,
+    Decorator,
+)
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,41 +18,32 @@ if TYPE_CHECKING:
 Mode = Literal["read", "write", "create"]
 
 
-def index_argument(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command its first argument, `db`."""
-    return click.argument("db", type=click.Path(readable=False))(command)
+index_argument = click.argument("db", type=click.Path(readable=False))
 
 
-def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
-    context.meta[f"streamidx.{option.name}"] = value
+def _remembering(flag: str, **settings: Any) -> Decorator:
+    """An option that opening reads, and that its command never sees."""
+
+    def remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+        context.meta[f"streamidx.{option.name}"] = value
+
+    return click.option(flag, expose_value=False, callback=remember, **settings)
 
 
 def _remembered(name: str) -> Any:
     return click.get_current_context().meta.get(f"streamidx.{name}")
 
 
-# Opening reads these three itself. The first belongs on commands that ShardedIndex can serve.
-scheduler_option = click.option(
+scheduler_option = _remembering(
     "--scheduler",
     metavar="ADDRESS",
-    expose_value=False,
-    callback=_remember,
     help="Of a Dask cluster: DB is then the folder of a sharded index on its workers.",
 )
-shards_option = click.option(
-    "--shards",
-    type=int,
-    metavar="N",
-    expose_value=False,
-    callback=_remember,
-    help="With --scheduler: create the index with this many shards.",
+shards_option = _remembering(
+    "--shards", type=int, metavar="N", help="With --scheduler: create the index with this many shards."
 )
-cache_option = click.option(
-    "--cache-mb",
-    type=POSITIVE,
-    expose_value=False,
-    callback=_remember,
-    help="The most megabytes of the index to keep in memory (512).",
+cache_option = _remembering(
+    "--cache-mb", type=POSITIVE, help="The most megabytes of the index to keep in memory (512)."
 )
 
 
@@ -81,4 +74,15 @@ def open_index(db: str, mode: Mode = "read", **settings: Any) -> "Index":
         raise InputError(f"no index at {db}; 'streamidx add' creates one")
     # Opened for writing, an empty file would become an index.
     readonly = mode == "read" or (mode == "write" and not os.path.getsize(db))
-    return Index(db, readonly=readonly, **settings)
+    try:
+        return Index(db, readonly=readonly, **settings)
+    except InputError:
+        if mode != "create" or not os.path.isfile(db):
+            raise
+        with Index(db, readonly=True) as earlier:
+            if len(earlier) or earlier.stats().arrivals or not earlier.store_text:
+                raise
+    # A first try that added nothing does not fix the settings for the second.
+    with Index(db) as earlier:
+        earlier.reindex(settings["analyzer"], settings["fields"])
+    return Index(db, **settings)

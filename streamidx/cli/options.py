@@ -4,8 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
-from functools import wraps
+from functools import reduce, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
     from streamidx.scoring.weighting import Weighting
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+_EXCLUDED_WORD = re.compile(r"-(?!-|h$|k[0-9]*$).+", re.DOTALL)
 
 
 class _Count(click.ParamType):
@@ -34,14 +36,14 @@ class _Count(click.ParamType):
 COUNT = _Count(0)
 POSITIVE = _Count(1)
 SCORINGS = click.Choice(["cosine", "bm25"], case_sensitive=False)
-
 SCORINGS_AND_FIND = click.Choice([*SCORINGS.choices, "find"], case_sensitive=False)
 
-scoring_option = click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine).")
+min_score_option = click.option(
+    "--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores."
+)
+threads_option = click.option("--threads", type=POSITIVE, help="How many to use for a batch (all cores).")
 
 ANALYZERS = 'standard, sklearn, english, jieba, char, or JSON: {"stemmer": "german"}.'
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 _WEIGHTING = {
     "tf": ("NAME", "Term frequency: count, relative, log or binary."),
@@ -60,24 +62,46 @@ class WeightingFlags(dict[str, Any]):
         return replace(saved, **self) if self else None
 
 
-def weighting_options(command: Command, *, lists_norm: bool = True) -> Command:
-    """Gives a command --tf, --idf, --norm, --min-df and --max-df as one `weighting` argument."""
+def option_group(name: str, make: Callable[..., Any], *options: Decorator) -> Decorator:
+    """Gives a command some options as one argument, which `make` builds from their values."""
+    names = [parameter.name for parameter in click.command()(stacked(*options)(lambda: None)).params]
 
-    @wraps(command)
-    def with_weighting(**arguments: Any) -> None:
-        given = {name: text for name in _WEIGHTING if (text := arguments.pop(name)) is not None}
-        flags = WeightingFlags({name: _weighting_field(name, text) for name, text in given.items()})
-        command(weighting=flags, **arguments)
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def call(**arguments: Any) -> None:
+            made = make(**{str(own): arguments.pop(str(own)) for own in names})
+            command(**arguments, **{name: made})
 
-    for name, (metavar, help) in reversed(_WEIGHTING.items()):
-        hidden = name == "norm" and not lists_norm
-        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=help, hidden=hidden)(with_weighting)
-    return with_weighting
+        return stacked(*options)(call)
+
+    return decorate
 
 
-def cosine_options(command: Command) -> Command:
-    """`weighting_options` for a command that gives cosines, which no norm changes."""
-    return weighting_options(command, lists_norm=False)
+def stacked(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def limit_option(what: str, default: int = 10, type: click.ParamType = COUNT) -> Decorator:
+    help = f"How many {what} ({default})."
+    return click.option("-k", "--limit", "k", type=type, default=default, metavar="N", help=help)
+
+
+def weighting_flags(**given: str | None) -> WeightingFlags:
+    return WeightingFlags(
+        {name: _weighting_field(name, text) for name, text in given.items() if text is not None}
+    )
+
+
+def formula_options(*hidden: str) -> list[Decorator]:
+    return [
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=help, hidden=name in hidden)
+        for name, (metavar, help) in _WEIGHTING.items()
+    ]
+
+
+weighting_options = option_group("weighting", weighting_flags, *formula_options())
+# No norm changes a cosine.
+cosine_options = option_group("weighting", weighting_flags, *formula_options("norm"))
 
 
 def _weighting_field(name: str, text: str) -> str | float | None:
@@ -92,26 +116,20 @@ def _weighting_field(name: str, text: str) -> str | float | None:
         ) from None
 
 
-def where_option(command: Command) -> Command:
-    """Gives a command --where as `where`: a filter, or None."""
+class TakesExcludedWords(click.Command):
+    """-word belongs to the query. Behind a space it no longer looks like an option."""
 
-    def parse(context: click.Context, option: click.Parameter, conditions: tuple[str, ...]) -> Any:
-        if not conditions:
-            return None
-        from streamidx.cli.conditions import parse_conditions
-
-        return parse_conditions(conditions)
-
-    return click.option(
-        "--where",
-        metavar="CONDITION",
-        multiple=True,
-        callback=parse,
-        help="Only documents that pass, such as 'year>=2020' (= != > >= < <=), or a JSON filter. Repeatable.",
-    )(command)
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [one for one in self.params if isinstance(one, click.Option) and not one.is_flag]
+        takes_value = {flag for option in options for flag in option.opts}
+        spaced = [
+            " " + word if _EXCLUDED_WORD.fullmatch(word) and before not in takes_value else word
+            for before, word in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, spaced)
 
 
-def field_option(purpose: str) -> Callable[[Command], Command]:
+def field_option(purpose: str) -> Decorator:
     """Gives a command --field as `fields`: weights by name, or None."""
 
     def parse(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -143,19 +161,6 @@ def analyzer_named(text: str) -> "Analyzer":
     # A missing extra shows now, before an index is made that cannot be used.
     analyzer.fingerprint()
     return analyzer
-
-
-def duration(text: str) -> timedelta:
-    """A span of time such as 90m, 1.5h or "30 days"."""
-    parts = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) *([a-z]+)", text.strip().replace("M", "?").lower())
-    # A capital M could mean months.
-    if (
-        parts
-        and (unit := _UNITS.get(parts[2][0]))
-        and (unit.startswith(parts[2]) or parts[2] in ("mins", "secs"))
-    ):
-        return timedelta(**{unit: float(parts[1])})
-    raise InputError(f"{text!r} is not a span of time such as 45s, 90m, 12h, 30d or 2w")
 
 
 def text_or_stdin(text: str, encoding: str = "utf-8") -> str:

@@ -1,13 +1,15 @@
 """A command's results on standard output: for a person, or as --json, --nl or --csv."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 import orjson
 
+from streamidx.cli.options import (
+    option_group,
+)
 from streamidx.cli.terminal import printable, say, table
 
 Record = Mapping[str, Any]
@@ -88,16 +90,14 @@ def _json(value: Any) -> str:
     return printable(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode())
 
 
-def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command --json, --nl and --csv as one `output` argument."""
+def _output(**flags: bool) -> Output:
+    if len(asked := [format for format in _FORMATS if flags[f"as_{format}"]]) > 1:
+        raise click.UsageError(f"choose one of --{' and --'.join(asked)}")
+    return Output(*asked)
 
-    @wraps(command)
-    def with_output(**arguments: Any) -> None:
-        asked = [format for format in _FORMATS if arguments.pop(f"as_{format}")]
-        if len(asked) > 1:
-            raise click.UsageError(f"choose one of --{' and --'.join(asked)}")
-        command(output=Output(*asked), **arguments)
 
-    for format, help in reversed(_FORMATS.items()):
-        click.option(f"--{format}", f"as_{format}", is_flag=True, help=help)(with_output)
-    return with_output
+output_options = option_group(
+    "output",
+    _output,
+    *(click.option(f"--{name}", f"as_{name}", is_flag=True, help=help) for name, help in _FORMATS.items()),
+)

@@ -2,23 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import wraps
 from typing import Any, NamedTuple
 
 import click
 
-from streamidx.cli.options import Command
+from streamidx.cli.options import (
+    option_group,
+)
 from streamidx.cli.terminal import notice
 from streamidx.records import Document
-
-_OPTIONS = [
-    click.option(
-        "--text", metavar="FIELD", multiple=True, help="The field with the text (text). Repeatable."
-    ),
-    click.option("--encoding", default="utf-8", metavar="NAME", help="Of what is read, such as gbk (utf-8)."),
-    click.option("--format", metavar="NAME", help="Read the file as this, whatever its name; as in `add`."),
-    click.option("--query", metavar="SQL", help="The rows to read from a database URL."),
-]
 
 
 class QueryFile(NamedTuple):
@@ -42,14 +34,13 @@ class QueryFile(NamedTuple):
         return read_documents(inputs, options, db, self.query)
 
 
-def query_file_options(command: Command) -> Command:
-    """Gives a command --text, --encoding, --format and --query as one `query_file` argument."""
-
-    @wraps(command)
-    def with_query_file(**arguments: Any) -> None:
-        query_file = QueryFile(*map(arguments.pop, QueryFile._fields))
-        command(query_file=query_file, **arguments)
-
-    for option in reversed(_OPTIONS):
-        option(with_query_file)
-    return with_query_file
+query_file_options = option_group(
+    "query_file",
+    QueryFile,
+    click.option(
+        "--text", metavar="FIELD", multiple=True, help="The field with the text (text). Repeatable."
+    ),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Of what is read, such as gbk (utf-8)."),
+    click.option("--format", metavar="NAME", help="Read the file as this, whatever its name; as in `add`."),
+    click.option("--query", metavar="SQL", help="The rows to read from a database URL."),
+)

@@ -1,22 +1,21 @@
 """`search` and `similar`."""
 
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamidx.cli.conditions import review_where
-from streamidx.cli.hits import HitPrinter, asked_fields, include_option, paging_options
+from streamidx.cli.conditions import review_where, where_option
+from streamidx.cli.hits import HitPrinter, include_option, paging_options
 from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import (
-    POSITIVE,
-    Command,
+    SCORINGS,
     WeightingFlags,
     cosine_options,
-    scoring_option,
+    min_score_option,
+    stacked,
     text_or_stdin,
-    where_option,
+    threads_option,
 )
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.query_files import QueryFile, query_file_options
@@ -31,25 +30,21 @@ _MOST_HINTED_WORDS = 20
 _MAYBE_SYNTAX = re.compile(r"[^\w\s]|AND|OR|NOT")
 
 
-def _search_options(command: Command) -> Command:
-    options: list[Callable[[Command], Command]] = [
-        paging_options,
-        where_option,
-        click.option(
-            "--require", multiple=True, metavar="WORDS", help="A word or phrase it must have. Repeatable."
-        ),
-        click.option(
-            "--exclude", multiple=True, metavar="WORDS", help="A word or phrase it must lack. Repeatable."
-        ),
-        click.option("--min-score", type=float, default=0.0, metavar="SCORE", help="Leave out lower scores."),
-        scoring_option,
-        cosine_options,
-        include_option,
-        output_options,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_search_options = stacked(
+    paging_options,
+    where_option,
+    click.option(
+        "--require", multiple=True, metavar="WORDS", help="A word or phrase it must have. Repeatable."
+    ),
+    click.option(
+        "--exclude", multiple=True, metavar="WORDS", help="A word or phrase it must lack. Repeatable."
+    ),
+    min_score_option,
+    click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine)."),
+    cosine_options,
+    include_option,
+    output_options,
+)
 
 
 @click.command()
@@ -59,7 +54,7 @@ def _search_options(command: Command) -> Command:
 @click.option("--queries", metavar="FILE", help="Run each query in a file: lines, or whatever `add` reads.")
 @query_file_options
 @click.option("--id", "id_field", metavar="FIELD", help="The field of --queries with a query's id.")
-@click.option("--threads", type=POSITIVE, metavar="N", help="For --queries (all cores).")
+@threads_option
 @scheduler_option
 @cache_option
 def search(
@@ -82,7 +77,7 @@ def search(
       streamidx search news.db --queries queries.txt --scoring bm25 --csv
     """
     if bool(words) == (queries is not None):
-        raise click.UsageError("give either a QUERY or --queries FILE", click.get_current_context())
+        raise click.UsageError("give either a QUERY or --queries FILE")
     if words and (query_file.text or query_file.format or query_file.query or id_field):
         raise click.UsageError("--text, --id, --format and --query go with --queries")
     with open_any_index(db) as index:
@@ -108,6 +103,7 @@ def search(
 @click.argument("id")
 @_search_options
 @scheduler_option
+@cache_option
 def similar(db: str, id: str, **flags: Any) -> None:
     """Find the documents most like the one with this ID, which is itself left out.
 
@@ -124,7 +120,7 @@ def _prepare(
     index: "AnyIndex", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
 ) -> tuple[HitPrinter, dict[str, Any]]:
     review_where(index, options["where"])
-    printer = HitPrinter(output, asked_fields(include), index.store_text)
+    printer = HitPrinter(output, include, index.store_text)
     return printer, options | {"weighting": weighting.over(index.weighting), "include": printer.include}
 
 

@@ -1,24 +1,23 @@
 """`trending`."""
 
-from datetime import timedelta
 from typing import Any
 
 import click
 
-from streamidx.cli.conditions import age_or_moment, review_where
+from streamidx import times
+from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import COUNT, where_option
+from streamidx.cli.options import TakesExcludedWords, limit_option
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.terminal import counted, notice
-from streamidx.times import ago
 
 
-@click.command()
+@click.command(cls=TakesExcludedWords)
 @index_argument
 @click.argument("words", metavar="[QUERY]", nargs=-1)
 @click.option("--since", metavar="AGE", help="Only documents that arrived since: 1h, 30d, or a date or time.")
 @where_option
-@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms (10).")
+@limit_option("terms")
 @output_options
 def trending(db: str, words: tuple[str, ...], since: str | None, where: Any, k: int, output: Output) -> None:
     """List the terms that mark some documents off from all the others, by their log-likelihood ratio.
@@ -32,10 +31,9 @@ def trending(db: str, words: tuple[str, ...], since: str | None, where: Any, k: 
     """
     query, conditions = " ".join(words), [where] if where else []
     if since is not None:
-        start = age_or_moment(since)
-        conditions.append({"_added": {"$gte": ago(start) if isinstance(start, timedelta) else start}})
+        conditions.append({"_added": {"$gte": times.since(since)}})
     if not (query or conditions):
-        raise click.UsageError("give a QUERY, --since or --where", click.get_current_context())
+        raise click.UsageError("give a QUERY, --since or --where")
     chosen = {"$and": conditions} if conditions else None
     with open_index(db) as index:
         review_where(index, where)

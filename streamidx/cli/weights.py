@@ -6,10 +6,10 @@ import click
 
 from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
 from streamidx.cli.options import (
-    COUNT,
     SCORINGS_AND_FIND,
     WeightingFlags,
     cosine_options,
+    limit_option,
     text_or_stdin,
     weighting_options,
 )
@@ -22,7 +22,7 @@ from streamidx.records import TermShare
 @index_argument
 @click.argument("id", required=False)
 @click.option("--text", help="Weigh this text, without adding it; - is standard input.")
-@click.option("-k", "--limit", "k", type=COUNT, default=10, metavar="N", help="How many terms (10).")
+@limit_option("terms")
 @weighting_options
 @output_options
 @scheduler_option
@@ -39,7 +39,7 @@ def keywords(
       streamidx keywords news.db --text "The dog ate the sandwich" --tf count
     """
     if (id is None) == (text is None):
-        raise click.UsageError("give either an ID or --text", click.get_current_context())
+        raise click.UsageError("give either an ID or --text")
     with open_any_index(db) as index:
         terms = index.keywords(
             id, k, text=text and text_or_stdin(text), weighting=weighting.over(index.weighting.damped())

@@ -12,9 +12,8 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.numbering import TAILED, content_key, row_key, stem
 from streamidx.ingest.readers.fields import Columns, Notice, Passages, Place, Rows, Skipped
-from streamidx.ingest.readers.passages import ID_MARK
 from streamidx.ingest.reading import STDIN_NAME, spelt
-from streamidx.records import Tally
+from streamidx.records import PASSAGE_MARK, Tally
 from streamidx.segments.batch import Batch
 from streamidx.sources import Sources
 from streamidx.store.sources import Reject
@@ -108,7 +107,7 @@ class SourceBatch:
             for row, place in enumerate(places):
                 passage = passage + 1 if row and place == places[row - 1] else 1
                 if ids[row] is None:
-                    ids[row] = prefix + suffix_of(place) + (f"{ID_MARK}{passage}" if passage > 1 else "")
+                    ids[row] = prefix + suffix_of(place) + (f"{PASSAGE_MARK}{passage}" if passage > 1 else "")
 
     @property
     def failed(self) -> bool:
@@ -146,7 +145,7 @@ def deliver(
         return Receipt(Tally(), [], stale=sources.withdraw(batch.source))
     # Like the API, standard input owns nothing: what it held cannot be told from what it holds now.
     source = None if batch.source == STDIN_NAME else sources.number(batch.source)
-    deleted = sources.passages_of(list(set(batch.deletes)), ID_MARK, source) if batch.deletes else []
+    deleted = sources.passages_of(list(set(batch.deletes)), source) if batch.deletes else []
     removed = sources.remove(list({seq for seq, _ in deleted}))
     owners = sources.other_owners(documents.ids, source)
     refused, twins = [], 0
@@ -188,7 +187,7 @@ def deliver(
 def _remove_old_passages(sources: Sources, batch: SourceBatch, source: int | None) -> None:
     if batch.passages:
         current = {id for ids in batch.passages.values() for id in ids}
-        stored = sources.passages_of(list(batch.passages), ID_MARK, source)
+        stored = sources.passages_of(list(batch.passages), source)
         sources.remove([seq for seq, id in stored if id not in current])
 
 

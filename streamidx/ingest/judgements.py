@@ -24,7 +24,7 @@ from streamidx.segments.batch import checked_name
 # What people call each column, likeliest first, without letter case or punctuation.
 Names = dict[str, str]
 _QUERY = {"id": "queryid qid topicid id topic num number", "text": "text query question querytext title"}
-STANDING_QUERY = _QUERY | {"id": "name " + _QUERY["id"]}
+_STANDING_QUERY = _QUERY | {"id": "name " + _QUERY["id"]}
 _JUDGEMENT = {
     "query": "queryid qid query topicid topic q",
     "document": "docid corpusid documentid docno document doc did pid passageid id",
@@ -45,12 +45,22 @@ def read_queries(
     for place, record in records:
         with file.at(place):
             for id, text in _queries_in(record, columns, alone=len(records) == 1):
-                id = _name("the query's id", len(queries) + 1 if id is None else id)
+                id = id.strip() if isinstance(id, str) else id
+                id = _name("the query's id", len(queries) + 1 if id in (None, "") else id)
                 if not isinstance(text, str):
                     raise InputError(f"a query must be a string, not {type(text).__name__}")
                 _keep(queries, id, text)
     if not queries:
         raise InputError(f"{file.name} has no queries")
+    return queries
+
+
+def read_standing_queries(path: str, encoding: str, index_path: str) -> dict[str, str]:
+    """Queries by name. A blank one is most likely a slip, and would match every arrival."""
+    queries = read_queries(path, encoding, index_path, _STANDING_QUERY)
+    for name, text in queries.items():
+        if not text.strip():
+            raise InputError(f"{path}: the query named {name!r} is empty; write * to follow everything")
     return queries
 
 
@@ -108,8 +118,9 @@ class _File:
                 raise type(row)(f"{where(self.name, number)}: {row}")
             self.lines += ["\n"] * (int(number or 0) - 1 - len(self.lines)) + [row[0] + "\n"]
         self.top = [line for line in self.lines if not line.isspace()][: tables.TOP_ROWS]
-        if self.format is None:
-            self.format = format_of_stream("".join(self.top))
+        # An array is often saved as JSON Lines.
+        if self.format is None or (self.format == "jsonl" and "".join(self.top).lstrip().startswith("[")):
+            self.format = "json" if self.format else format_of_stream("".join(self.top))
         self.is_json = self.format in ("json", "jsonl")
 
     @contextmanager

@@ -19,6 +19,7 @@ from streamidx.ingest.readers.fields import Rows, Skipped
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
 from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
+from streamidx.store.documents import parse_metadata
 from streamidx.store.sources import Reject
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ class Report:
     stale: dict[str, int] = field(default_factory=dict)
     missing: dict[str, dict[str, int]] = field(default_factory=dict)
     labels: set[str | None] = field(default_factory=set)
+    fields: set[str] = field(default_factory=set)  # of each batch's first document
     repeats: list[str] = field(default_factory=list)  # the first few
 
     def skip(self, name: str, why: Skipped | str) -> None:
@@ -95,6 +97,7 @@ class Report:
         self.counts["skipped"] += len(receipt.repeats)
         shown = receipt.repeats[: _REPEATS_SHOWN - len(self.repeats)]
         self.repeats += [f"{where(batch.source, place)}: skipped, {why}" for place, why in shown]
+        self.fields.update(*map(parse_metadata, batch.documents.metadata[:1]))
         self.labels.update(batch.documents.labels)
         if receipt.stale:
             self.stale[batch.source] = receipt.stale

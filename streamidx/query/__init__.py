@@ -1,1 +1,1 @@
-"""Measuring how well queries are answered."""
+"""Measuring an index on judged queries and on labelled documents."""

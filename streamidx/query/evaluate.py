@@ -1,25 +1,19 @@
 """How well an index ranks documents that people have judged."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 from streamidx.checks import whole_number
 from streamidx.errors import InputError
+from streamidx.protocol import AnyIndex
 from streamidx.records import Hit
 from streamidx.segments.batch import checked_name
 
 NDCG_RANKS = 10
 DEPTH = 100
-
-
-class Searchable(Protocol):
-    def search_many(self, queries: Iterable[str], k: int, **options: Any) -> list[list[Hit]]: ...
-
-    @property
-    def find(self) -> Callable[..., Any]: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,7 @@ class RetrievalQuality:
 
 
 def evaluate_retrieval(
-    index: Searchable,
+    index: AnyIndex,
     queries: Mapping[Any, str],
     judgements: Mapping[Any, Mapping[Any, float]],
     *,
@@ -67,12 +61,37 @@ def evaluate_retrieval(
     return RetrievalQuality(ndcg, precision, recall, len(judged), k)
 
 
-def _rankings(index: Searchable, texts: list[str], k: int, options: dict[str, Any]) -> list[list[Hit]]:
+def mismatches(
+    index: AnyIndex, queries: Mapping[str, str], judgements: Mapping[str, Mapping[str, float]]
+) -> Iterator[str]:
+    """A sentence on each kind of id that does not line up, which would pass for poor ranking."""
+    relevant = {query: _relevant(query, grades) for query, grades in judgements.items()}
+    wanted = list(dict.fromkeys(id for query in queries for id in relevant.get(query, ())))
+    absent = [id for id in wanted if id not in index]
+    if len(absent) == len(wanted):
+        raise InputError(
+            f"the index has none of the relevant documents, such as {absent[0]!r}:"
+            " were they added with their ids (see --id)?"
+        )
+    for ids, remark in (
+        (absent, "Relevant documents that are not in the index, counted as missed"),
+        (
+            [query for query in queries if not relevant.get(query)],
+            "Queries with no relevant document, left out",
+        ),
+        ([query for query in judgements if query not in queries], "Judged queries with no text, left out"),
+    ):
+        if ids:
+            yield f"{remark}: {len(ids):,}, such as {ids[0]!r}."
+
+
+def _rankings(index: AnyIndex, texts: list[str], k: int, options: dict[str, Any]) -> list[list[Hit]]:
     if options.get("scoring") != "find":
         return index.search_many(texts, k, **options)
     if options.pop("weighting", None) is not None:
         raise InputError("weighting applies to cosine scoring; find has its own formula")
-    return [index.find(text, k, **options | {"scoring": "bm25", "count": False}).hits for text in texts]
+    options.update(scoring="bm25", count=False)
+    return [index.find(text, k, **options).hits for text in texts]
 
 
 def _relevant(query: Any, grades: Any) -> dict[str, float]:

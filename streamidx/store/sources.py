@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from streamidx.records import PASSAGE_MARK
 from streamidx.store.documents import Version, json_list, versions
 
 # The `trouble` of a watched file that is no document, such as a picture. The reason follows.
@@ -145,14 +146,14 @@ class SourceTables(ABC):
         """(seq, id)"""
         return self._scan("SELECT seq, id FROM documents WHERE source = ?", source)
 
-    def passages_of(self, ids: Sequence[str], mark: str, source: int | None) -> list[tuple[int, str]]:
+    def passages_of(self, ids: Sequence[str], source: int | None) -> list[tuple[int, str]]:
         """(seq, id) of these documents, whole or in passages, unless they came from another source."""
         statement = (
             "SELECT seq, documents.id FROM json_each(?1) CROSS JOIN documents"
             " ON documents.id = value OR (documents.id > value || ?2 AND documents.id < value || ?2 || ':')"
             " WHERE +source IS NULL OR +source = ?3"
         )
-        return self._rows(statement, json_list(ids), mark, source)
+        return self._rows(statement, json_list(ids), PASSAGE_MARK, source)
 
     def contents(self, name: str) -> Iterator[str | bytes]:
         """The texts of a source's documents, or their digests."""

@@ -49,7 +49,8 @@ register_url_convertor("any_text", _AnyText())
 class _DirectRoute(APIRoute):
     """FastAPI describes the models in the endpoint's signature, and the endpoint validates with them.
 
-    FastAPI's own parsing doubles the cost of routing a search, and lets bytes that are not UTF-8 pass.
+    FastAPI's own parsing makes a search by GET a fifth slower. It also lets pass bytes that are not UTF-8,
+    a parameter given twice, and a number written as a string.
     """
 
     def get_route_handler(self) -> Any:

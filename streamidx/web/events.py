@@ -39,7 +39,7 @@ class Followers:
         ):
             raise InputError(f"Last-Event-ID must be the id of an event, not {last_event_id[:80]!r}")
         after = int(last_event_id) if last_event_id else asked.after
-        queries = (asked.query or asked.q) if asked.queries is None else asked.queries
+        queries = asked.q if asked.queries is None else asked.queries
         return _Stream(self, self.backend.index.follow(queries, where=asked.where, after=after))
 
     async def past(self, follower: Follower) -> None:

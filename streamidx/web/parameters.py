@@ -1,7 +1,7 @@
 """What each route takes, whether from a query string or from a JSON body. Names and defaults are Python's."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
 import orjson
 from pydantic import (
@@ -33,7 +33,7 @@ Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
 Include = Annotated[
     Included | list[Included], Field(description="The fields of each hit besides `id` and `score`.")
 ]
-DEFAULT_INCLUDE = cast(Any, DEFAULT_FIELDS)
+DEFAULT_INCLUDE: Any = DEFAULT_FIELDS
 
 
 def _not_too_deep(where: dict[str, Any]) -> dict[str, Any]:
@@ -200,15 +200,8 @@ class ClassTerms(Weighted):
 
 
 class Chosen(Parameters):
-    query: str = Field("", description="As for /find, with all words and no typos. Empty matches all.")
-    q: str = Field("", description="Another name for `query`.")
+    q: str = Field("", description="As for /find, with all words and no typos. Empty matches all.")
     where: Where | None = None
-
-    @model_validator(mode="after")
-    def _check_one(self) -> Self:
-        if len(given := sorted(self.model_fields_set & {"q", "query", "queries"})) > 1:
-            raise InputError(f"give either {given[0]} or {given[1]}")
-        return self
 
 
 class Trending(Chosen):
@@ -218,6 +211,12 @@ class Trending(Chosen):
 class Follow(Chosen):
     queries: dict[str, str] | None = Field(None, max_length=MAX_QUERIES, description="Several, by name.")
     after: int | None = Field(None, ge=0, description="A cursor, or 0 for the beginning. By default, now.")
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if {"q", "queries"} <= self.model_fields_set:
+            raise InputError("give either queries or query")
+        return self
 
 
 class Named(Parameters):

@@ -133,6 +133,10 @@ def _json(data: bytes, what: str) -> Any:
 
 
 def _validated(model: type[Model], given: dict[str, Any], strict: bool) -> Model:
+    if "query" in given and "q" in model.model_fields:  # Python's name for it
+        if "q" in given:
+            raise InputError("give either q or query")
+        given["q"] = given.pop("query")
     if unknown := given.keys() - model.model_fields.keys():
         known = ", ".join(sorted(model.model_fields))
         raise InputError(f"unknown parameter {min(unknown)[:80]!r}: choose from {known}")

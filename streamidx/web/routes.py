@@ -196,8 +196,8 @@ def labels(index: Index) -> Any:
 
 
 def _hits(hits: list[Hit], asked: parameters.Ranked | parameters.Match) -> dict[str, Any]:
-    fields = ["id", "score", *([asked.include] if isinstance(asked.include, str) else asked.include)]
-    return {"hits": [{name: getattr(hit, name) for name in fields} for hit in hits]}
+    fields = [asked.include] if isinstance(asked.include, str) else asked.include
+    return {"hits": [hit.to_dict(fields) for hit in hits]}
 
 
 def _terms(pairs: Iterable[tuple[str, float]]) -> list[dict[str, Any]]:

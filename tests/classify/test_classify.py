@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from streamidx import Document, Index, InputError, NotFoundError, Weighting, kernels
 from streamidx.classify import methods
-from streamidx.classify.quality import Comparison
+from streamidx.query.classifiers import Comparison
 from streamidx.records import METHODS
 from tests.class_oracle import Spread, churn, fit
 from tests.oracle import ranked, zipf_texts
@@ -297,5 +297,6 @@ def test_quality_figures_equal_scikit_learns(index):
 def test_cross_validation_hides_each_document_and_its_copies(index):
     unique = [Document(f"{n}{copy}", f"word{n}", label="ab"[n % 2]) for n in range(20) for copy in "xy"]
     comparison = Comparison(["blend"], None)
-    comparison.cross_validate(index, unique)
+    index.add_many(unique)
+    comparison.cross_validate(index)
     assert comparison.confusions["blend"].guessed == comparison.confusions["blend"].counts.total() == 40

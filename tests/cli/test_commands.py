@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from streamidx import Index, InputError, Weighting
-from streamidx.cli.options import duration
+from streamidx.times import duration
 from tests.cli.running import COMMAND, error, printed, run
 
 PETS = ["My dog ate my homework.", "My cat ate the sandwich.", "A dolphin ate the homework."]

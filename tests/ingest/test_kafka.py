@@ -9,7 +9,7 @@ from bench.scenarios.daemons import kill_repeatedly, wait_until
 from bench.scenarios.servers import Broker, BusyTopic
 from streamidx import InputError
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.sources import topic
+from streamidx.ingest.sources import kafka_settings, topic
 from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import Unavailable
 from tests.ingest.rejects import rejects_of
@@ -50,7 +50,10 @@ class Consumer:
 
 
 @pytest.fixture
-def news(index, sink):
+def news(index, sink, monkeypatch):
+    for pause in ("fetch.wait.max.ms", "fetch.error.backoff.ms", "fetch.queue.backoff.ms"):
+        monkeypatch.setitem(kafka_settings._DEFAULTS, pause, 10)
+    monkeypatch.setattr(topic, "_POLL_SECONDS", 0.01)
     yield (news := Consumer(index, sink))
     news.stop()
 

@@ -1,8 +1,10 @@
+import asyncio
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import httpx
 import pytest
+import uvicorn.server
 
 from streamidx import Index
 from streamidx.ingest.funnel import Funnel
@@ -13,6 +15,13 @@ HOMEWORK = [
     {"id": "2", "text": "My cat ate the sandwich.", "metadata": {"year": 2021}, "label": "land"},
     {"id": "3", "text": "A dolphin ate the homework.", "metadata": {"year": 2022}, "label": "sea"},
 ]
+
+
+@pytest.fixture(autouse=True)
+def quick_stops(monkeypatch):
+    """uvicorn sleeps a tenth of a second at a time, twice or more as it stops."""
+    hurried = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+    monkeypatch.setattr(uvicorn.server, "asyncio", SimpleNamespace(**hurried))
 
 
 @pytest.fixture

@@ -144,7 +144,8 @@ def test_no_query_is_an_error(client):
 def test_a_bad_request_names_its_cause(client):
     for path, status, words in [
         ("/search", 400, "q: Field required"),
-        ("/search?query=dog", 400, "unknown parameter 'query'"),
+        ("/search?text=dog", 400, "unknown parameter 'text'"),
+        ("/search?query=dog&q=cat", 400, "either q or query"),
         ("/search?q=a&q=b", 400, "more than once"),
         ("/search?q=%FF", 400, "UTF-8"),
         ("/search?q=a&k=-1", 400, "k: "),

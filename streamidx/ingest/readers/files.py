@@ -79,11 +79,20 @@ def file_rows(
             )
             file = formats.unzipped(io.BufferedReader(_Counted(raw, input.location, on_bytes), 1 << 16))
             name = _format(input, file, options)
-            yield from _rows(input, file, name, options, date_orders)
+            for place, row in _rows(input, file, name, options, date_orders):
+                yield (
+                    place,
+                    _with_hint(row, input, options) if input.scanned and type(row) is NoTextField else row,
+                )
     except NoTextField as error:
-        yield None, InputError(f"{error}, or give --whole-files") if input.name != STDIN_NAME else error
+        yield None, _with_hint(error, input, options)
     except Exception as error:
         yield None, explain(error, name and FORMATS[name].extra)
+
+
+def _with_hint(error: NoTextField, input: Input, options: ReadOptions) -> InputError:
+    can_be_whole = input.name != STDIN_NAME and not options.keep_fields
+    return InputError(f"{error}, or give --whole-files") if can_be_whole else error
 
 
 def _format(input: Input, file: io.BufferedReader, options: ReadOptions) -> str:

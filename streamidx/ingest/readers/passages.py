@@ -11,9 +11,7 @@ import xxhash
 from streamidx.ingest.readers.content import Section, one_line
 from streamidx.ingest.readers.decoding import is_misdecoded
 from streamidx.ingest.readers.fields import Passages, Row, Rows, one_by_one
-
-# The id of a passage is its document's, this, and its number from 1.
-ID_MARK = "#passage-"
+from streamidx.records import PASSAGE_MARK
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Chinese and Japanese count a word to a character. Any other run without a space counts one for 30.
@@ -40,7 +38,7 @@ def cut(row: Row, sections: Sequence[Section], words: int, name: str) -> Passage
     rows: list[Row] = []
     for number, (start, end, section) in enumerate(spans, 1):
         place = dict(zip(_KEYS, (source, start, end, section.page, section.heading), strict=True))
-        own_id = id if id is None or len(spans) == 1 else f"{id}{ID_MARK}{number}"
+        own_id = id if id is None or len(spans) == 1 else f"{id}{PASSAGE_MARK}{number}"
         rows.append(
             (text[start:end], own_id, shared | {k: v for k, v in place.items() if v is not None}, label)
         )

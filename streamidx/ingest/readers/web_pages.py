@@ -14,7 +14,7 @@ _DECLARATION = re.compile(
 # XHTML may close these in their opening tag; in HTML they would take the rest of the page as their content.
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe|noscript|template)\b([^<>]*)/>", re.I)
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
-_UNSEEN = "script, style, template, noscript, iframe, rp, svg title, svg desc, svg metadata"
+_UNSEEN = "script, style, template, noscript, iframe, rp, svg title, svg desc, svg metadata, a.headerlink"
 _MENUS = (
     "nav, [role=navigation], [role=menu], [role=banner], [role=contentinfo], body > header, footer, aside,"
     " .nav, .navbar, .navigation, .menu, .sidebar, .breadcrumb, .breadcrumbs,"

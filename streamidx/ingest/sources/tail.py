@@ -26,6 +26,19 @@ _RETIRED_SECONDS = 7 * 24 * 3600
 _FILES_PER_COMMIT = 1000
 
 
+def allow_open_files() -> None:
+    """Tailed files are held open, and the limit that a process starts with is often a mere 256 or 1,024."""
+    if os.name != "posix":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls its limit endless, and refuses more than the second.
+    for wanted in (hard, 10_240):
+        with suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def most_open() -> int:
     """An open file can be read to its end after it is deleted or moved away. Windows would refuse those."""
     if os.name == "nt":

@@ -2,30 +2,19 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from streamidx.classify.methods import group_size
-from streamidx.classify.results import Classification
-from streamidx.errors import InputError
+from streamidx.errors import InputError, no_text
+from streamidx.index import Index
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
 
 FOLDS = 5
 # A group of long texts ends early.
 _MOST_CHARACTERS = 1 << 24
-
-
-class Classifier(Protocol):
-    """The part of an Index that is needed here."""
-
-    def labels(self) -> dict[str, int]: ...
-    def add_many(self, documents: Iterable[Document]) -> int: ...
-    def delete(self, *ids: str) -> int: ...
-    def classify_many(
-        self, texts: Iterable[str], *, method: str, weighting: Weighting | None
-    ) -> list[Classification]: ...
 
 
 class LabelQuality(NamedTuple):
@@ -80,7 +69,7 @@ class Comparison:
         self.confusions = {method: Confusion() for method in methods}
         self._weighting = weighting
 
-    def test(self, index: Classifier, labelled: Iterable[Document]) -> None:
+    def test(self, index: Index, labelled: Iterable[Document]) -> None:
         for group in groups(index, labelled):
             texts = [document.text or "" for document in group]
             for method, confusion in self.confusions.items():
@@ -91,20 +80,62 @@ class Comparison:
                 )
                 confusion.guessed += sum(result.guessed for result in results)
 
-    def cross_validate(self, scratch: Classifier, labelled: Sequence[Document]) -> None:
-        """Test each fold against the others, in an empty index that is the caller's to throw away."""
-        folds = _folds(labelled)
+    def cross_validate(self, index: Index) -> None:
+        """Test each fold of an index's labelled documents against the others."""
+        if not index.store_text:
+            raise no_text("cross-validation")
+        folds = _folds(list(_labelled(index)))
         if len(folds) < 2:
             raise InputError("cross-validation needs at least two labelled documents with different texts")
-        scratch.add_many(document for fold in folds[1:] for document in fold)
-        for number, fold in enumerate(folds):
-            if number:
-                scratch.add_many(folds[number - 1])
-                scratch.delete(*(str(document.id) for document in fold))
-            self.test(scratch, fold)
+        with Index(
+            ":memory:", analyzer=index.analyzer, weighting=index.weighting, store_text=False
+        ) as scratch:
+            scratch.add_many(document for fold in folds[1:] for document in fold)
+            for number, fold in enumerate(folds):
+                if number:
+                    scratch.add_many(folds[number - 1])
+                    scratch.delete(*(str(document.id) for document in fold))
+                self.test(scratch, fold)
 
 
-def groups(index: Classifier, documents: Iterable[Document]) -> Iterator[list[Document]]:
+def _labelled(index: Index) -> Iterator[Document]:
+    return (Document(d.id, d.text, label=d.label) for d in index.documents() if d.label is not None)
+
+
+def fit_to_test(
+    index: Index, documents: Iterable[Document], notice: Callable[[str], object]
+) -> Iterator[Document]:
+    """The documents that have a label. At their end, a word on whatever would skew the figures."""
+    labels = index.labels()
+    known_texts = {hash(document.text) for document in _labelled(index)}
+    found, copies = Counter[str | None](), 0
+    for document in documents:
+        found[document.label] += 1
+        if document.label is not None:
+            copies += hash(document.text) in known_texts
+            yield document
+    unlabelled = found.pop(None, 0)
+    if not found:
+        raise InputError(
+            "nothing to test on has a label: name its field with --label, or use --label-from-folder"
+        )
+    if unlabelled:
+        notice(f"Left out: {unlabelled:,} document{'s' * (unlabelled > 1)} without a label.")
+    if copies:
+        notice(
+            f"Also labelled in the index, which flatters the figures: {copies:,} of {found.total():,} texts."
+        )
+    if strangers := sorted(map(str, found.keys() - set(labels))):
+        by_case = {label.casefold(): label for label in labels}
+        for label in strangers:
+            if twin := by_case.get(label.casefold()):
+                notice(f"The label {label!r} differs from the index's {twin!r} only in letter case.")
+        notice(
+            f"Labels that the index lacks, counted as missed: {len(strangers):,}, such as {strangers[0]!r}."
+        )
+
+
+def groups(index: Index, documents: Iterable[Document]) -> Iterator[list[Document]]:
     """The documents in lists small enough to classify at once."""
     most = group_size(len(index.labels()))
     documents = iter(documents)
