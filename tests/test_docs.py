@@ -2,11 +2,14 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.cli.running import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,6 +25,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def shell(command):
+    """A plain call of streamidx needs neither a shell nor a process."""
+    unquoted = re.sub("'[^']*'" + '|"[^"$]*"', "", command)
+    if re.fullmatch(r"streamidx [\w ./=,%-]*", unquoted):
+        return run(*shlex.split(command)[1:]).output
     done = subprocess.run(
         ["bash", "-e", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, input=""
     )

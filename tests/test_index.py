@@ -278,3 +278,11 @@ def test_another_process_is_seen_at_once(index, path):
     subprocess.run([sys.executable, "-c", script, path], check=True)
     live = {"1": PETS["1"], "3": PETS["3"], "4": "dog days"}
     assert_top(index.search("my dog"), Fit(live).scores("my dog"), 10)
+
+
+def test_add_batch_gives_the_ids_and_adds_all_or_none(index):
+    first, second = index.add_batch([{"id": 7, "text": "red fox"}, "owl"])
+    assert (first, index.get(second).text, index.last_added()) == ("7", "owl", index.get(second).added)
+    with pytest.raises(InputError, match="document 2"):
+        index.add_batch(["den", 5])
+    assert len(index) == 2 and index.add_batch([]) == []

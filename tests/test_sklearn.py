@@ -310,3 +310,8 @@ def test_transform_before_any_fit_creates_no_file(path):
     with pytest.raises(NotFittedError):
         Vectorizer(path=path).transform(TEXTS)
     assert not path.exists()
+
+
+def test_an_analyzer_that_the_first_release_pickled_loads_with_its_tokens():
+    saved = b"cbuiltins\ngetattr\n(cstreamidx.text.analyzer\nAnalyzer\nVfrom_dict\ntR((dVname\nVchar\nstR."
+    assert pickle.loads(saved)("Fox") == [" fo", "fox", "ox ", " fox", "fox ", " fox "]

@@ -227,3 +227,51 @@ def test_a_label_can_be_given_outright():
     write("b.csv", "text,label\nthree,ham\nfour,\n")
     run("add", "x.db", "a.txt", "b.csv", "-", "--default-label", "spam", input="five\n")
     assert [document.label for document in stored()] == [None, "spam", "ham", "spam", "spam"]
+
+
+def test_a_first_try_that_adds_nothing_does_not_fix_the_settings():
+    Path("firms.csv").write_text("Code,Name\nA1,Acme\n")
+    assert "--text" in error("add", "firms.db", "firms.csv")
+    run("add", "firms.db", "firms.csv", "--text", "Name", "--analyzer", "char", "--field", "Code")
+    figures = printed("stats", "firms.db")
+    assert (figures["documents"], figures["analyzer"], figures["fields"]) == (1, "char", {"Code": 1})
+    assert "reindex" in error("add", "firms.db", "firms.csv", "--analyzer", "english")
+
+
+def test_a_column_that_find_will_not_search_is_named():
+    Path("shop.csv").write_text("sku,Title,text\nA1,Kettle,boils water\n")
+    assert "field title, not Title" in run("add", "a.db", "shop.csv").stderr
+    assert "Title is not a searched field" in run("find", "a.db", "Title:kettle").stderr
+    assert not run("find", "a.db", "boils:water").stderr
+    assert "Did you mean 'Title'?" in run("reindex", "a.db", "--field", "titel").stderr
+    assert "sku gives the ids" in run("add", "b.db", "shop.csv", "--id", "sku", "--field", "sku").stderr
+    run("add", "c.db", "shop.csv", "--id", "sku", "--text", "sku", "--text", "text")
+    assert [hit["id"] for hit in printed("find", "c.db", "a1")["hits"]] == ["A1"]
+
+
+def test_a_site_is_cut_at_its_headings_and_a_page_is_told_from_its_passages():
+    Path("site").mkdir()
+    mark = '<a class="headerlink" href="#">¶</a>'
+    Path("site/a.html").write_text(
+        f"<h1>Roof{mark}</h1><h2>Gutter{mark}</h2>Clear it.<h2>Tiles</h2>Mend.", "utf-8"
+    )
+    run("add", "site.db", "site", "--passages", 4)
+    assert printed("get", "site.db", "site/a.html#passage-1")["text"] == "Roof\nGutter\nClear it."
+    assert "cut into passages" in error("get", "site.db", "site/a.html")
+    assert "--where source=" in run("delete", "site.db", "site/a.html").stderr
+    Path("site/glossary.json").write_text('{"roof": "a lid"}')
+    assert "--whole-files" in failing("site").stderr
+
+
+def test_match_prints_other_columns_of_the_match():
+    Path("known.csv").write_text("id,text,mail\n1,Acme,a@example.org\n")
+    Path("leads.csv").write_text("firm\nACME\nNobody\n")
+    run("add", "known.db", "known.csv")
+    assert "--whole-files" not in error("match", "known.db", "leads.csv")
+    assert run(
+        "match", "known.db", "leads.csv", "--text", "firm", "--column", "mail", "--csv"
+    ).stdout.split() == [
+        "match_id,match_score,match_text,match_mail,firm",
+        "1,1.0,Acme,a@example.org,ACME",
+        ",,,,Nobody",
+    ]

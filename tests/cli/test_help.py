@@ -32,3 +32,9 @@ def test_each_command_has_examples_whose_options_exist(name):
 def test_help_names_every_formula():
     words = reference.help_of("search").replace(",", " ").replace(".", " ").split()
     assert {*TF, *IDF} <= set(words)
+
+
+def test_everyday_options_come_first_and_idle_ones_are_left_out():
+    options = reference.help_of("search").partition("Options:")[2]
+    assert options.index("--where") < options.index("--json") < options.index("--tf")
+    assert "--norm" not in options and "--date-format" not in reference.help_of("evaluate")

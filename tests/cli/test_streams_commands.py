@@ -109,3 +109,8 @@ def test_a_backfill_expires_by_its_own_dates(tmp_path):
     assert kept == ["vague"] and "--time-field: 'ts' holds values such as" in log
     assert "needs --max-age" in error("daemon", tmp_path / "x.db", "--time-field", "ts")
     assert "metadata field" in error("daemon", tmp_path / "x.db", "--time-field", "_id", "--max-age", "1d")
+
+
+def test_an_excluded_word_needs_no_quotes(index, path):
+    index.add_many(["crude oil", "crude oil", "palm oil", "tea", "rice", "corn"])
+    assert printed("trending", path, "oil", "-palm", "-k", 1)[0]["term"] == "crude"

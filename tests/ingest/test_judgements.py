@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from streamidx import InputError
-from streamidx.ingest.judgements import read_judgements, read_queries
+from streamidx.ingest.judgements import read_judgements, read_queries, read_standing_queries
 
 QUERIES = {"1": "red fox, quick", "2": "北京"}
 GRADES = {"1": {"007": 2, "d,2": 0}, "2": {"007": 1}}
@@ -109,3 +109,14 @@ def test_another_encoding_must_be_named(tmp_path):
     with pytest.raises(InputError, match="--encoding"):
         read_queries(str(tmp_path / "q.txt"))
     assert read_queries(str(tmp_path / "q.txt"), "gbk") == {"1": "北京"}
+
+
+def test_standing_queries(tmp_path):
+    def read(name, text):
+        (tmp_path / name).write_text(text)
+        return read_standing_queries(str(tmp_path / name), "utf-8", str(tmp_path / "index.db"))
+
+    assert read("a.csv", "name,query\n,oil\nall,*\n") == {"1": "oil", "all": "*"}
+    assert read("a.jsonl", '[\n {"name": " crude ", "query": "oil"}\n]') == {"crude": "oil"}
+    with pytest.raises(InputError, match="named 'later' is empty"):
+        read("b.csv", "name,query\ncrude,oil\nlater\n")

@@ -238,8 +238,10 @@ def test_word_order_moves_no_bit_of_a_score_and_a_twin_scores_exactly_one():
 
 
 def test_the_deepest_filter_runs_or_is_refused_as_too_large(index):
+    answers = []
     where = {"x": 1, "a.b.c.d": {"$ne": 3, "$nin": [None, 1, True]}}
     for _ in range(8):
         where = {"z": {"$ne": 1}, "$or": [{"n": 1}, where]}
         with suppress(LimitError):
-            assert [hit.id for hit in index.search(DOCUMENTS["1"], where=where)] == ["1"]
+            answers.append([hit.id for hit in index.search(DOCUMENTS["1"], where=where)])
+    assert answers and all(ids == ["1"] for ids in answers)

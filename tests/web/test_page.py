@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import threading
+from importlib.resources import files
 
 import httpx
 import pytest
@@ -13,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources.folder import Folder
+from streamidx.web import app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = [
@@ -33,6 +35,15 @@ OWLS = [
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH (apt-get install chromium)")
 expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(autouse=True)
+def shorter_waits(tmp_path, monkeypatch):
+    """The page as it is, but that it looks for news more often, and calls a server slow sooner."""
+    for script in shutil.copytree(files("streamidx.web") / "page", tmp_path / "page").glob("*.js"):
+        source = re.sub(r"(const (PERIOD|SOURCES|TERMS)_MS = )\d+", r"\g<1>200", script.read_text("utf-8"))
+        script.write_text(re.sub(r"(const SLOW_MS = )\d+", r"\g<1>1000", source), "utf-8")
+    monkeypatch.setattr(app, "files", lambda _: tmp_path)
 
 
 @pytest.fixture(scope="module")
