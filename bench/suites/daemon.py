@@ -21,6 +21,7 @@ from streamidx.ingest import loading
 from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import find_inputs
+from streamidx.ingest.report import Report
 
 CORPORA = ("gcide",)
 
@@ -58,7 +59,7 @@ def _rates(trial: Trial) -> None:
     def add(index: Index, folder: Path) -> float:
         index.add_many(warm_up)
         inputs = find_inputs([saved(folder / "all.jsonl", records)], Home(index.database.path), print)
-        return timed(lambda: loading.load(index, inputs, ReadOptions(), loading.Report(), on_reject=print))
+        return timed(lambda: loading.load(index, inputs, ReadOptions(), Report(print)))
 
     def tail(index: Index, folder: Path) -> float:
         log, rest = saved(folder / "all.jsonl", warm_up), saved(folder / "rest", records).read_bytes()

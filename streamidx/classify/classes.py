@@ -10,8 +10,7 @@ from streamidx.scoring.weighting import IDF, Weighting
 from streamidx.search.class_sums import class_sums
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
-
-_LABELS_NAMED = 10
+from streamidx.wording import first_few
 
 
 def labels(reader: Reader) -> dict[str, int]:
@@ -29,9 +28,8 @@ def class_terms(
     sums, df, documents = class_sums(reader), reader.all_df(), reader.snapshot.manifest.documents
     code = sums.code_of.get(label, -1)
     if code < 0 or not sums.classes.sizes[code]:
-        named = ", ".join(map(repr, sums.labels[:_LABELS_NAMED])) or "none"
-        more = ", ..." * (len(sums.labels) > _LABELS_NAMED)
-        raise NotFoundError(f"no document has the label {label!r} (labels in use: {named}{more})")
+        named = first_few([*map(repr, sums.labels)], 10) or "none"
+        raise NotFoundError(f"no document has the label {label!r} (labels in use: {named})")
     everything = np.arange(len(df))
     cells = sums.find(everything, np.full(len(everything), code))
     terms = np.flatnonzero((cells >= 0) & weighting.admits(documents, df))

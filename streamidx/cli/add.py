@@ -24,20 +24,15 @@ from streamidx.cli.reading import (
     selection_options,
     skip_duplicates_option,
 )
-from streamidx.cli.terminal import counted, notice
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError, StreamidxError
 from streamidx.index import Index
 from streamidx.ingest import loading, reading
-from streamidx.ingest.folders import GONE, Home
-from streamidx.ingest.loading import first_few
+from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers.fields import Skipped
+from streamidx.ingest.report import Report
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import moves
-from streamidx.protocol import AnyIndex
-from streamidx.store.sources import Reject
-
-_BAD_ROWS_SHOWN = 20
 
 
 @click.command()
@@ -85,94 +80,37 @@ def add(
         if is_sharded():
             raise InputError("--skip-duplicates needs a single index: shards do not compare their documents")
         screen = Screen(skip_duplicates)
-    report = loading.Report()
-    unreadable: list[str] = []
-
-    def on_problem(name: str, problem: InputError) -> None:
-        if isinstance(problem, Skipped):
-            report.skip(name, problem)
-        else:
-            unreadable.append(name)
-            notice(f"{name}: {problem}")
-
-    found = reading.find_inputs(inputs, Home(db), on_problem, query, chosen)
-    bad = _BadRows()
+    report = Report(notice)
+    found = reading.find_inputs(inputs, Home(db), report.problem, query, chosen)
     with open_any_index(db, "create", **settings) as index:
         try:
+            load: Callable[..., None] = loading.load
             if isinstance(index, Index):
                 home, found = moves.identify(index, found, inputs, options)
                 # First, so that the rows of a renamed file can take back their ids.
                 loading.note_missing(index, home, inputs, found, chosen, report, prune=prune)
+            else:
+                from streamidx.sharded.files import load
             with _progress(found) as on_bytes:
-                _loader()(
-                    index,
-                    found,
-                    options,
-                    report,
-                    replace=replace,
-                    prune=prune,
-                    screen=screen,
-                    on_reject=bad,
-                    on_bytes=on_bytes,
-                )
+                load(index, found, options, report, on_bytes, replace=replace, prune=prune, screen=screen)
         except StreamidxError as error:
-            raise type(error)(f"{error}; committed before that: {_summary(report)}") from error
+            raise type(error)(f"{error}; committed before that: {report.summary()}") from error
         except KeyboardInterrupt:
-            notice(f"Interrupted; committed before that: {_summary(report)}")
+            notice(f"Interrupted; committed before that: {report.summary()}")
             raise
-        for remark in _remarks(index, report, options, prune):
+        for remark in report.remarks(options, index.fields, prune):
             notice(remark)
+        for group in loading.labels_alike(index) if any(report.labels) and isinstance(index, Index) else ():
+            notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")
         review_fields(index, settings["fields"] or ())
-    counts = {name: report.counts[name] for name in ("added", "replaced", "unchanged")}
-    removed = sum(report.stale.values()) + sum(sum(sizes.values()) for sizes in report.missing.values())
-    extra = {"removed": removed * prune, "rejected": report.counts["rejected"]}
-    if screen:
-        counts["skipped"] = report.counts["skipped"]
-    failure = bad.verdict(db, len(unreadable), any(counts.values()))
-    output.record(counts | extra, [] if failure and not any(counts.values()) else [_summary(report)])
+    failure = report.failure(None if is_sharded() else f"streamidx rejects {db}")
+    counts = {
+        name: report.counts[name] for name in ["added", "replaced", "unchanged"] + ["skipped"] * bool(screen)
+    }
+    counts |= {"removed": report.gone * prune, "rejected": report.counts["rejected"]}
+    output.record(counts, [report.summary()] if report.any_committed or not failure else [])
     if failure:
         raise InputError(failure)
-
-
-def _loader() -> Callable[..., None]:
-    if is_sharded():
-        from streamidx.sharded.files import load
-
-        return load
-    return loading.load
-
-
-class _BadRows:
-    """Names what was left out, as it happens. The first line waits: if no other follows, it is the error."""
-
-    def __init__(self) -> None:
-        self._rows = self._files = 0
-        self._held: str | None = None
-
-    def __call__(self, reject: Reject) -> None:
-        self._files += reject.place is None
-        self._rows += reject.place is not None
-        if reject.place is None or self._rows <= _BAD_ROWS_SHOWN:
-            self._release()
-            self._held = f"{reading.where(reject.source, reject.place)}: {reject.reason}"
-            if self._rows + self._files > 1:
-                self._release()
-
-    def _release(self) -> None:
-        if self._held:
-            notice(self._held)
-        self._held = None
-
-    def verdict(self, db: str, unreadable: int, any_committed: bool) -> str | None:
-        files = self._files + unreadable
-        if self._held and self._rows + files == 1:
-            return self._held + "; the rest is committed" * any_committed
-        self._release()
-        parts = [counted(self._rows, "bad row")] * bool(self._rows)
-        parts += [f"all or part of {counted(files, 'file')}"] * bool(files)
-        can_list = self._rows > _BAD_ROWS_SHOWN and not is_sharded()
-        more = f"; 'streamidx rejects {db}' lists them all" * can_list
-        return f"left out {' and '.join(parts)}{more}" if parts else None
 
 
 @contextmanager
@@ -185,36 +123,3 @@ def _progress(inputs: list[reading.Input]) -> Iterator[Callable[[int], object] |
     total = sum(input.size for input in inputs) or None
     with tqdm(total=total, unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
         yield bar.update
-
-
-def _summary(report: loading.Report) -> str:
-    done = ", ".join(f"{report.counts[name]:,} {name}" for name in ("added", "replaced", "unchanged"))
-    return done + f", {report.counts['skipped']:,} skipped as duplicates" * bool(report.counts["skipped"])
-
-
-def _remarks(index: AnyIndex, report: loading.Report, options: ReadOptions, pruned: bool) -> Iterator[str]:
-    yield from report.notices + report.repeats
-    for reason, names in report.skipped.items():
-        yield (f"Skipped ({reason}): {first_few(names)}")
-    if report.counts["empty"]:
-        yield (f"No text in {counted(report.counts['empty'], 'document')}; they are kept, and match nothing")
-    for name, count in report.stale.items():
-        fate = "deleted" if pruned else "kept; --prune deletes such rows"
-        yield (f"{name} no longer has {counted(count, 'row')} added from it earlier: {fate}")
-    for reason, sizes in report.missing.items():
-        fate = "deleted" if pruned else "kept; --prune deletes them"
-        documents = counted(sum(sizes.values()), "document")
-        state = "No longer there" if reason == GONE else f"Added earlier, and now skipped ({reason})"
-        yield (f"{state}: {first_few(list(sizes))}; {documents} {fate}")
-    if options.label and report.labels == {None}:
-        yield (
-            f"Nothing got a label: --label names a field. To give one, use --default-label {options.label}"
-        )
-    if report.labels - {None} and isinstance(index, Index):
-        for group in loading.labels_alike(index):
-            yield (f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")
-    for name in sorted(report.fields - index.fields.keys()):
-        if name.casefold() in index.fields:
-            yield f"find searches the field {name.casefold()}, not {name}: see 'streamidx reindex --field'"
-    if options.id in index.fields and options.id not in options.text:
-        yield f"{options.id} gives the ids, which are not searched: give it as a --text too"

@@ -19,7 +19,7 @@ from streamidx.cli.options import (
 )
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.reading import reading_options
-from streamidx.cli.terminal import counted, notice, one_line, table
+from streamidx.cli.terminal import notice, one_line, table
 from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
@@ -28,6 +28,7 @@ from streamidx.query.classifiers import groups
 from streamidx.records import METHODS, SCHEMES, Document
 from streamidx.store.atomic_write import atomic_write
 from streamidx.store.connection import application_id
+from streamidx.wording import counted
 
 Record = dict[str, Any]
 

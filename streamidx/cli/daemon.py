@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from streamidx import open_files
 from streamidx.cli.opening import cache_option, index_argument, open_index
 from streamidx.cli.options import (
     POSITIVE,
@@ -21,7 +22,7 @@ from streamidx.cli.reading import (
     skip_duplicates_option,
 )
 from streamidx.cli.signals import stop_on_signals
-from streamidx.cli.terminal import counted, notice, one_line
+from streamidx.cli.terminal import notice, one_line
 from streamidx.errors import InputError
 from streamidx.ingest import databases
 from streamidx.ingest.daemon.runner import Daemon, Plan
@@ -31,9 +32,8 @@ from streamidx.ingest.sources.folder import SETTLE_SECONDS
 from streamidx.ingest.sources.kafka_settings import KafkaSettings
 from streamidx.ingest.sources.source import log
 from streamidx.ingest.sources.table import Poll
-from streamidx.ingest.sources.tail import allow_open_files
 from streamidx.times import duration
-from streamidx.web import serve
+from streamidx.wording import counted
 
 
 @click.command()
@@ -113,13 +113,15 @@ def daemon(
     for root in plan.watch if not os.path.exists(db) else ():
         if not os.path.isdir(root):
             raise InputError(f"--watch {root}: no such folder")
-    allow_open_files()
+    open_files.raise_limit()
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(open_index(db, "create", **settings))
         funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
+            from streamidx.web import serve
+
             url = stack.enter_context(
                 serve(index, funnel, host=host, port=port, token=token, folders=plan.watch)
             )

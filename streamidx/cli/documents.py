@@ -16,11 +16,12 @@ from streamidx.cli.options import (
     text_or_stdin,
 )
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.terminal import counted, notice, printable, table
+from streamidx.cli.terminal import notice, printable, table
 from streamidx.errors import InputError, NotFoundError, unknown_id
 from streamidx.protocol import AnyIndex
 from streamidx.records import PASSAGE_MARK, Document
 from streamidx.times import age_or_moment
+from streamidx.wording import counted
 
 _FIELDS = ("id", "text", "metadata", "label", "added")
 

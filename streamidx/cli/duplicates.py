@@ -16,9 +16,10 @@ from streamidx.cli.options import (
     threads_option,
 )
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.terminal import counted, notice, one_line
+from streamidx.cli.terminal import notice, one_line
 from streamidx.records import MAX_PAIRS
 from streamidx.similarity.duplicates import Pair
+from streamidx.wording import counted
 
 if TYPE_CHECKING:
     from streamidx.index import Index

@@ -10,9 +10,10 @@ from streamidx.cli.options import (
     weighting_options,
 )
 from streamidx.cli.output import write_data
-from streamidx.cli.terminal import counted, notice
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 from streamidx.export.formats import FORMATS
+from streamidx.wording import counted
 
 
 @click.command()

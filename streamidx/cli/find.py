@@ -13,23 +13,16 @@ from streamidx.cli.options import (
     SCORINGS,
     TakesExcludedWords,
     text_or_stdin,
+    weights_by_name,
 )
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.terminal import counted, notice, one_line, say, table
+from streamidx.cli.terminal import notice, one_line, say, table
+from streamidx.wording import counted
 
 if TYPE_CHECKING:
     from streamidx.find import Results
 
 _FIELD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
-
-
-def _weights(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, float] | None:
-    try:
-        return {field: float(weight) for field, weight in (text.rsplit("=", 1) for text in given)} or None
-    except ValueError:
-        raise click.BadParameter("give a field and its weight, such as title=5") from None
 
 
 @click.command(cls=TakesExcludedWords)
@@ -56,7 +49,7 @@ def _weights(
     "weights",
     multiple=True,
     metavar="FIELD=N",
-    callback=_weights,
+    callback=weights_by_name,
     help="Of a searched field. Repeatable.",
 )
 @include_option

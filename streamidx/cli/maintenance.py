@@ -14,7 +14,8 @@ from streamidx.cli.options import (
     field_option,
 )
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.terminal import counted, one_line, table
+from streamidx.cli.terminal import one_line, table
+from streamidx.wording import counted
 
 
 @click.command()

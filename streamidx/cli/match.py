@@ -19,8 +19,9 @@ from streamidx.cli.options import (
 )
 from streamidx.cli.output import Output, output_options
 from streamidx.cli.query_files import QueryFile, query_file_options
-from streamidx.cli.terminal import counted, notice
+from streamidx.cli.terminal import notice
 from streamidx.records import Document, Hit
+from streamidx.wording import counted
 
 Linked = tuple[Document, list[Hit]]
 

@@ -129,22 +129,22 @@ class TakesExcludedWords(click.Command):
         return super().parse_args(ctx, spaced)
 
 
+def weights_by_name(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    fields = {}
+    for text in given:
+        name, _, weight = text.rpartition("=") if "=" in text else (text, "", "1")
+        try:
+            fields[name] = float(weight)
+        except ValueError:
+            raise click.BadParameter(f"the weight in {text!r} is not a number") from None
+    return fields or None
+
+
 def field_option(purpose: str) -> Decorator:
     """Gives a command --field as `fields`: weights by name, or None."""
-
-    def parse(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-        fields = {}
-        for text in given:
-            name, _, weight = text.rpartition("=") if "=" in text else (text, "", "1")
-            try:
-                fields[name] = float(weight)
-            except ValueError:
-                raise click.BadParameter(f"the weight in {text!r} is not a number") from None
-        return fields or None
-
     help = f"{purpose} The text weighs 1, and so does a field by default. Repeatable."
     return click.option(
-        "--field", "fields", metavar="NAME[=WEIGHT]", multiple=True, callback=parse, help=help
+        "--field", "fields", metavar="NAME[=WEIGHT]", multiple=True, callback=weights_by_name, help=help
     )
 
 

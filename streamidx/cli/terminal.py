@@ -34,10 +34,6 @@ def notice(message: str) -> None:
     print(one_line(message), file=sys.stderr, flush=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def width(text: str) -> int:
     """Columns on a terminal: two for a Chinese character, none for a combining mark."""
     if text.isascii():

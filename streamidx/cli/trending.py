@@ -9,7 +9,8 @@ from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import index_argument, open_index
 from streamidx.cli.options import TakesExcludedWords, limit_option
 from streamidx.cli.output import Output, output_options
-from streamidx.cli.terminal import counted, notice
+from streamidx.cli.terminal import notice
+from streamidx.wording import counted
 
 
 @click.command(cls=TakesExcludedWords)

@@ -135,8 +135,8 @@ def deliver(
     index: Index,
     batch: SourceBatch,
     *,
-    replace: bool,
-    prune: bool,
+    replace: bool = False,
+    prune: bool = False,
     screen: "Screen | None" = None,
 ) -> Receipt:
     """Write a batch in the open transaction. If its rows have ids, a failed commit can be repeated."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
@@ -53,10 +53,6 @@ class Funnel:
         """Add or replace documents, all or none. The result is their ids, or their originals'."""
         write = partial(self.index.add_batch, batch, skip_duplicates=self._skip_duplicates)
         return self.run(write, len(batch), batch.bytes, timeout=timeout)
-
-    def delete(self, ids: Sequence[str], *, timeout: float | None = None) -> Future[int]:
-        """Delete documents. The result is how many there were."""
-        return self.run(lambda: self.index.delete(*ids), len(ids), timeout=timeout)
 
     def run(
         self,

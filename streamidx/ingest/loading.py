@@ -1,33 +1,23 @@
 """Whole files into an index: the work of `streamidx add`, and of a watched folder."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Any
 
 from streamidx.index import Index
 from streamidx.ingest import folders
-from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
+from streamidx.ingest.batches import SourceBatch, deliver, grouped
 from streamidx.ingest.databases import is_url
 from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers.fields import Rows, Skipped
-from streamidx.ingest.reading import STDIN_NAME, Input, read_all, where
+from streamidx.ingest.readers.fields import Rows
+from streamidx.ingest.reading import STDIN_NAME, Input, read_all
+from streamidx.ingest.report import Report
 from streamidx.ingest.selection import Selection
 from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS
-from streamidx.store.documents import parse_metadata
-from streamidx.store.sources import Reject
-
-if TYPE_CHECKING:
-    from streamidx.similarity.repeats import Screen
-
-_REPEATS_SHOWN = 20
-
-_NAMES_SHOWN = 5
 
 
 def home_of(index: Index) -> Home:
@@ -71,39 +61,19 @@ def batches_of(
         batch = SourceBatch(input.name)
 
 
-@dataclass
-class Report:
-    """What a load has committed so far.
-
-    `skipped` maps a reason to the names that it applies to, and `missing` to their numbers of documents too.
-    """
-
-    counts: Counter[str] = field(default_factory=Counter)
-    skipped: dict[str, list[str]] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    stale: dict[str, int] = field(default_factory=dict)
-    missing: dict[str, dict[str, int]] = field(default_factory=dict)
-    labels: set[str | None] = field(default_factory=set)
-    fields: set[str] = field(default_factory=set)  # of each batch's first document
-    repeats: list[str] = field(default_factory=list)  # the first few
-
-    def skip(self, name: str, why: Skipped | str) -> None:
-        self.skipped.setdefault(str(why), []).append(name)
-
-    def count(self, batch: SourceBatch, receipt: Receipt) -> None:
-        self.counts.update(
-            asdict(receipt.tally), rejected=len(receipt.rejects), empty=batch.documents.sizes.count(0)
-        )
-        self.counts["skipped"] += len(receipt.repeats)
-        shown = receipt.repeats[: _REPEATS_SHOWN - len(self.repeats)]
-        self.repeats += [f"{where(batch.source, place)}: skipped, {why}" for place, why in shown]
-        self.fields.update(*map(parse_metadata, batch.documents.metadata[:1]))
-        self.labels.update(batch.documents.labels)
-        if receipt.stale:
-            self.stale[batch.source] = receipt.stale
-        self.notices += [f"{where(batch.source, place)}: {notice}" for place, notice in batch.notices]
-        for place, why in batch.skipped:
-            self.skip(where(batch.source, place), why)
+def commits_of(
+    inputs: list[Input],
+    options: ReadOptions,
+    known: set[str],
+    earlier_of: Callable[[str], Earlier],
+    on_bytes: Callable[[int], object] | None,
+) -> Iterator[list[SourceBatch]]:
+    """The rows of all inputs, a commit's worth at a time. `known` names the sources that the index has."""
+    batches = chain.from_iterable(
+        batches_of(input, rows, earlier_of, seen_before=input.name in known)
+        for input, rows in read_all(inputs, options, on_bytes)
+    )
+    return grouped(batches, BULK_DOCUMENTS, BULK_BYTES)
 
 
 def load(
@@ -111,26 +81,15 @@ def load(
     inputs: list[Input],
     options: ReadOptions,
     report: Report,
-    *,
-    replace: bool = False,
-    prune: bool = False,
-    screen: "Screen | None" = None,
-    on_reject: Callable[[Reject], object],
     on_bytes: Callable[[int], object] | None = None,
+    **rules: Any,
 ) -> None:
-    """Add every input. `report` is filled as commits return, so it is right after an error too."""
-    known, earlier_of = index.sources.names(), partial(Earlier, index)
-    batches = chain.from_iterable(
-        batches_of(input, rows, earlier_of, seen_before=input.name in known)
-        for input, rows in read_all(inputs, options, on_bytes)
-    )
-    for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
+    """Add every input, under the `rules` of `deliver`."""
+    for group in commits_of(inputs, options, index.sources.names(), partial(Earlier, index), on_bytes):
         with index.transaction():
-            receipts = [deliver(index, batch, replace=replace, prune=prune, screen=screen) for batch in group]
+            receipts = [deliver(index, batch, **rules) for batch in group]
         for batch, receipt in zip(group, receipts, strict=True):
             report.count(batch, receipt)
-            for reject in receipt.rejects:
-                on_reject(reject)
 
 
 def note_missing(
@@ -163,11 +122,6 @@ def note_missing(
     for name, reason in sorted(reasons.items()):
         if sizes.get(name):
             report.missing.setdefault(reason, {})[name] = sizes[name]
-
-
-def first_few(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def labels_alike(index: Index) -> list[list[str]]:

@@ -12,6 +12,7 @@ from streamidx.segments.writer import Writer
 from streamidx.store import copies, documents, salvage, schema, state
 from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.state import State
+from streamidx.wording import first_few
 
 _log = logging.getLogger("streamidx")
 
@@ -48,7 +49,7 @@ def repair(writer: Writer) -> list[str]:
             " now reads: %s",
             database.name,
             len(altered),
-            ", ".join(map(ascii, altered[:20])) + ", ..." * (len(altered) > 20),
+            first_few([*map(ascii, altered)], 20),
         )
     return altered
 

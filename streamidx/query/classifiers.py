@@ -11,6 +11,7 @@ from streamidx.errors import InputError, no_text
 from streamidx.index import Index
 from streamidx.records import Document
 from streamidx.scoring.weighting import Weighting
+from streamidx.wording import counted
 
 FOLDS = 5
 # A group of long texts ends early.
@@ -120,7 +121,7 @@ def fit_to_test(
             "nothing to test on has a label: name its field with --label, or use --label-from-folder"
         )
     if unlabelled:
-        notice(f"Left out: {unlabelled:,} document{'s' * (unlabelled > 1)} without a label.")
+        notice(f"Left out: {counted(unlabelled, 'document')} without a label.")
     if copies:
         notice(
             f"Also labelled in the index, which flatters the figures: {copies:,} of {found.total():,} texts."

@@ -8,18 +8,18 @@ from itertools import chain
 from typing import Any
 
 from streamidx.ingest import databases
-from streamidx.ingest.batches import Receipt, SourceBatch, deliver, grouped
+from streamidx.ingest.batches import Receipt, SourceBatch, deliver
 from streamidx.ingest.folders import Home
-from streamidx.ingest.loading import Report, batches_of
+from streamidx.ingest.loading import commits_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.reading import Input, read_all
-from streamidx.segments.batch import BULK_BYTES, BULK_DOCUMENTS, Batch
+from streamidx.ingest.reading import Input
+from streamidx.ingest.report import Report
+from streamidx.segments.batch import Batch
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
 from streamidx.sharded.routing import Piece, fresh_name, route, shard_of
 from streamidx.sharded.shard import Job, Shard
-from streamidx.store.sources import Reject
 
 
 def load(
@@ -27,12 +27,10 @@ def load(
     inputs: list[Input],
     options: ReadOptions,
     report: Report,
-    *,
-    on_reject: Callable[[Reject], object],
     on_bytes: Callable[[int], object] | None = None,
     **rules: Any,
 ) -> None:
-    """As `ingest.loading.load`, whose `replace` and `prune` are the rules. Files are read on the client."""
+    """As `ingest.loading.load`. Files are read on the client."""
     cluster = index.cluster
     known = set[str]().union(*_ask_each(cluster, _source_names))
     # A source from format 1 keeps its name.
@@ -42,18 +40,9 @@ def load(
         else input
         for input in inputs
     ]
-    earlier_of = partial(_earlier_in, cluster)
-    batches = chain.from_iterable(
-        batches_of(input, rows, earlier_of, seen_before=input.name in known)
-        for input, rows in read_all(inputs, options, on_bytes)
-    )
-    for group in grouped(batches, BULK_DOCUMENTS, BULK_BYTES):
+    for group in commits_of(inputs, options, known, partial(_earlier_in, cluster), on_bytes):
         for part, receipt in _commit(cluster, group, known, rules):
-            # A file's stale rows are spread over the shards.
-            receipt.stale += report.stale.get(part.source, 0)
             report.count(part, receipt)
-            for reject in receipt.rejects:
-                on_reject(reject)
 
 
 def _source_names(shard: Shard) -> set[str]:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import socket
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,8 @@ from typing import Any
 import h11
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from streamidx import open_files
 
 # A client that is waited for must send or take this many bytes in this time. Trickling does not count.
 LEAST_BYTES = 1024
@@ -102,7 +103,8 @@ class Server(uvicorn.Server):
         self._listener.setblocking(False)
         while True:
             try:
-                if len(self.server_state.connections) < _most_connections():
+                # The other half of the file handles is for the index and the files that it reads.
+                if len(self.server_state.connections) < open_files.limit() // 2:
                     client, _ = await loop.sock_accept(self._listener)
                     await self._connect(client)
                     continue
@@ -129,13 +131,3 @@ class Server(uvicorn.Server):
             connections: list[Any] = list(self.server_state.connections)
             for connection in connections:
                 connection.sweep(is_crowded)
-
-
-def _most_connections() -> float:
-    """Half of the process's file handles, which leaves the rest to the index and the files it reads."""
-    if sys.platform == "win32":
-        return math.inf
-    import resource
-
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return math.inf if limit == resource.RLIM_INFINITY else limit // 2

@@ -28,6 +28,9 @@ Id = Annotated[Name, Field(description="A document's id. An integer stands for i
 Count = Annotated[int, Field(ge=0, le=MAX_DEPTH)]
 DfLimit = Annotated[StrictInt, Field(ge=1)] | Annotated[StrictFloat, Field(ge=0, le=1)]
 Query = Annotated[str, Field(description="Plain text; it has no syntax.")]
+Texts = Annotated[
+    list[str], Field(max_length=MAX_QUERIES, description=f"Times `k + offset`, at most {MAX_HITS:,}.")
+]
 Scoring = Literal["cosine", "bm25"]
 Included = Literal["id", "score", "text", "metadata", "label", "snippet"]
 Include = Annotated[
@@ -122,30 +125,22 @@ class Search(Ranked):
     q: Query
 
 
-class SearchMany(Ranked):
-    queries: list[Query] = Field(
-        max_length=MAX_QUERIES, description=f"Times `k + offset`, at most {MAX_HITS:,}."
-    )
-
+class Batched(Ranked):
     @model_validator(mode="after")
     def _check_hits(self) -> Self:
-        if len(self.queries) * (self.k + self.offset) > MAX_HITS:
-            raise LimitError(f"the queries times k + offset are over the limit of {MAX_HITS:,}")
+        name = "texts" if "texts" in self.model_fields_set else "queries"
+        if len(getattr(self, name)) * (self.k + self.offset) > MAX_HITS:
+            raise LimitError(f"the {name} times k + offset are over the limit of {MAX_HITS:,}")
         return self
 
 
-class Match(Weighted):
-    texts: list[str] = Field(max_length=MAX_QUERIES, description=f"Times `k`, at most {MAX_HITS:,}.")
+class SearchMany(Batched):
+    queries: Texts
+
+
+class Match(Batched):
+    texts: Texts
     k: Count = 1
-    min_score: float = 0.0
-    where: Where | None = None
-    include: Include = DEFAULT_INCLUDE
-
-    @model_validator(mode="after")
-    def _check_hits(self) -> Self:
-        if len(self.texts) * self.k > MAX_HITS:
-            raise LimitError(f"the texts times k are over the limit of {MAX_HITS:,}")
-        return self
 
 
 class Duplicates(Weighted):

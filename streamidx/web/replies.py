@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from streamidx.records import TermShare
 from streamidx.web.parameters import Name
 
 
@@ -132,11 +131,6 @@ class WeightedTerm(BaseModel):
 
 class KeywordList(BaseModel):
     keywords: list[WeightedTerm]
-
-
-class Explanation(BaseModel):
-    score: float
-    terms: list[TermShare]
 
 
 class Classification(BaseModel):

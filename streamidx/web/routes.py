@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from pydantic import BaseModel
-
 from streamidx.errors import unknown_id
 from streamidx.index import Index
-from streamidx.records import Document, Hit
+from streamidx.records import Document, Explanation, Hit
 from streamidx.web import parameters, replies
 
 Answer = TypeVar("Answer", bound=Callable[..., Any])
@@ -22,7 +20,7 @@ class Route(NamedTuple):
     answer: Callable[..., Any]
     takes: type[parameters.Parameters] | None
     changes: type[parameters.Parameters] | None
-    gives: type[BaseModel]
+    gives: type
     writes: bool
 
 
@@ -30,7 +28,7 @@ ROUTES: list[Route] = []
 
 
 def route(
-    path: str, gives: type[BaseModel], *methods: str, writes: bool = False, suffix: str = ""
+    path: str, gives: type, *methods: str, writes: bool = False, suffix: str = ""
 ) -> Callable[[Answer], Answer]:
     """Serve a function, by default by GET and by POST.
 
@@ -97,13 +95,13 @@ def keywords(index: Index, asked: parameters.Keywords) -> Any:
     return {"keywords": _terms(index.keywords(**asked.keywords()))}
 
 
-@route("/explain", replies.Explanation)
+@route("/explain", Explanation)
 def explain(index: Index, asked: parameters.Explain) -> Any:
     """A document's score for a query, term by term"""
     return index.explain(**asked.keywords())
 
 
-@route("/compare", replies.Explanation)
+@route("/compare", Explanation)
 def compare(index: Index, asked: parameters.Compare) -> Any:
     """The cosine of two documents, and the k shared terms that add most to it"""
     return index.compare(**asked.keywords())
@@ -195,7 +193,7 @@ def labels(index: Index) -> Any:
     return {"labels": index.labels()}
 
 
-def _hits(hits: list[Hit], asked: parameters.Ranked | parameters.Match) -> dict[str, Any]:
+def _hits(hits: list[Hit], asked: parameters.Ranked) -> dict[str, Any]:
     fields = [asked.include] if isinstance(asked.include, str) else asked.include
     return {"hits": [hit.to_dict(fields) for hit in hits]}
 

@@ -25,15 +25,22 @@ MAX_HEAD_BYTES = 64 << 10
 
 
 @contextmanager
-def running(
+def serve(
     index: Index,
     funnel: Funnel,
-    host: str,
-    port: int,
-    token: str | None,
-    deadline: float,
-    folders: Sequence[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8750,
+    token: str | None = None,
+    deadline: float = 30,
+    folders: Sequence[str] = (),
 ) -> Iterator[str]:
+    """Serve an index from a thread: `with serve(index, funnel) as url:`.
+
+    Port 0 takes any free port. An address other than loopback needs a token. A read is dropped after
+    `deadline` seconds. The page names `folders` as the place to put files. Leaving the block finishes the
+    requests in flight, so leave it before closing the funnel.
+    """
     if not isinstance(deadline, int | float) or not deadline > 0:
         raise InputError(f"deadline must be a number of seconds above 0, not {deadline!r}")
     if token is not None and not re.fullmatch(r"[!-~]+", token):

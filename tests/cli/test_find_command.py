@@ -51,7 +51,7 @@ def test_a_person_sees_the_total_titles_and_facets(db):
     assert lines[0] == "2 matches" and lines[-3:] == ["year", "  1  2020", "  1  2021"]
     assert "Event loop  b  [core]" in result.stdout and "Sub\\u001b[2Jprocesses  a" in result.stdout
     assert 'Did you mean "asyncio"' in result.stderr and "field 'yaer'" in result.stderr
-    assert "title=5" in error("find", db, "--weight", "title")
+    assert "not a number" in error("find", db, "--weight", "title=high")
 
 
 def test_search_names_ignored_words_and_points_to_find(db):

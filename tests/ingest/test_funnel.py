@@ -27,7 +27,11 @@ def held(funnel):
 def test_waiting_writes_share_a_commit_in_order(index):
     with Funnel(index) as funnel:
         release = held(funnel)
-        futures = [funnel.submit(batch("old", "a")), funnel.delete(["a", "b"]), funnel.submit(batch("new"))]
+        futures = [
+            funnel.submit(batch("old", "a")),
+            funnel.run(lambda: index.delete("a", "b")),
+            funnel.submit(batch("new")),
+        ]
         assert funnel.submit(batch("withdrawn")).cancel()
         assert not any(future.done() for future in futures)
         release.set()

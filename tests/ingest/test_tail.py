@@ -19,6 +19,7 @@ from streamidx.ingest.folders import Home
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.reading import find_inputs
+from streamidx.ingest.report import Report
 from streamidx.ingest.sources import compression, file_cursor, rotations, tail, tailed_files
 from streamidx.ingest.sources import lines as line_streams
 from streamidx.ingest.sources.rotations import Patterns
@@ -199,7 +200,7 @@ def test_bad_lines_are_set_aside_and_the_stream_goes_on(logs, monkeypatch):
 def test_add_and_tail_of_one_file_agree(logs, index):
     def add():
         inputs = find_inputs([logs / "app.jsonl"], Home(index.database.path), print)
-        loading.load(index, inputs, ReadOptions(), loading.Report(), on_reject=print)
+        loading.load(index, inputs, ReadOptions(), Report(print))
 
     logs.pattern = "*.jsonl"
     logs.append('"a"\n"a"\n', "app.jsonl")

@@ -14,6 +14,7 @@ from streamidx.ingest.folders import Home
 from streamidx.ingest.numbering import stem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import find_inputs
+from streamidx.ingest.report import Report
 from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import growing_table
 from streamidx.ingest.sources.folder import Folder
@@ -38,7 +39,7 @@ def fresh_add(root, options, chosen):
     path = root.with_name(f"fresh-{os.urandom(4).hex()}.db")
     with Index(path) as index:
         inputs = find_inputs([root], Home(str(path)), lambda *_: None, None, chosen)
-        loading.load(index, inputs, options, loading.Report(), on_reject=lambda _: None)
+        loading.load(index, inputs, options, Report(print))
         return contents(index)
 
 

@@ -22,8 +22,8 @@ def connect(served):
     return socket.create_connection(("127.0.0.1", httpx.URL(served.url).port), timeout=30)
 
 
-def test_importing_the_package_leaves_fastapi_unloaded():
-    code = "import sys, streamidx.web; sys.exit('fastapi' in sys.modules or 'uvicorn' in sys.modules)"
+def test_a_daemon_that_serves_nothing_needs_no_fastapi():
+    code = "import sys, streamidx.cli.daemon; sys.exit('fastapi' in sys.modules or 'uvicorn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
+from streamidx.wording import first_few
 
 # A line or row number, words such as "sheet Notes, row 4", or None for a file as a whole.
 Place = int | str | None
@@ -87,8 +88,12 @@ def folded(name: str) -> str:
 
 
 def listing(names: Iterable[Any]) -> str:
-    shown = [repr(str(name)[:40]) for name in names]
-    return ", ".join(shown[:30]) + ", ..." * (len(shown) > 30) if shown else "none"
+    return first_few([repr(str(name)[:40]) for name in names], 30) or "none"
+
+
+def named(wanted: str, names: Collection[str]) -> list[str]:
+    """The names that are spelt so, or failing that, spelt so in another letter case."""
+    return [name for name in names if name == wanted] or [n for n in names if folded(n) == folded(wanted)]
 
 
 def layout_of(names: Iterable[str], options: ReadOptions, *, table: bool = False) -> Layout:
@@ -97,9 +102,7 @@ def layout_of(names: Iterable[str], options: ReadOptions, *, table: bool = False
     noun = "column" if table else "field"
 
     def find(wanted: str, option: str, required: bool) -> str | None:
-        found = [name for name in names if name == wanted] or [
-            n for n in names if folded(n) == folded(wanted)
-        ]
+        found = named(wanted, names)
         if len(found) > 1:
             raise InputError(f"more than one {noun} is named {wanted!r}: {listing(found)}")
         if required and not found:

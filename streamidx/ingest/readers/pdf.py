@@ -10,6 +10,7 @@ from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
 from streamidx.ingest.readers.content import Content, damaged, needs_password
+from streamidx.wording import first_few
 
 # PDFium puts this in place of a hyphen that ends a line, and of the line break.
 _LINE_END_HYPHEN = "\ufffe"
@@ -49,8 +50,7 @@ def _content(pdf: Any) -> Content:
     for section, end in zip(pages.sections, ends, strict=True):
         content.add(mender.mended(text[section.start : end]), page=section.page)
     if scanned:
-        numbers = ", ".join(map(str, scanned[:20])) + ", ..." * (len(scanned) > 20)
-        content.notices.append(f"a picture and no text on page {numbers}; {_OCR}")
+        content.notices.append(f"a picture and no text on page {first_few(scanned, 20)}; {_OCR}")
     return content
 
 

@@ -12,6 +12,7 @@ from streamidx.errors import InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import integers
 from streamidx.ingest.readers.fields import Notice, folded, layout_of
+from streamidx.wording import counted
 
 # How far down a header may be.
 TOP_ROWS = 50
@@ -79,7 +80,7 @@ class Table:
         except InputError as error:
             found = _raising(error)
         # Data frames write whole numbers as 1.0, 2.0, ... once their column has a gap. 1.0, 1.1 are names.
-        counted = [
+        numbered = [
             name
             for _, name in self._keys
             if all(_WHOLE.fullmatch(record[name] or "0") for _, record in top if type(record) is dict)
@@ -87,7 +88,7 @@ class Table:
         reported = set()
         for number, record in chain(top, found):
             if type(record) is dict:
-                for name in counted:
+                for name in numbered:
                     if record[name].endswith(".0") and (whole := _WHOLE.fullmatch(record[name])):
                         record[name] = whole[1]
                 if (notice := self._remark(record)) and notice not in reported:
@@ -115,7 +116,7 @@ class Table:
             return None
         if extent > columns or len(cells) < self._needed:
             hint = "; a cell that holds the separator needs quotes" * (extent > columns)
-            return InputError(f"the row has {extent} cell{'s' * (extent > 1)} and the header {columns}{hint}")
+            return InputError(f"the row has {counted(extent, 'cell')} and the header {columns}{hint}")
         if len(cells) < columns:
             cells = [*cells, *[None] * (columns - len(cells))]
         record: dict[str, Any] = dict.fromkeys(self._names) if self._keeps_fields else {}

@@ -11,7 +11,7 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest import folders, selection
 from streamidx.ingest.batches import SourceBatch
-from streamidx.ingest.loading import first_few, home_of, whole_files_in
+from streamidx.ingest.loading import home_of, whole_files_in
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Skipped
 from streamidx.ingest.selection import EVERYTHING, Selection
@@ -21,6 +21,7 @@ from streamidx.ingest.sources.file_updates import FileUpdates, Update
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, log
 from streamidx.ingest.sources.watched_files import WatchedFiles
+from streamidx.wording import first_few
 
 SETTLE_SECONDS = 2.0
 

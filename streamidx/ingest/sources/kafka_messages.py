@@ -9,7 +9,7 @@ from streamidx.errors import InputError
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, files, json_records
-from streamidx.ingest.readers.fields import folded
+from streamidx.ingest.readers.fields import named
 
 
 class MessageReader:
@@ -61,8 +61,7 @@ class MessageReader:
         if self._id_field in record:
             return self._id_field
         if (names := tuple(record)) not in self._id_fields:
-            alike = (name for name in names if folded(name) == folded(self._id_field))
-            self._id_fields[names] = next(alike, self._id_field)
+            self._id_fields[names] = [*named(self._id_field, names), self._id_field][0]
         return self._id_fields[names]
 
     def _batch(

@@ -26,7 +26,7 @@ from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import files, tables
-from streamidx.ingest.readers.fields import folded, layout_of, listing
+from streamidx.ingest.readers.fields import layout_of, listing, named
 from streamidx.ingest.sources import moves
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, Unavailable, log
 from streamidx.segments.batch import BULK_BYTES
@@ -110,10 +110,7 @@ class PolledTable(Source):
         text = sqlalchemy.text(query.strip().rstrip(";").replace(":", "\\:") + "\n")
         self._select = sqlalchemy.select(sqlalchemy.text("*")).select_from(text.columns().subquery("polled"))
         names = list(self._connection.execute(self._select.where(sqlalchemy.false())).keys())
-        found = [name for name in names if name == wanted] or [
-            n for n in names if folded(n) == folded(wanted)
-        ]
-        if not found:
+        if not (found := named(wanted, names)):
             raise InputError(f"the query has no column {wanted!r} for --cursor (found: {listing(names)})")
         self._column: Any = sqlalchemy.column(sqlalchemy.quoted_name(found[0], None))
         self._names, self._cursor = names, names.index(found[0])

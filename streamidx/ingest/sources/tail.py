@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from streamidx import open_files
 from streamidx.errors import StorageError
 from streamidx.index import Index
 from streamidx.ingest import folders
@@ -26,28 +27,11 @@ _RETIRED_SECONDS = 7 * 24 * 3600
 _FILES_PER_COMMIT = 1000
 
 
-def allow_open_files() -> None:
-    """Tailed files are held open, and the limit that a process starts with is often a mere 256 or 1,024."""
-    if os.name != "posix":
-        return
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # macOS calls its limit endless, and refuses more than the second.
-    for wanted in (hard, 10_240):
-        with suppress(ValueError, OSError):
-            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
 def most_open() -> int:
     """An open file can be read to its end after it is deleted or moved away. Windows would refuse those."""
-    if os.name == "nt":
-        return 0
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = 0 if os.name == "nt" else open_files.limit()
     # The rest is for the index, the server and the other sources.
-    return 1 << 20 if limit == resource.RLIM_INFINITY else max(0, limit - max(64, limit // 4))
+    return max(0, limit - max(64, limit // 4))
 
 
 class Tail(Source):
