@@ -1,6 +1,7 @@
 """Adding many documents in batches, and compacting."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from streamidx.checks import whole_number
@@ -8,6 +9,10 @@ from streamidx.errors import StreamidxError
 from streamidx.segments.batch import Batch, batches
 from streamidx.segments.writer import Transaction, Writer, Written
 from streamidx.store import sources
+from streamidx.threads import all_at_once
+
+# After this much text a checkpoint is due, and mostly waits for the disk: the next batch is read meanwhile.
+LARGE_BYTES = 8 << 20
 
 
 def add_many(
@@ -19,13 +24,18 @@ def add_many(
 ) -> int:
     if batch_size is not None:
         batch_size = whole_number("batch_size", batch_size, 1)
-    groups = batches(records, batch_size, progress)
+    read = partial(next, batches(records, batch_size, progress), None)
     count = 0
     try:
-        for batch in groups:
+        batch = read()
+        while batch:
+            is_large = batch.bytes >= LARGE_BYTES and not writer.current
             with writer.transaction() as transaction:
                 tally = put(transaction, batch).tally
+                if is_large:
+                    writer.database.defer_checkpoint(transaction.connection)
             count += tally.added + tally.replaced + tally.unchanged
+            batch = all_at_once([read, writer.database.checkpoint])[0] if is_large else read()
     except BaseException as error:
         done = f"{count} documents before its batch were " + ("written" if writer.current else "committed")
         if isinstance(error, StreamidxError):

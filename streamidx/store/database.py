@@ -21,6 +21,7 @@ Fill = Callable[["Database", Connection, int], None]
 
 # How long a commit waits for readers to leave a log that has grown too long.
 _LOG_WAIT_SECONDS = 0.5
+_CHECKPOINT_PAGES = 1000  # SQLite's default
 
 
 class Database:
@@ -38,7 +39,7 @@ class Database:
         self.readonly = readonly
         self.in_memory = path == MEMORY
         self._timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
-        self._fill, self._log_when_tried = fill, 0
+        self._fill, self._log_when_tried, self._is_checkpoint_deferred = fill, 0, False
         with self.errors():
             if self.in_memory:
                 from streamidx.store.temporary import TemporaryFolder
@@ -122,14 +123,14 @@ class Database:
         return Scope(self.handle.readers.lend(False))
 
     @scoped
-    def locked(self) -> Iterator[Connection]:
+    def locked(self, wait: bool = True) -> Iterator[Connection]:
         """The write connection, once no other thread or process is writing."""
         self.handle.check_open()
         if self.readonly:
             raise StreamidxError(f"{self.name} is open read-only")
         entered = False
         try:
-            with self.handle.write_lock.among_all(self._timeout):
+            with self.handle.write_lock.among_all(self._timeout if wait else 0):
                 connection = self.handle.writer()
                 connection.rest()
                 schema.check_not_newer(connection, self.name)
@@ -170,9 +171,22 @@ class Database:
                 f"{self.name}: {error} during a commit, which may yet prove saved, whole or not at all"
             ) from error
 
+    def defer_checkpoint(self, connection: sqlite3.Connection) -> None:
+        """Have the next commit leave its pages in the log, for `checkpoint` or a later commit."""
+        self._is_checkpoint_deferred = True
+        connection.execute("PRAGMA wal_autocheckpoint = 0").fetchall()
+
+    def checkpoint(self) -> None:
+        """Copy the log into the file, unless another writer is at work. No commit depends on it."""
+        with suppress(sqlite3.Error, StreamidxError), self.locked(wait=False) as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def _shorten_log(self, connection: Connection) -> None:
         """The log starts over only at a moment without readers, which busy readers may never leave."""
         with suppress(sqlite3.Error, OSError):  # The commit stands, whatever happens here.
+            if self._is_checkpoint_deferred:
+                connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}").fetchall()
+                self._is_checkpoint_deferred = False
             size = size_of(f"{self.path}-wal") or 0
             self._log_when_tried = min(self._log_when_tried, size)
             if size > max(self._log_when_tried, LOG_BYTES) + LOG_BYTES:

@@ -10,7 +10,7 @@ import pytest
 from bench.scenarios.crashes import frequent_merges
 from bench.scenarios.daemons import daemon, wait_until
 from streamidx import Analyzer, Index, InputError, NotFoundError, StreamidxError
-from streamidx.maintenance import reindex
+from streamidx.maintenance import bulk, reindex
 from tests.cli.running import error, printed, run
 from tests.faults.children import Child, die
 from tests.oracle import Fit, assert_top
@@ -234,3 +234,17 @@ def test_plain_sql_sees_any_term(path):
             assert plain.execute("SELECT df FROM terms WHERE term = ?", (term,)).fetchall() == [
                 (expected[term],)
             ]
+
+
+def test_a_large_batch_is_checkpointed_while_the_next_is_read(index, path, monkeypatch):
+    def texts():
+        for number in range(3):
+            assert len(index) == 2 * number
+            index.add("fox")
+            yield f"red{number}"
+
+    monkeypatch.setattr(bulk, "LARGE_BYTES", 1)
+    assert index.add_many(texts(), batch_size=1) == 3
+    assert b"red2" in path.read_bytes()
+    with index.database.locked() as connection:
+        assert connection.execute("PRAGMA wal_autocheckpoint").fetchall() == [(1000,)]
