@@ -18,7 +18,7 @@ from streamidx.search import collectors
 from streamidx.search.collectors import Matches
 from streamidx.search.hits import bare_hits, filled_hits
 from streamidx.search.top_k import Found
-from streamidx.search.tree import Query
+from streamidx.search.tree import Marked, Query
 from streamidx.segments.reader import Reader
 
 if TYPE_CHECKING:
@@ -86,6 +86,9 @@ class Finder:
             if request.facets or request.sort or not ranker.tokens
             else None
         )
+        # Working out a phrase or a filter again would cost more than reading the marks.
+        is_settled = matches and (self._filters or any(one.phrases for one in self.interpretation.meanings))
+        settled = [Marked(matches.marks)] if matches and is_settled else parts
 
         def first(more: list[Query], size: int) -> Ranked:
             if request.sort:
@@ -96,8 +99,10 @@ class Finder:
             if ranker.scores_just_matches(any_word):
                 return ranker.scored(parts[1:] + more, size)
             if ranker.scores_all_matches():
-                return ranker.scored(parts + more, size)
-            return ranker.best(parts + more, size, None if more else matches, not self.interpretation.wanted)
+                return ranker.scored(settled + more, size)
+            return ranker.best(
+                settled + more, size, None if more else matches, not self.interpretation.wanted
+            )
 
         if not depth or is_nothing(query):
             return Answer(NO_HITS, 0, matches)
@@ -140,7 +145,7 @@ class Finder:
         ]
         ids = np.concatenate([numbers[:0], *(one.ids(0) for one in expansions)])
         if any(one.completions for one in expansions):
-            ids = ids[np.isin(ids, self.reader.entries(numbers).terms)]
+            ids = ids[np.isin(ids, self.reader.entries(numbers).terms, kind="table")]
         weights = (np.abs(self.reader.df(ids)) ** -0.25).tolist()
         return Highlighter(
             self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases

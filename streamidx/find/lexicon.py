@@ -1,8 +1,9 @@
 """Which of the index's tokens a typed word stands for: itself, with accents, completed, or corrected."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from streamidx import deadlines
 from streamidx.analysis.accents import unaccented
 from streamidx.analysis.counts import SPELLING
 from streamidx.analysis.streams import stream_of
-from streamidx.arrays import I64, Array
+from streamidx.arrays import I64
+from streamidx.search.tree import AnyTerm
 from streamidx.segments.arrivals import field_prefix
 from streamidx.segments.dictionary_walk import Walked, walk
 from streamidx.segments.reader import Reader
@@ -28,25 +30,12 @@ class Token(NamedTuple):
     edits: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Completions:
-    """Tokens as arrays, since a letter may begin a tenth of the dictionary."""
+class Completions(NamedTuple):
+    """Those of one section, which count as one term. A letter may begin a tenth of the dictionary."""
 
-    ids: I64
-    sections: I64
-    df: I64
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __iter__(self) -> Iterator[Token]:
-        return map(Token, self.ids.tolist(), self.sections.tolist(), self.df.tolist())
-
-    def take(self, which: Array) -> "Completions":
-        return Completions(self.ids[which], self.sections[which], self.df[which])
-
-
-_NO_COMPLETIONS = Completions(*np.zeros((3, 0), np.int64))
+    union: AnyTerm
+    section: int
+    df: int  # of the commonest
 
 
 @dataclass(slots=True)
@@ -55,23 +44,21 @@ class Expansion:
 
     own: list[Token]
     others: Sequence[Token] = ()
-    completions: Completions = _NO_COMPLETIONS
+    completions: Sequence[Completions] = ()
     correction: str | None = None
     is_stop_word: bool = False
-
-    @property
-    def tokens(self) -> list[Token]:
-        return [*self.own, *self.others, *self.completions]
 
     def ids(self, section: int | None = None) -> I64:
         """Those of its tokens in one section, or in all."""
         whole = [token.id for token in (*self.own, *self.others) if section in (None, token.section)]
-        ids, completions = np.array(whole, np.int64), self.completions
-        if not completions:
-            return ids
-        return np.append(
-            ids, completions.ids if section is None else completions.ids[completions.sections == section]
-        )
+        parts = [one.union.ids for one in self.completions if section in (None, one.section)]
+        return np.concatenate([np.array(whole, np.int64), *parts])
+
+    def leaves(self) -> list[AnyTerm]:
+        """What matches, if any of them does."""
+        whole = [token.id for token in (*self.own, *self.others)]
+        unions = [one.union for one in self.completions]
+        return [AnyTerm(np.array(whole)), *unions] if whole else unions
 
 
 class Lexicon:
@@ -123,8 +110,8 @@ class Lexicon:
         if accents:
             found.others = _besides(self._with_accents(word, plain, sections), found.own)
         if prefix:
-            completions = self._completions(plain if accents else spelling, sections, accents)
-            found.completions = completions.take(~np.isin(completions.ids, found.ids()))
+            whole = [*found.own, *found.others]
+            found.completions = self._completions(plain if accents else spelling, sections, accents, whole)
         if typos and not (found.own or found.others or found.completions) and (edits := _edits(plain)):
             deadlines.check()
             spelt: dict[str, Token] = {}
@@ -147,13 +134,26 @@ class Lexicon:
             found += [Token(id, section, df) for id, df in self._accented[token]]
         return found
 
-    def _completions(self, start: str, sections: Sequence[int], any_accents: bool) -> Completions:
+    def _completions(
+        self, start: str, sections: Sequence[int], any_accents: bool, whole: Sequence[Token]
+    ) -> list[Completions]:
         found = self._walk([self.token(start, section) for section in sections], 0, True, any_accents)
-        direct = found.ids, np.array(sections, np.int64)[found.tokens], found.df
-        if not (stems := self._rewritten(start, sections, 0, True, any_accents, {})):
-            return Completions(*direct)
-        both = Completions(*np.hstack([direct, np.array(stems).T[:3]]))
-        return both.take(np.unique(both.ids, return_index=True)[1])
+        stems, bounds = self._rewritten(start, sections, 0, True, any_accents, {}), range(len(sections) + 1)
+        completions = []
+        for section, (first, end) in zip(sections, pairwise(found.tokens.searchsorted(bounds)), strict=True):
+            ids, df = found.ids[first:end], found.df[first:end]
+            if own := [(stem.id, stem.df) for stem in stems if stem.section == section]:
+                ids, df = np.hstack([(ids, df), np.transpose(own)])
+                ids, places = np.unique(ids, return_index=True)
+                df = df[places]
+            is_longer = np.ones(len(ids), bool)
+            for token in whole:
+                is_longer &= ids != token.id
+            if len(ids := ids[is_longer]):
+                completions.append(
+                    Completions(AnyTerm(ids), section, int(df.max(where=is_longer, initial=0)))
+                )
+        return completions
 
     def _near(
         self, spelling: str, sections: Sequence[int], edits: int, spelt: dict[str, Token]

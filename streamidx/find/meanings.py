@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, product
+from itertools import filterfalse, groupby, product
 
 import numpy as np
 
 from streamidx.analysis.characters import UNSPACED, standard_kind
 from streamidx.analysis.counts import NOT_A_TERM
-from streamidx.arrays import I64
 from streamidx.find.lexicon import Expansion, Lexicon
 from streamidx.find.occurrences import occurrences
 from streamidx.find.syntax import Word
+from streamidx.search.compiler import MOST_ALTERNATIVES
 from streamidx.search.tree import And, AnyTerm, Listed, Or, Phrase, Query
 
 NOTHING = Or(())
@@ -124,7 +124,7 @@ class Meanings:
             )
             meaning.expansions.append(scored if scored.completions or not is_stop_word else None)
         if len(pairs) == 1 or not self._has_positions:
-            queries.append(joined(And, [_any_term(expansion.ids()) for expansion in expansions]))
+            queries.append(joined(And, [joined(Or, expansion.leaves()) for expansion in expansions]))
         else:
             queries += [self._phrase(meaning, pairs, expansions, section) for section in sections]
         return joined(Or, queries)
@@ -169,18 +169,19 @@ def joined(kind: type[And] | type[Or], parts: Sequence[Query]) -> Query:
     children = [child for part in parts for child in (part.children if isinstance(part, kind) else (part,))]
     if kind is And and any(map(is_nothing, children)):
         return NOTHING
-    if kind is Or and sum(isinstance(child, AnyTerm) for child in children) > 1:
-        ids = np.concatenate([child.ids for child in children if isinstance(child, AnyTerm)])
-        children = [AnyTerm(ids), *(child for child in children if not isinstance(child, AnyTerm))]
+    if kind is Or and len(words := list(filter(_is_word, children))) > 1:
+        ids = np.concatenate([word.ids for word in words if isinstance(word, AnyTerm)])
+        children = [AnyTerm(ids), *filterfalse(_is_word, children)]
     return children[0] if len(children) == 1 else kind(tuple(children))
+
+
+def _is_word(query: Query) -> bool:
+    """A larger union stays as it is, since its counts may be summed already."""
+    return isinstance(query, AnyTerm) and len(query.ids) <= MOST_ALTERNATIVES
 
 
 def is_nothing(query: Query | None) -> bool:
     return isinstance(query, Or) and not query.children
-
-
-def _any_term(ids: I64) -> Query:
-    return AnyTerm(ids) if len(ids) else NOTHING
 
 
 def _is_unspaced(spelling: str) -> bool:

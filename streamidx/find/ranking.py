@@ -6,27 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I64
-from streamidx.find.lexicon import Expansion, Token
+from streamidx.arrays import F64, I64, U8
+from streamidx.find.lexicon import Completions, Expansion, Token
 from streamidx.find.query import Interpretation
 from streamidx.find.syntax import Excluded, Word
 from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
 from streamidx.search import collectors, scoring
 from streamidx.search.collectors import Matches
 from streamidx.search.options import Options
+from streamidx.search.scoring import UNIONS
 from streamidx.search.searcher import Searcher
 from streamidx.search.top_k import Queries
-from streamidx.search.tree import Query
+from streamidx.search.tree import AnyTerm, Query
+from streamidx.search.unions import back_to_back, counts_of
 from streamidx.segments.arrivals import field_prefix, value_token
 from streamidx.segments.dictionary import END_OF_TEXT
 
 # Two words side by side score as one more word would, with this share of the lesser IDF.
 _PAIR_SHARE = 0.3
 _MOST_PAIRS = 64
-# All completions together weigh this share of the whole word, if the index has that.
+# The completions count as one word, which weighs this share of the whole word if the index has that.
 _COMPLETIONS_SHARE = 0.2
-# Every completion matches, and this many of the commonest also score.
-_MOST_SCORED = 4096
 # A short query may name a field's value, and a long one describes a topic. Past this many words the weights
 # of fields fall, down to a least share, and a word's IDF moves to that of the section where it is commonest.
 _SHORT_QUERY, _LEAST_FIELD_SHARE = 3, 1 / 6
@@ -60,6 +60,8 @@ class Ranker:
         self._interpretation, self._options = interpretation, _OPTIONS[formula]
         self.tokens: list[Token] = []
         self.boosts: list[float] = []
+        self.completed: dict[int, AnyTerm] = {}  # by the id that stands for them
+        self._unions: list[U8] = []
         analyzer = reader.analyzer
         self._are_words_terms = not analyzer.word_mark and analyzer.name != "jieba"
         self._is_by_words = formula == "bm25" and self._are_words_terms
@@ -145,7 +147,8 @@ class Ranker:
         terms = self.reader.analyzer(" ".join(meaning.word.text for meaning in wanted))
         for expansion in (one for meaning in wanted for one in meaning.expansions if one):
             if all(token.section for token in expansion.own) and self.reader.analyzer.name != "char":
-                terms += lexicon.words_of([token for token in expansion.tokens if not token.section])
+                mark = lexicon.token("", 0)
+                terms += [term.removeprefix(mark) for term in self.reader.terms(expansion.ids(0))]
         for token in lexicon.live(terms, [0] * len(terms)):
             self._add(token, 1.0)
 
@@ -153,12 +156,17 @@ class Ranker:
         weights, wanted = self._interpretation.weights, self._interpretation.wanted
         expansions = [one for meaning in wanted for one in meaning.expansions if one]
         brevity = (_SHORT_QUERY / max(len(expansions), _SHORT_QUERY)) ** 2
+        field_share = max(brevity, _LEAST_FIELD_SHARE)
         for expansion in expansions:
             for token, boost in self._shares(expansion, brevity):
-                if token.section:
-                    self._add(token, boost * weights[token.section] * max(brevity, _LEAST_FIELD_SHARE))
-                elif self._is_by_words:
-                    self._add(token, boost)
+                if token.section or self._is_by_words:
+                    self._add(token, boost * (weights[token.section] * field_share if token.section else 1))
+            for some in expansion.completions:
+                if some.section or self._is_by_words:
+                    self._add_completions(
+                        expansion, some, weights[some.section] * field_share if some.section else 1
+                    )
+            self._are_all_scored &= not expansion.is_stop_word
 
     def _shares(self, expansion: Expansion, brevity: float) -> list[tuple[Token, float]]:
         """What stands for a word weighs as its commonest form does, so that a rare one does not lead."""
@@ -174,21 +182,16 @@ class Ranker:
                 if token.edits:
                     share = (1 + token.df / commonest[token.section]) / 2 ** (1 + token.edits - fewest)
                 shares.append((token, share * self._idf(commonest[token.section]) / self._idf(token.df)))
-        completions = expansion.completions
-        self._are_all_scored &= not expansion.is_stop_word and len(completions) <= _MOST_SCORED
-        if len(completions) > _MOST_SCORED:
-            too_rare = np.partition(completions.df, -_MOST_SCORED - 1)[-_MOST_SCORED - 1]
-            completions = completions.take(completions.df > too_rare)
-        if completions:
-            own, sections = self.scoring.weights.curve(completions.df.astype(np.int32)), completions.sections
-            least = np.full(sections.max() + 1, np.inf)
-            np.minimum.at(least, sections, own)
-            idfs = least[sections]
-            if whole:
-                cap = _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole))
-                idfs = np.minimum(idfs, cap) / np.bincount(sections)[sections]
-            shares += zip(completions, (idfs / own).tolist(), strict=True)
         return shares
+
+    def _add_completions(self, expansion: Expansion, completions: Completions, boost: float) -> None:
+        idf, whole = self._idf(completions.df), [*expansion.own, *expansion.others]
+        if whole:
+            idf = min(idf, _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole)))
+        start = sum(len(counts) for counts in self._unions)
+        self._unions.append(counts_of(self.reader, completions.union))
+        self._add(Token(UNIONS + start, completions.section, completions.df), boost * idf)
+        self.completed[UNIONS + start] = completions.union
 
     def _add_values(self) -> None:
         """A field that equals the query is like one more word of that field."""
@@ -223,6 +226,8 @@ class Ranker:
                     weights.append(_PAIR_SHARE * self._idf(max(one.df, other.df)))
         if pairs and self.reader.snapshot.settings.store_text:
             self.scoring = self.scoring._replace(pairs=np.array(pairs), pair_weights=np.array(weights))
+        if self._unions:
+            self.scoring = self.scoring._replace(unions=back_to_back(self._unions))
         if any(token.section for token in self.tokens):
             per_token = np.minimum(self.scoring.per_token, BM25_K1 * BM25_B / _LEAST_MEAN_LENGTH)
             per_token[0] = self.scoring.per_token[0]

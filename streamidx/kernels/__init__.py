@@ -7,7 +7,8 @@ To mean the same in both modes, a kernel:
   tuple of those, and its result as None, a number or a tuple of numbers;
 - only indexes, slices and measures (`len`) its arrays, and allocates nothing;
 - writes to no read-only array, stores only values that fit, and masks integers that could pass 63 bits;
-- calls only `math`, builtins, numpy's scalar types, and functions marked `@subroutine` or `@inlined`.
+- calls only `math`, builtins, numpy's scalar types, primitives.py, and functions marked `@subroutine` or
+  `@inlined`.
 """
 
 import functools
@@ -19,7 +20,7 @@ from streamidx.errors import InputError
 from streamidx.kernels.dispatch import Kernel
 from streamidx.kernels.fingerprint import SUBROUTINES
 
-__all__ = ["INDEX", "inlined", "kernel", "mode", "subroutine"]
+__all__ = ["INDEX", "bounding", "inlined", "kernel", "mode", "subroutine"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,4 +57,10 @@ def subroutine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Mark a small subroutine that inner loops call."""
     SUBROUTINES[function] = {"forceinline": True}
+    return function
+
+
+def bounding(function: Function) -> Function:
+    """Like `inlined`, for a bound with room for rounding: it may fuse a product and a sum, and has no NaN."""
+    SUBROUTINES[function] = {"forceinline": True, "fastmath": {"contract": True, "nnan": True, "nsz": True}}
     return function

@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from streamidx.kernels.fingerprint import SUBROUTINES
+from streamidx.kernels.intrinsics import BODIES
 from streamidx.kernels.llvm import target_machine
 from streamidx.kernels.loader import MachineCode
 from streamidx.kernels.signature import Signature
@@ -54,7 +55,7 @@ def compile_kernel(functions: Sequence[Callable[..., Any]], signature: Signature
 
 
 def _register(function: Callable[..., Any]) -> None:
-    body = _with_signed_int(function)
+    body = BODIES.get(function) or _with_signed_int(function)
     options: Any = _OPTIONS | SUBROUTINES[function]
     overload(function, jit_options=options, strict=False)(lambda *_, **__: body)
 

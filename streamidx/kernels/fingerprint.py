@@ -85,9 +85,8 @@ def toolchain() -> str:
         raise ModuleNotFoundError("No module named 'numba'")
     # numba's version is in this file; importlib.metadata is slow to import.
     sources = [Path(numba.origin).with_name("_version.py")]
-    sources += [
-        Path(__file__).with_name(name) for name in ("compiler.py", "wrapper.py", "signature.py", "llvm.py")
-    ]
+    generators = "compiler.py", "intrinsics.py", "wrapper.py", "signature.py", "llvm.py"
+    sources += map(Path(__file__).with_name, generators)
     return _hash(
         [
             (sys.version, EXTENSION_SUFFIXES[0], np.__version__, llvmlite.__version__),

@@ -29,7 +29,7 @@ _UNCOUNTED = -1
 
 
 class Matches(NamedTuple):
-    """`marks` is YES or NO by a document's number, in the segments whose count is above 0."""
+    """`marks` is YES or NO by a document's number."""
 
     marks: U8
     counts: I64

@@ -69,7 +69,7 @@ def keep_matching(window: Window, program: Program, lead: int, count: int) -> in
 
 @inlined
 def _keep_group(window: Window, program: Program, group: int, count: int) -> int:
-    pages, (sums, _, candidates, _, _, marks) = window.pages, window.sums
+    pages, (sums, _, candidates, marks) = window.pages, window.sums
     for term in program.numbers[program.required[2 * group] : program.required[2 * group + 1]]:
         at, size = _fetch_term(pages, window.record, term)
         if is_probed(window, size, count):

@@ -9,19 +9,20 @@ import numpy as np
 
 from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, inlined, subroutine
+from streamidx.kernels.primitives import LANES, bits_equal
 from streamidx.segments.cache import Pages
 from streamidx.segments.column_search import documents_between
 from streamidx.segments.postings import DENSE, fetch_postings, lower_bound, padded
-from streamidx.segments.rows import read_token
+from streamidx.segments.rows import encoded, read_token
 from streamidx.segments.segment import COLUMNS, DOCUMENTS, PLACE, PLACE_BITS, locate
 
 # With these, AND is the least of two values, OR the greatest, and NOT takes from YES.
 NO, MAYBE, YES = range(3)
 MASK = 1 << PLACE_BITS
 
-# A step is its kind and four operands. PUSH puts one value for all documents on the stack. The three leaves
+# A step is its kind and four operands. PUSH puts one value for all documents on the stack. The four leaves
 # set some documents to YES in the top of the stack, and PHRASE holds that to its phrase.
-PUSH, TERMS, VALUES, LISTED, PHRASE, NOT, AND, OR = range(8)
+PUSH, TERMS, VALUES, LISTED, MARKED, PHRASE, NOT, AND, OR = range(9)
 _STEP = 5
 _NO_TERM = -9
 
@@ -32,11 +33,12 @@ class Program(NamedTuple):
     required: I64  # if `steps` leave them out, ranges of ids: a match has a term of each
     numbers: I64  # the ids and documents of which operands give a range
     keys: U8  # the same for the keys of columns
+    marks: U8  # and for arrays with a byte for each document's number
     depth: int
 
 
-_NONE = np.zeros(0, np.int64)
-EVERYTHING = Program(_NONE, _NONE, _NONE, _NONE, np.zeros(0, np.uint8), 0)
+NO_NUMBERS, NO_BYTES = np.zeros(0, np.int64), np.zeros(0, np.uint8)
+EVERYTHING = Program(NO_NUMBERS, NO_NUMBERS, NO_NUMBERS, NO_NUMBERS, NO_BYTES, NO_BYTES, 0)
 
 
 @subroutine
@@ -63,6 +65,8 @@ def fill_mask(pages: Pages, program: Program, record: I64, segment: int, masks: 
                 first : lower_bound(program.numbers, a, b, segment + 1 << PLACE_BITS)
             ]:
                 masks[top + (number & PLACE)] = YES
+        elif kind == MARKED:
+            _mark_column(program.marks[a + segment * MASK :], mask)
         else:
             _combine(kind, mask, above)
     for i in range(record[DOCUMENTS], size):
@@ -92,13 +96,17 @@ def _mark_places(pages: Pages, first: int, count: int, mask: U8) -> None:
 
 
 @inlined
+def _mark_column(codes: U8, mask: U8) -> None:
+    for i in range(len(mask)):
+        mask[i] = max(mask[i], np.uint8(YES * (codes[i] != 0)))
+
+
+@inlined
 def _mark_term(pages: Pages, record: I64, term: int, mask: U8) -> None:
     address, size = locate(pages, record, term) if term >= 0 else (0, 0)
     at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
     if at >= 0 and size == DENSE:
-        codes = pages.u8[at : at + padded(record[DOCUMENTS])]
-        for i in range(len(codes)):
-            mask[i] = max(mask[i], np.uint8(YES * (codes[i] != 0)))
+        _mark_column(pages.u8[at:], mask[: padded(record[DOCUMENTS])])
     elif at >= 0:
         _mark_places(pages, at >> 1, size, mask)
 
@@ -136,8 +144,8 @@ def _has_any(row: U8, end: int, terms: I64) -> bool:
 
 @inlined
 def count_sequences(row: U8, end: int, terms: I64, most: int) -> int:
-    """How often some terms follow one another in a row, counting no further than `most`."""
-    at = count = 0
+    """How often two or more terms follow one another in a row, counting no further than `most`."""
+    at, count = 0 if _may_have(row, end, terms) else end, 0
     while at < end and count < most:
         term, at = read_token(row, at)
         matched, after = 0, at
@@ -146,3 +154,24 @@ def count_sequences(row: U8, end: int, terms: I64, most: int) -> int:
             term, after = read_token(row, after) if after < end else (_NO_TERM, end)
         count += matched == len(terms)
     return count
+
+
+@inlined
+def _may_have(row: U8, end: int, terms: I64) -> bool:
+    """Whether three of a sequence's bytes lie as they would, which takes no decoding. It reads past `end`."""
+    first, first_size = encoded(terms[0])
+    second, _ = encoded(terms[1])
+    last = last_size = size = 0
+    for term in terms:
+        last, last_size = encoded(term)
+        size += last_size
+    if end + LANES > len(row):
+        return True
+    found = 0
+    for at in range(0, end - size + 1, LANES):
+        found |= (
+            bits_equal(row, at, first & 0xFF)
+            & bits_equal(row, at + first_size, second & 0xFF)
+            & bits_equal(row, at + size - last_size, last & 0xFF)
+        )
+    return found != 0

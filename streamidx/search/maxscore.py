@@ -11,16 +11,19 @@ import numpy as np
 
 from streamidx.arrays import F64, U8
 from streamidx.kernels import INDEX, inlined
+from streamidx.kernels.primitives import LANES, bits_above, lowest_bit
 from streamidx.search import conjunctions
 from streamidx.search.matching import Program
-from streamidx.search.scoring import OVERLAP
+from streamidx.search.scoring import OVERLAP, UNIONS
 from streamidx.search.sweep import sweep
 from streamidx.search.window import (
     PROBE_COST,
     TINY,
     Window,
+    column_of,
     essential_terms,
     fetch_lengths,
+    fetch_list,
     fetch_term,
     in_window,
     is_probed,
@@ -29,7 +32,7 @@ from streamidx.search.window import (
     size_here,
 )
 from streamidx.segments.cache import MISSED, fetch
-from streamidx.segments.postings import DENSE, GROUP, code_in, fetch_postings
+from streamidx.segments.postings import DENSE, code_in
 from streamidx.segments.segment import DOCUMENTS
 
 # Walking a posting costs as much as sweeping this many documents.
@@ -111,15 +114,12 @@ def _count(mask: U8) -> int:
 @inlined
 def _list_mask(window: Window, mask: U8) -> int:
     count = 0
-    for group in range(window.start, window.end, GROUP):
-        some, any_set = mask[group:], False
-        for j in range(GROUP):
-            any_set |= some[j] != 0
-        for j in range(GROUP if any_set else 0):
-            window.sums.candidates[count & INDEX] = group + j
-            count += some[j] != 0
-    for place in window.sums.candidates[:count]:
-        window.sums.by_document[place] = TINY
+    for group in range(window.start, window.end, LANES):
+        bits = bits_above(mask, group, 0)
+        while bits:
+            place = window.sums.candidates[count & INDEX] = group + lowest_bit(bits)
+            window.sums.by_document[place & INDEX] = TINY
+            count, bits = count + 1, bits & bits - 1
     return count
 
 
@@ -187,20 +187,21 @@ def _walk(window: Window, essential: int) -> int:
 def _add_to_candidates(window: Window, i: int, count: int) -> None:
     pages, terms = window.pages, window.terms
     sums, candidates = window.sums.by_document, window.sums.candidates
-    size, documents_here, part = terms.sizes[i], window.record[DOCUMENTS], part_of(window, i)
-    if size == DENSE and count < PROBE_COST:
+    size, part = terms.sizes[i], part_of(window, i)
+    if size == DENSE and count < PROBE_COST and terms.ids[i] < UNIONS:
         # A page or two of the column will do.
         for place in candidates[:count]:
             at = fetch(pages, terms.addresses[i] + place, 1)
             if not pages.misses[MISSED]:
                 sums[place] += part_for(part, pages.u8[at], place)
         return
-    at = fetch_postings(pages, terms.addresses[i], size, documents_here)
+    at = fetch_list(pages, terms, window.record, i)
     if pages.misses[MISSED]:
         return
     if size == DENSE:
+        codes, _ = column_of(window, i, at, 0)
         for place in candidates[:count]:
-            sums[place] += part_for(part, pages.u8[at + place & INDEX], place)
+            sums[place] += part_for(part, codes[place], place)
     elif is_probed(window, size, count):
         for place in candidates[:count]:
             sums[place] += part_for(part, code_in(pages, at, size, place), place)

@@ -5,41 +5,44 @@ from typing import NamedTuple
 
 from streamidx.arrays import F64, I64, U32
 from streamidx.kernels import INDEX, inlined, subroutine
+from streamidx.kernels.primitives import prefetch
 from streamidx.scoring.sums import ZERO, plus, rounded
 from streamidx.scoring.weighting import tf_of
 from streamidx.search.matching import Program, count_sequences, row_matches
-from streamidx.search.scoring import SATURATION, Scoring, term_score, weight_of
-from streamidx.search.window import Terms
-from streamidx.segments.cache import MISSED, Pages, fetch, fetch_piece
+from streamidx.search.scoring import SATURATION, UNIONS, Scoring, term_score, weight_of
+from streamidx.search.window import Terms, fetch_list, size_here
+from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch, fetch_piece
 from streamidx.segments.frequencies import df_of
 from streamidx.segments.layout import start_of
-from streamidx.segments.postings import EXACT, code_in, fetch_postings
+from streamidx.segments.postings import EXACT, code_in
 from streamidx.segments.rows import LONGEST, tally_row
 from streamidx.segments.segment import (
-    DOCUMENTS,
     PLACE,
     PLACE_BITS,
     ROW_BOUNDS,
     ROWS,
     lengths_address,
-    locate,
     record_span,
 )
 
-# A row of more bytes has its norm kept, and the counts that are too large for their codes to be exact.
-_LONG_ROW = 192
-# Finding a count in the postings costs as much as reading this many bytes of a row.
-_PROBE_COST = 32
-KEPT = 1 << 16
-_WHOLE = -1
+# Finding a count in the postings costs as much as reading this many bytes of a row, and finding the row as
+# much as this many counts.
+_PROBE_COST, _FEW_TERMS = 24, 5
+# What has been worked out is kept by a key and a term: a document's norm, a count of it that is too large
+# for its code to be exact, or the weight of a term.
+KEPT, KEPT_WIDTH = 1 << 18, 3
+_NORM, _NO_DOCUMENT = -1, (1 << 32) - KEPT // 2
+_UNKNOWN = -math.inf
+# The first terms of an index are its commonest, whose weights take a logarithm.
+_COMMON_IDS = 1 << 13
 
 
 class Scratch(NamedTuple):
     tally: U32  # by id, all zero between documents
     distinct: U32
     counts: I64  # by term of the query
-    keys: I64  # pairs: a scoring's edition << 32 | a document's number, and a term's id or _WHOLE
-    kept: F64
+    keys: I64  # threes: a scoring's edition << 32 | a document's number, a term's id, and a value
+    kept: F64  # the same bytes
 
 
 @subroutine
@@ -47,31 +50,38 @@ def exact_score(
     pages: Pages, table: I64, scoring: Scoring, program: Program, terms: Terms, count: int, scratch: Scratch,
     number: int,
 ) -> float:  # fmt: skip
-    """It is 0 if the document's row does not match after all, and means nothing after a miss."""
+    """`terms` have entered the document's segment. It is 0 if the row does not match after all.
+
+    It means nothing after a miss.
+    """
     record, place, missed = table[record_span(number >> PLACE_BITS)], number & PLACE, pages.misses[MISSED]
-    at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
-    if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
-        return 0.0
-    key = scoring.edition << 32 & INDEX | number
-    # What a score needs of the whole row: its norm, or for BM25 its length.
-    whole = _recall(scratch, key, _WHOLE) if size > _LONG_ROW else -1.0
-    if scoring.bound == SATURATION:
-        length = _length(pages, record, 0, place)
-        whole = float(length) if length < LONGEST else whole
-    if (
-        whole < 0
-        or size < _PROBE_COST * count
-        or not _probe(pages, record, place, terms, count, scratch, key)
-    ):
+    key, at, size = _key(scoring, number), 0, 0
+    whole = _known_whole(pages, record, scoring, scratch, number)
+    has_row = _needs_row(scoring, program, count, whole)
+    if has_row:
+        at, size = _fetch_row(pages, record, place)
+        if at < 0 or (len(program.checks) and not row_matches(program, pages.u8[at:], size)):
+            return 0.0
+    is_probed = whole >= 0 and (count <= _FEW_TERMS or count * _PROBE_COST <= size)
+    if not (is_probed and _probe(pages, record, place, scoring, terms, count, scratch, key)):
+        at, size = (at, size) if has_row else _fetch_row(pages, record, place)
+        if at < 0:
+            return 0.0
         distinct = scratch.distinct[: tally_row(pages.u8, at, at + size, scratch.tally, scratch.distinct, 0)]
         for i in range(count):
-            scratch.counts[i] = scratch.tally[terms.ids[i] & INDEX]
-            if scratch.counts[i] > EXACT:
-                _keep(scratch, key, terms.ids[i], float(scratch.counts[i]))
+            is_union = terms.ids[i] >= UNIONS
+            found = (
+                scoring.unions[terms.addresses[i] + place]
+                if is_union
+                else scratch.tally[terms.ids[i] & INDEX]
+            )
+            scratch.counts[i] = found
+            if found > EXACT:
+                _keep(scratch, key, terms.ids[i], float(found))
         if whole < 0:
-            whole = _measure(pages, scoring, distinct, scratch.tally)
-            if size > _LONG_ROW and pages.misses[MISSED] == missed:
-                _keep(scratch, key, _WHOLE, whole)
+            whole = _measure(pages, scoring, scratch, distinct)
+            if pages.misses[MISSED] == missed:
+                _keep(scratch, key, _NORM, whole)
         for term in distinct:
             scratch.tally[term] = 0
     dot = ZERO
@@ -92,15 +102,39 @@ def exact_score(
 
 
 @inlined
-def read_ahead(pages: Pages, table: I64, numbers: I64, scratch: Scratch) -> None:
-    """Touch some documents' rows in a loop that waits for none, so that their cache misses overlap."""
-    touched = 0
+def read_ahead(
+    pages: Pages, table: I64, scoring: Scoring, program: Program, count: int, scratch: Scratch, numbers: I64
+) -> None:
+    """Ask for the rows that some documents' scores will need, so that the waits for memory overlap."""
+    for number in numbers:
+        prefetch(scratch.keys, _slot(_key(scoring, number), _NORM))
+        bounds = start_of(table[record_span(number >> PLACE_BITS)], ROW_BOUNDS)
+        if _needs_row(scoring, program, count, 0.0 if scoring.bound == SATURATION else -1.0):
+            prefetch(pages.u8, fetch(pages, bounds + 4 * (number & PLACE), 8))
     for number in numbers:
         record = table[record_span(number >> PLACE_BITS)]
-        at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), number & PLACE)
-        if at >= 0:
-            touched += int(pages.u8[at & INDEX]) + int(pages.u8[at + min(size, 64) & INDEX])
-    scratch.counts[0] = touched  # Or the compiler would drop the reads.
+        whole = 0.0 if scoring.bound == SATURATION else _recall(scratch, _key(scoring, number), _NORM)
+        if _needs_row(scoring, program, count, whole) and can_look_ahead(pages):
+            at, size = _fetch_row(pages, record, number & PLACE)
+            prefetch(pages.u8, at)
+            prefetch(pages.u8, at + min(size, 64))
+
+
+@inlined
+def _known_whole(pages: Pages, record: I64, scoring: Scoring, scratch: Scratch, number: int) -> float:
+    """What a score needs of the whole row: its norm, or for BM25 its length. Negative if unknown."""
+    length = _length(pages, record, 0, number & PLACE) if scoring.bound == SATURATION else LONGEST
+    return float(length) if length < LONGEST else _recall(scratch, _key(scoring, number), _NORM)
+
+
+@inlined
+def _needs_row(scoring: Scoring, program: Program, count: int, whole: float) -> bool:
+    return whole < 0 or count > _FEW_TERMS or len(program.checks) + len(scoring.pairs) > 0
+
+
+@inlined
+def _fetch_row(pages: Pages, record: I64, place: int) -> tuple[int, int]:
+    return fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
 
 
 @inlined
@@ -118,48 +152,68 @@ def _length(pages: Pages, record: I64, section: int, place: int) -> int:
 
 
 @inlined
+def _key(scoring: Scoring, number: int) -> int:
+    return scoring.edition << 32 & INDEX | number
+
+
+@inlined
 def _slot(key: int, term: int) -> int:
-    return key + 0x9E37 * ((key >> PLACE_BITS & PLACE) + 31 * term) & KEPT - 1
+    return KEPT_WIDTH * (key + term & KEPT - 1)
 
 
 @inlined
 def _keep(scratch: Scratch, key: int, term: int, value: float) -> None:
     slot = _slot(key, term)
-    scratch.keys[2 * slot], scratch.keys[2 * slot + 1], scratch.kept[slot] = key, term, value
+    scratch.keys[slot], scratch.keys[slot + 1], scratch.kept[slot + 2] = key, term, value
 
 
 @inlined
 def _recall(scratch: Scratch, key: int, term: int) -> float:
     slot = _slot(key, term)
     return (
-        scratch.kept[slot] if scratch.keys[2 * slot] == key and scratch.keys[2 * slot + 1] == term else -1.0
+        scratch.kept[slot + 2] if (scratch.keys[slot] == key) & (scratch.keys[slot + 1] == term) else _UNKNOWN
     )
 
 
 @inlined
 def _probe(
-    pages: Pages, record: I64, place: int, terms: Terms, count: int, scratch: Scratch, key: int
+    pages: Pages,
+    record: I64,
+    place: int,
+    scoring: Scoring,
+    terms: Terms,
+    count: int,
+    scratch: Scratch,
+    key: int,
 ) -> bool:
     """Take the counts from the postings. False if they do not tell one exactly."""
     for i in range(count):
-        address, size = locate(pages, record, terms.ids[i])
-        at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
-        code = code_in(pages, at, size, place) if at >= 0 else 0
-        scratch.counts[i] = code if code <= EXACT else int(_recall(scratch, key, terms.ids[i]))
-        if scratch.counts[i] < 0:
+        size = size_here(pages, terms, record, i)
+        at, code = fetch_list(pages, terms, record, i) if size else -1, 0
+        if at >= 0:
+            is_union = terms.ids[i] >= UNIONS
+            code = int(scoring.unions[at + place]) if is_union else code_in(pages, at, size, place)
+        found = float(code) if code <= EXACT else _recall(scratch, key, terms.ids[i])
+        if found < 0:
             return False
+        scratch.counts[i] = int(found)
     return True
 
 
 @inlined
-def _measure(pages: Pages, scoring: Scoring, distinct: U32, tally: U32) -> float:
+def _measure(pages: Pages, scoring: Scoring, scratch: Scratch, distinct: U32) -> float:
     if scoring.bound == SATURATION:
         length = 0
         for term in distinct:
-            length += int(tally[term]) * int(df_of(pages, scoring.weights.frequencies, int(term)) > 0)
+            length += int(scratch.tally[term]) * int(df_of(pages, scoring.weights.frequencies, int(term)) > 0)
         return float(length)
-    squares = ZERO
+    squares, key = ZERO, _key(scoring, _NO_DOCUMENT)
     for term in distinct:
-        value = tf_of(scoring.tf, int(tally[term])) * weight_of(pages, scoring.weights, int(term), 0)
+        weight = _recall(scratch, key, int(term)) if term < _COMMON_IDS else _UNKNOWN
+        if weight == _UNKNOWN:
+            weight = weight_of(pages, scoring.weights, int(term), 0)
+            if term < _COMMON_IDS and not pages.misses[MISSED]:
+                _keep(scratch, key, int(term), weight)
+        value = tf_of(scoring.tf, int(scratch.tally[term])) * weight
         squares = plus(squares, value * value)
     return math.sqrt(squares[0] + squares[1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F32, F64, I64, U16, Array
+from streamidx.arrays import F32, F64, I64, U8, U16, Array
 from streamidx.kernels import INDEX, inlined
 from streamidx.scoring.weighting import (
     BM25_B,
@@ -22,6 +22,7 @@ from streamidx.scoring.weighting import (
     idf_of,
     tf_of,
 )
+from streamidx.search.matching import NO_BYTES
 from streamidx.segments.cache import Pages
 from streamidx.segments.frequencies import Frequencies, df_of
 from streamidx.segments.norms import HEADROOM
@@ -36,6 +37,8 @@ SATURATED_AT = BM25_K1 * (1 - BM25_B)
 _OPTIMISM = {NORMS: 0.96 * HEADROOM, SATURATION: 0.999, OVERLAP: 0.0}
 # Dense columns bound a tf by its tangent at this count.
 _TANGENT = 6
+
+UNIONS = 1 << 32
 
 _FEW_TERMS = 1 << 10
 _editions = count(1)
@@ -84,6 +87,8 @@ class Scoring(NamedTuple):
     # For BM25: two ids, and a weight with which their count side by side in the text scores as a term's does.
     pairs: I64 = _NO_PLACES
     pair_weights: F64 = _NO_WEIGHTS
+    # For BM25: the id UNIONS + n is that of a union whose counts start at `unions[n]`. It has no idf.
+    unions: U8 = NO_BYTES
 
 
 @inlined

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamidx.arrays import F32, U8
-from streamidx.kernels import INDEX, inlined
-from streamidx.search.scoring import NORMS, SATURATED_AT, SATURATION
+from streamidx.kernels import INDEX, bounding, inlined
+from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit
+from streamidx.search.scoring import NORMS, SATURATED_AT, SATURATION, UNIONS
 from streamidx.search.window import (
     TINY,
-    Sums,
     Window,
+    column_of,
     fetch_term,
     in_window,
     part_for,
@@ -36,9 +37,9 @@ _REST_UNDER_NORMS, _OTHER_REST = 0.3, 0.45
 class _Rest(NamedTuple):
     """What the dense terms that a sweep leaves out can add to a sum: the lesser of two bounds."""
 
-    most: float
+    most: float  # not under NORMS, where a term's part has no limit
     per_mass: float
-    besides: float  # the terms of fields are not in the mass
+    besides: float  # unions and the terms of fields are not in the mass
 
 
 @inlined
@@ -56,26 +57,22 @@ def sweep(window: Window, mask: U8) -> int:
         fetch_term(pages, scoring, terms, record, i)
     if pages.misses[MISSED]:
         return 0
-    sums = window.sums.by_document
+    sums, has_lists = window.sums.by_document, False
     for i in range(window.term_count):
         if terms.sizes[i] > 0:
             documents, codes = in_window(window, terms.places[i], terms.sizes[i])
-            part = part_of(window, i)
+            part, has_lists = part_of(window, i), True
             for j in range(len(documents)):
                 sums[documents[j]] += part_for(part, codes[j], documents[j])
         if terms.sizes[i] != DENSE:
             terms.places[i] = -1
     count = 0
     for start in range(window.start, window.end, BLOCK):
-        totals = source = sums[start : min(start + BLOCK, window.end)]
+        margins = window.sums.margins[: min(BLOCK, window.end - start)]
+        _fill_margins(window, start, pages.u8[masses + start :], rest, margins)
         for first in range(0, swept, 2):
-            # Two blocks take turns, since a loop whose arrays overlap is not vectorised.
-            totals = window.sums.block[BLOCK * (first >> 1 & 1) :][: len(source)]
-            _add_columns(
-                window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, source, totals
-            )
-            source = totals
-        count = _test_block(window, start, totals, pages.u8[masses:], mask, rest, count)
+            _add_columns(window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, margins)
+        count = _append_hopeful(window, start, margins, pages.u8[masses:], mask, has_lists, count)
     return count
 
 
@@ -91,80 +88,77 @@ def _choose_columns(window: Window, masses: U8) -> tuple[int, _Rest]:
     for i in range(window.term_count - 1, -1, -1):
         if size_here(window.pages, terms, window.record, i) != DENSE:
             continue
-        unit, is_field = float(terms.units[i]), terms.sections[i] != 0
-        more = math.sqrt(squares + unit * unit * (not is_field)) * mass + (besides + unit * is_field) * GROUP
+        unit, is_apart = float(terms.units[i]), terms.sections[i] != 0 or terms.ids[i] >= UNIONS
+        more = math.sqrt(squares + unit * unit * (not is_apart)) * mass + (besides + unit * is_apart) * GROUP
         if window.scoring.bound != NORMS:
             more = min(more, (total + unit) * GROUP)
         if swept or more > allowed:
             terms.swept[swept] = i
             swept += 1
         else:
-            total, besides = total + unit, besides + unit * is_field
-            squares = squares + unit * unit * (not is_field)
-    return swept, _Rest(math.inf if window.scoring.bound == NORMS else total, math.sqrt(squares), besides)
+            total, besides = total + unit, besides + unit * is_apart
+            squares = squares + unit * unit * (not is_apart)
+    return swept, _Rest(total, math.sqrt(squares), besides)
 
 
-@inlined
-def _add_columns(window: Window, one: int, other: int, start: int, source: F32, totals: F32) -> None:
+@bounding
+def _fill_margins(window: Window, start: int, masses: U8, rest: _Rest, margins: F32) -> None:
+    """By how much each document's sum and rest exceed what it needs."""
+    sums, divisors = window.sums.by_document[start:], window.divisors[start:]
+    per_mass, besides = np.float32(rest.per_mass), np.float32(rest.besides)
+    if window.scoring.bound == NORMS:
+        unit = np.float32(-window.threshold * window.unit)
+        for j in range(len(margins)):
+            margins[j] = sums[j] + besides + per_mass * np.float32(masses[j]) + unit * np.float32(divisors[j])
+    else:
+        most, needed = np.float32(rest.most), np.float32(window.threshold)
+        for j in range(len(margins)):
+            margins[j] = sums[j] + min(most, per_mass * np.float32(masses[j]) + besides) - needed
+
+
+@bounding
+def _add_columns(window: Window, one: int, other: int, start: int, margins: F32) -> None:
     """Two columns take hardly longer than one. Codes stand for counts here, so HEAVY documents err low."""
-    pages, scoring, terms = window.pages, window.scoring, window.terms
-    first, second = pages.u8[terms.places[one] + start :], pages.u8[terms.places[other] + start :]
+    scoring, terms = window.scoring, window.terms
+    first, lengths = column_of(window, one, terms.places[one], start)
+    second, other_lengths = column_of(window, other, terms.places[other], start)
     unit, other_unit = terms.units[one], terms.units[other] * np.float32(one != other)
     if scoring.bound == SATURATION:
-        lengths = pages.u16[terms.lengths[one] + start :]
-        other_lengths = pages.u16[terms.lengths[other] + start :]
         per_token = np.float32(scoring.per_token[terms.sections[one]])
         other_per_token = np.float32(scoring.per_token[terms.sections[other]])
         least = np.float32(SATURATED_AT)
-        for j in range(len(totals)):
+        for j in range(len(margins)):
             a, b = np.float32(first[j]), np.float32(second[j])
             below_a = a + least + per_token * np.float32(lengths[j])
             below_b = b + least + other_per_token * np.float32(other_lengths[j])
-            totals[j] = source[j] + (unit * a * below_b + other_unit * b * below_a) / (below_a * below_b)
+            margins[j] += (unit * a * below_b + other_unit * b * below_a) / (below_a * below_b)
     elif not scoring.tangent:
-        for j in range(len(totals)):
-            totals[j] = source[j] + unit * np.float32(first[j]) + other_unit * np.float32(second[j])
+        for j in range(len(margins)):
+            margins[j] = margins[j] + unit * np.float32(first[j]) + other_unit * np.float32(second[j])
     else:
         line, slope = np.float32(scoring.tangent), np.float32(scoring.tangent_slope)
-        for j in range(len(totals)):
+        for j in range(len(margins)):
             a, b = np.float32(first[j]), np.float32(second[j])
-            totals[j] = source[j] + unit * min(a, line + slope * a) + other_unit * min(b, line + slope * b)
+            margins[j] = margins[j] + unit * min(a, line + slope * a) + other_unit * min(b, line + slope * b)
 
 
 @inlined
-def _test_block(
-    window: Window, start: int, totals: F32, all_masses: U8, mask: U8, rest: _Rest, count: int
+def _append_hopeful(
+    window: Window, start: int, margins: F32, masses: U8, mask: U8, has_lists: bool, count: int
 ) -> int:
     """Append the block's candidates, and clear the sums of the other documents."""
-    cap, per_mass, besides = np.float32(rest.most), np.float32(rest.per_mass), np.float32(rest.besides)
-    unit, offset = np.float32(window.threshold * window.unit), np.float32(window.threshold * window.offset)
-    passes = window.sums.passes
-    masses, divisors, allowed = all_masses[start:], window.divisors[start:], mask[start:]
-    for j in range(len(totals)):
-        most = totals[j] + min(cap, per_mass * np.float32(masses[j]) + besides)
-        is_high = (most > unit * np.float32(divisors[j]) + offset) | (masses[j] == HEAVY)
-        passes[j] = int(is_high & (allowed[j] != 0))
     first, sums, candidates = count, window.sums.by_document, window.sums.candidates
-    count = _append_set(window.sums, len(totals), start, count)
+    for group in range(start, start + len(margins), LANES):
+        bits = bits_above(margins, group - start, 0.0) | bits_equal(masses, group, HEAVY)
+        bits = bits & bits_above(mask, group, 0) if bits else 0
+        while bits:
+            candidates[count & INDEX] = group + lowest_bit(bits)
+            count, bits = count + 1, bits & bits - 1
     for i in range(first, count):
-        window.sums.block[i - first] = sums[candidates[i]]
-    cleared = sums[start : start + len(totals)]
+        margins[i - first & INDEX] = sums[candidates[i & INDEX]]
+    cleared = sums[start : start + len(margins) * has_lists]
     for j in range(len(cleared)):
         cleared[j] = 0.0
     for i in range(first, count):
-        sums[candidates[i]] = window.sums.block[i - first] + np.float32(TINY)
-    return count
-
-
-@inlined
-def _append_set(sums: Sums, size: int, start: int, count: int) -> int:
-    """Append the documents that are set in `sums.passes`, which are few, testing 32 at a time."""
-    words = sums.passes_by_word
-    for word in range(0, size >> 3, 4):
-        at = word & INDEX
-        if words[at] | words[at + 1] | words[at + 2] | words[at + 3]:
-            for one in range(at, at + 4):
-                for j in range(8 * one, 8 * one + 8 if words[one] else 0):
-                    sums.candidates[count & INDEX] = start + j
-                    count += sums.passes[j & INDEX] != 0
+        sums[candidates[i & INDEX]] = margins[i - first & INDEX] + np.float32(TINY)
     return count

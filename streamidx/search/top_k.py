@@ -15,13 +15,13 @@ from streamidx.search import conjunctions, maxscore
 from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
 from streamidx.search.matching import Program, fill_mask
 from streamidx.search.rescoring import Scratch, exact_score, read_ahead
-from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, Scoring, weight_of
+from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, UNIONS, Scoring, weight_of
 from streamidx.search.window import (
     TINY,
-    UNLOCATED,
     Sums,
     Terms,
     Window,
+    enter_segment,
     essential_terms,
     fetch_divisors,
     fetch_term,
@@ -128,7 +128,9 @@ def top_k(
             if pages.misses[MISSED]:
                 break
             state[TERMS] = count
-            _begin(search, max(search.floor, guess), len(program.checks) > 0 or not scoring.optimism)
+            # Where a bound says little of a score, the threshold can follow only the scores.
+            is_loose = len(program.checks) > 0 or (is_restricted and len(scoring.pairs) > 0)
+            _begin(search, max(search.floor, guess), is_loose or not scoring.optimism)
         if state[TERMS] and not _answer(search):
             break
         sort_best_first(
@@ -147,16 +149,20 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
     items, count = search.work.scratch.counts, 0
     for item in range(start, end):
         term = queries.ids[item]
-        if 0 <= term < len(tally):
+        if term >= UNIONS:
+            items[count], terms.weights[count] = item, queries.counts[item]
+            count += 1
+        elif 0 <= term < len(tally):
             if not tally[term]:
                 items[count], terms.weights[count] = item, 0.0
                 count = tally[term] = count + 1
             terms.weights[int(tally[term]) - 1] += queries.counts[item]
     kept, squares = 0, ZERO
     for i in range(count):
-        item = items[i]
-        tally[queries.ids[item]] = 0
-        idf = weight_of(search.pages, scoring.weights, queries.ids[item], queries.sections[item])
+        item, idf = items[i], 1.0
+        if queries.ids[item] < UNIONS:
+            tally[queries.ids[item]] = 0
+            idf = weight_of(search.pages, scoring.weights, queries.ids[item], queries.sections[item])
         value = tf_of(scoring.tf, terms.weights[i]) * idf
         if value:
             terms.weights[kept], items[kept] = value if scoring.bound == SATURATION else value * idf, item
@@ -192,7 +198,8 @@ def _guess_threshold(search: _Search, count: int) -> float:
     left, best = _GUESSED_FROM * k if scoring.optimism else 0, 0
     for i in range(min(count, _TERMS_GUESSED_FROM)):
         for segment in range(len(table) // WIDTH):
-            record, terms.sizes[i] = table[record_span(segment)], UNLOCATED
+            record = table[record_span(segment)]
+            enter_segment(terms, i + 1, segment)
             size = size_here(pages, terms, record, i) if left > 0 else 0
             if size == DENSE or not can_look_ahead(pages):
                 left = 0
@@ -252,16 +259,21 @@ def _answer(search: _Search) -> bool:
             _begin(search, _least_score(search), True)
 
 
+@inlined
+def _enter(search: _Search, segment: int) -> None:
+    state = search.work.state
+    if state[LOCATED] != segment + 1:
+        enter_segment(search.work.terms, state[TERMS], segment)
+        state[LOCATED] = segment + 1
+
+
 @subroutine
 def _scan_window(search: _Search) -> bool:
     pages, table, scoring, program, work, k, _ = search
     state, terms, segment = work.state, work.terms, work.state[SEGMENT]
     record, threshold = table[record_span(segment)], work.threshold[0]
     threshold = threshold * threshold if scoring.bound == OVERLAP else threshold
-    if state[LOCATED] != segment + 1:
-        for i in range(state[TERMS]):
-            terms.sizes[i] = UNLOCATED
-        state[LOCATED] = segment + 1
+    _enter(search, segment)
     is_hopeless = True
     for i in range(essential_terms(terms, threshold)):
         is_hopeless &= size_here(pages, terms, record, i) == 0
@@ -334,10 +346,16 @@ def _rescore(search: _Search) -> bool:
         if is_heaped and -bounds[0] < _least_score(search):
             break
         if not is_heaped and not ahead and state[STEPS] >= state[READ_UNTIL]:
-            read_ahead(pages, table, numbers[max(last + 1 - _READ_TOGETHER, 0) : last + 1], work.scratch)
+            coming = numbers[max(last + 1 - _READ_TOGETHER, 0) : last + 1]
+            read_ahead(pages, table, scoring, program, state[TERMS], work.scratch, coming)
             state[READ_UNTIL] = state[STEPS] + _READ_TOGETHER
-        number = numbers[ahead if is_heaped else last - ahead]
-        score = exact_score(pages, table, scoring, program, work.terms, state[TERMS], work.scratch, number)
+        at, score = ahead if is_heaped else last - ahead, 0.0
+        number = numbers[at]
+        if -bounds[at] >= _least_score(search):
+            _enter(search, number >> PLACE_BITS)
+            score = exact_score(
+                pages, table, scoring, program, work.terms, state[TERMS], work.scratch, number
+            )
         if pages.misses[MISSED]:
             ahead += 1
             if ahead >= max(_DOCUMENTS_AHEAD, k - state[BEST]) or not can_look_ahead(pages):
@@ -356,9 +374,9 @@ def _rescore(search: _Search) -> bool:
 
 @inlined
 def _arrange_pool(search: _Search) -> None:
-    """Drop what is below the threshold. The k highest bounds go last, and the others into a heap."""
+    """Drop what is below the threshold. The k highest bounds, if known, go last, the rest into a heap."""
     state, (bounds, numbers, best_bounds, _) = search.work.state, search.work.pool
-    high = math.inf if state[CAREFUL] else best_bounds[0] if state[BOUNDS] == search.k else 0.0
+    high = best_bounds[0] if state[BOUNDS] == search.k else 0.0
     kept = heaped = 0
     for i in range(state[POOLED]):
         bound, number = bounds[i], numbers[i]
@@ -382,12 +400,11 @@ def _look_ahead(search: _Search) -> None:
         if not can_look_ahead(pages):
             break
         record = table[record_span(segment)]
+        _enter(search, segment)
         for i in range(state[TERMS]):
-            terms.sizes[i] = UNLOCATED
             size = size_here(pages, terms, record, i)
             if size != DENSE and (i < essential or segment == first):
                 fetch_term(pages, scoring, terms, record, i)
         if segment > first and len(program.steps):
             fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
             state[MASKED] = 0
-    state[LOCATED] = 0

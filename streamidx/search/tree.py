@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamidx.arrays import I64
+from streamidx.arrays import I64, U8
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,11 +12,19 @@ class Phrase:
     tokens: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class AnyTerm:
-    """Any of the terms with these ids."""
+    """Any of the terms with these ids. unions.py fills in `counts`."""
 
     ids: I64
+    counts: U8 | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """The documents whose byte is not 0, by their numbers in the snapshot."""
+
+    marks: U8
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,4 +62,4 @@ class Or:
     children: tuple["Query", ...]
 
 
-Query = Phrase | AnyTerm | Values | Listed | Not | And | Or
+Query = Phrase | AnyTerm | Marked | Values | Listed | Not | And | Or

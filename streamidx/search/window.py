@@ -9,11 +9,11 @@ import numpy as np
 
 from streamidx.arrays import F32, F64, I64, U8, U16
 from streamidx.kernels import inlined, subroutine
-from streamidx.search.scoring import NORMS, SATURATED_AT, SATURATION, Scoring
+from streamidx.search.scoring import NORMS, SATURATED_AT, SATURATION, UNIONS, Scoring
 from streamidx.segments import segment
 from streamidx.segments.cache import Pages, fetch
 from streamidx.segments.postings import DENSE, fetch_postings, lower_bound, padded
-from streamidx.segments.segment import DOCUMENTS, lengths_address, locate
+from streamidx.segments.segment import DOCUMENTS, PLACE_BITS, lengths_address, locate
 
 # Probing a list for one document costs as much as walking this many postings.
 PROBE_COST = 16
@@ -42,10 +42,8 @@ class Terms(NamedTuple):
 
 class Sums(NamedTuple):
     by_document: F32  # 0 but for candidates
-    block: F32
+    margins: F32  # by document of a block
     candidates: U16
-    passes: U8  # by document of a block
-    passes_by_word: I64  # the same bytes
     marks: U8  # by document, all zero between uses
 
 
@@ -73,6 +71,13 @@ def essential_terms(terms: Terms, threshold: float) -> int:
 
 
 @inlined
+def enter_segment(terms: Terms, count: int, place: int) -> None:
+    for i in range(count):
+        terms.sizes[i] = DENSE if terms.ids[i] >= UNIONS else UNLOCATED
+        terms.addresses[i] = terms.ids[i] - UNIONS + (place << PLACE_BITS)
+
+
+@inlined
 def size_here(pages: Pages, terms: Terms, record: I64, i: int) -> int:
     """The number of a term's postings in the segment, or DENSE. It is 0 after a miss."""
     if terms.sizes[i] == UNLOCATED:
@@ -94,12 +99,20 @@ def fetch_divisors(pages: Pages, scoring: Scoring, record: I64, place: int) -> t
     return pages.u16[at >> 1 :], 2.0 ** record[segment.EXPONENT], 0.0
 
 
+@inlined
+def fetch_list(pages: Pages, terms: Terms, record: I64, i: int) -> int:
+    """The place of a located term's postings in `pages.u8`, or a union's in `scoring.unions`; or -1."""
+    if terms.ids[i] >= UNIONS:
+        return terms.addresses[i]
+    return fetch_postings(pages, terms.addresses[i], terms.sizes[i], record[DOCUMENTS])
+
+
 @subroutine
 def fetch_term(pages: Pages, scoring: Scoring, terms: Terms, record: I64, i: int) -> int:
     """Make a term ready to be added, and give its `size_here`."""
     size = size_here(pages, terms, record, i)
     if size:
-        terms.places[i] = fetch_postings(pages, terms.addresses[i], size, record[DOCUMENTS])
+        terms.places[i] = fetch_list(pages, terms, record, i)
         fetch_lengths(pages, scoring, terms, record, i)
     return size
 
@@ -144,6 +157,13 @@ def in_window(window: Window, at: int, size: int) -> tuple[U16, U8]:
     first = lower_bound(documents, 0, size, window.start) if window.start else 0
     end = lower_bound(documents, first, size, window.end) if window.end < window.record[DOCUMENTS] else size
     return documents[first:end], window.pages.u8[at + 2 * size + first : at + 2 * size + end]
+
+
+@inlined
+def column_of(window: Window, i: int, at: int, start: int) -> tuple[U8, U16]:
+    """From a document on: the codes of a dense term that was fetched to `at`, and its section's lengths."""
+    store = window.scoring.unions if window.terms.ids[i] >= UNIONS else window.pages.u8
+    return store[at + start :], window.pages.u16[window.terms.lengths[i] + start :]
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamidx.arrays import Array, all_with_room, with_room
 from streamidx.search.matching import MASK, YES
-from streamidx.search.rescoring import KEPT, Scratch
+from streamidx.search.rescoring import KEPT, KEPT_WIDTH, Scratch
 from streamidx.search.sweep import BLOCK
 from streamidx.search.top_k import POOL, STATES, Found, Pool, Queries, Work
 from streamidx.search.window import Sums, Terms
@@ -23,24 +23,17 @@ class SearchSpace:
             return [np.zeros(0, dtype) for dtype in types]
 
         i64, f64, f32 = np.int64, np.float64, np.float32
-        passes = np.zeros(BLOCK // 8, i64)
+        kept = np.zeros(KEPT_WIDTH * KEPT, i64)
         self.plain = Queries._make([*empty(i64, f64, i64), 1])
         self._work = Work(
             np.zeros(STATES, i64),
             np.zeros(2),
             Terms(*empty(i64, i64, f64, f32, f64, f32, i64, i64, i64, i64, i64)),
-            Sums(
-                _aligned(MASK),
-                _aligned(2 * BLOCK),
-                np.empty(MASK + 1, np.uint16),
-                passes.view(np.uint8),
-                passes,
-                np.zeros(MASK, np.uint8),
-            ),
+            Sums(_aligned(MASK), _aligned(BLOCK), np.empty(MASK + 1, np.uint16), np.zeros(MASK, np.uint8)),
             # The first mask allows everything, and a program's stack follows.
             np.full(MASK, YES, np.uint8),
             Pool(np.empty(POOL), np.empty(POOL, i64), *empty(f64, i64)),
-            Scratch._make([*empty(np.uint32, np.uint32, i64), np.zeros(2 * KEPT, i64), np.empty(KEPT)]),
+            Scratch._make([*empty(np.uint32, np.uint32, i64), kept, kept.view(f64)]),
             Found(*empty(i64, f64, i64)),
         )
         self._room = (0,) * 6

@@ -53,6 +53,13 @@ def concatenated(parts: list[Entries]) -> Entries:
 
 
 @inlined
+def encoded(term: int) -> tuple[int, int]:
+    """A token's bytes as one number, and how many they are."""
+    more = int(term >= 1 << 6) + int(term >= 1 << 14) + int(term >= 1 << 22)
+    return term << 2 | more, more + 1
+
+
+@inlined
 def read_token(data: U8, at: int) -> tuple[int, int]:
     """The id of the token at `at`, and where the next one is."""
     at &= INDEX
@@ -125,12 +132,10 @@ def _encode(tokens: U32, ids: I64, sections: I32, rows: Rows, lengths: U16, coun
     rows.bounds[0] = 0
     for number in tokens:
         if number:
-            term = ids[number - 1 & INDEX]
-            more = int(term >= 1 << 6) + int(term >= 1 << 14) + int(term >= 1 << 22)
-            word, at = term << 2 | more, size & INDEX
+            (word, length), at = encoded(ids[number - 1 & INDEX]), size & INDEX
             data[at], data[at + 1] = word & 0xFF, word >> 8 & 0xFF
             data[at + 2], data[at + 3] = word >> 16 & 0xFF, word >> 24 & 0xFF
-            size += more + 1
+            size += length
             counts[sections[number - 1 & INDEX] + 1 & INDEX] += 1
         else:
             for section in range(len(totals)):

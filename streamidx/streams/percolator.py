@@ -92,7 +92,7 @@ def _percolate(
             bounds[4 * query + 3],
         )
         program = Program(
-            code[steps:checks], code[checks:numbers], code[:0], code[numbers:stop], where.keys, 0
+            code[steps:checks], code[checks:numbers], code[:0], code[numbers:stop], where.keys, where.marks, 0
         )
         fill_mask(pages, program, record, segment, own)
         size, has_any = progress[_FOUND], np.uint8(0)

@@ -62,7 +62,7 @@ class StandingQueries:
         lexicon.tokens, lexicon.prefixes = [], []
         interpretation = Interpretation(lexicon, Request(self._texts[query], words="all", typos=False))
         tree = interpretation.query(False)
-        self.percolator.put(query, compiled(lexicon.reader, [tree]))
+        self.percolator.put(query, compiled(lexicon.reader, [tree], is_kept=True))
         self._questions.add(query, [*lexicon.tokens, *_spelt_tokens(tree)], lexicon.prefixes)
         # How a phrase such as os.pa* may end is read from the documents, and not from the dictionary.
         if any(meaning.word.is_prefix and len(meaning.expansions) > 1 for meaning in interpretation.meanings):

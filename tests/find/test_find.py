@@ -1,7 +1,6 @@
 import pytest
 
 from streamidx import Analyzer, Document, Index, InputError
-from streamidx.find import ranking
 from streamidx.query.evaluate import evaluate_retrieval
 
 
@@ -63,12 +62,21 @@ def test_every_start_of_a_word_finds_it_under_a_stemmer(stemmer, word):
         assert {0, 1} == set(ids(index, word[:end], prefix=True)) == set(ids(index, word[:end] + "*"))
 
 
-def test_a_prefix_is_never_cut_down(monkeypatch):
-    monkeypatch.setattr(ranking, "_MOST_SCORED", 1000)
+def test_a_prefix_is_never_cut_down():
     index = indexed(*(f"os w{n}" for n in range(1500)), "w7 os")
     assert index.find("w*").total == index.find("w", prefix=True).total == 1501
     assert len(ids(index, "w*", k=2000)) == len(ids(index, "os w*", k=2000, count=False)) == 1501
     assert index.find("os.w*").total == 1500 and index.find("-w*").total == 0
+    assert all(hit.score > 0 for hit in index.find("w*", 2000).hits)
+
+
+def test_completions_score_as_one_word_with_the_idf_of_the_commonest():
+    prefixed = indexed("cart cargo x", "cart y z", "card", "cart " * 200, "other")
+    renamed = indexed("car car x", "car y z", "other", "car " * 127 + "other " * 73, "other")
+    scores = {hit.id: hit.score for hit in prefixed.find("car*").hits}
+    assert scores.pop("2") > 0
+    assert scores == pytest.approx({hit.id: hit.score for hit in renamed.find("car").hits})
+    assert [share.term for share in prefixed.explain("car*", 0, scoring="find").terms] == ["cargo|cart"]
 
 
 def test_a_whole_word_outranks_its_completions():

@@ -13,6 +13,7 @@ import pytest
 from streamidx import kernels
 from streamidx.arrays import F32, F64, I32, I64, U8, U16, U32, Array
 from streamidx.kernels import INDEX, elf, inlined, kernel, subroutine
+from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit, prefetch
 
 SQUARES = np.arange(10) ** 2
 
@@ -211,3 +212,22 @@ def test_other_threads_run_during_a_call():
     flags[1] = 1
     thread.join()
     assert results == [1]
+
+
+@kernel
+def set_places(values: F32, codes: U8, limit: float, places: I64) -> int:
+    count = 0
+    for start in range(0, len(values), LANES):
+        prefetch(values, start + (1 << 40))
+        bits = bits_above(values, start, limit) & bits_above(codes, start, 127) | bits_equal(codes, start, 3)
+        while bits:
+            places[count], count, bits = start + lowest_bit(bits), count + 1, bits & bits - 1
+    return count
+
+
+def test_primitives_agree_with_numpy():
+    rng = np.random.default_rng(0)
+    values, codes = rng.normal(size=3200).astype(np.float32), rng.integers(256, size=3201, dtype=np.uint8)[1:]
+    places = np.zeros(3200, np.int64)
+    count = set_places(values, codes, -0.5, places)
+    assert places[:count].tolist() == np.flatnonzero((values > -0.5) & (codes > 127) | (codes == 3)).tolist()
