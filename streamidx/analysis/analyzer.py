@@ -163,6 +163,10 @@ class Analyzer:
         """The stream of what `indexed` has for them, unless no word is ever rewritten."""
         return [self._pipeline.with_spellings(texts)[1]] if self.rewrites else []
 
+    def as_terms(self, spelt: U8) -> U8:
+        """A stream of words that are only folded, with each one as `words` gives it."""
+        return self._pipeline.as_terms(spelt)
+
     def count(self, texts: Sequence[str]) -> Counts:
         return count_stream(self.stream(texts))
 

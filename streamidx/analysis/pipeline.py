@@ -80,8 +80,11 @@ class Pipeline:
 
     def word_stream(self, texts: Sequence[str]) -> U8:
         """Each word's term, or else the word behind NOT_A_TERM."""
-        stream = self._words(self.fold(texts), self._marking)
-        return self._to_sequence(stream) if self._to_sequence else stream
+        return self.as_terms(self._words(self.fold(texts), self._marking))
+
+    def as_terms(self, spelt: U8) -> U8:
+        """The `word_stream` of words that are `spelt`."""
+        return self._to_sequence(spelt) if self._to_sequence else spelt
 
     def spelt(self, texts: Sequence[str]) -> U8:
         """The words of the `word_stream`, only folded."""

@@ -45,9 +45,9 @@ def explain(lexicon: Lexicon, request: Request, id: str | int) -> Explanation:
     by_section = reader.array(record, segment.LENGTHS).reshape(-1, padded(record[segment.DOCUMENTS]))
     lengths = [int((reader.df(row) > 0).sum()), *by_section[1:, number & segment.PLACE].tolist()]
     counts = dict(zip(*(array.tolist() for array in np.unique(row, return_counts=True)), strict=True))
-    for id, union in ranker.completed.items():
-        if count := int(counts_of(reader, union)[number]):
-            counts[id] = count
+    for term, completions in ranker.completed.items():
+        if count := int(counts_of(reader, completions)[number]):
+            counts[term] = count
     boosts: dict[Token, float] = {}
     for token, boost in zip(ranker.tokens, ranker.boosts, strict=True):
         if token.id in counts:

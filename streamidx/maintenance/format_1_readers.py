@@ -21,7 +21,7 @@ from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.segments.snapshot import Snapshot
 from streamidx.store import documents, schema, state
-from streamidx.store.connection import uri_of
+from streamidx.store.connection import Connection, uri_of
 from streamidx.store.database import MEMORY, Database
 from streamidx.store.state import State
 
@@ -45,8 +45,10 @@ class Format1Readers(Readers):
             return asked.for_format_1(Settings.load(connection, name), name)
         return super()._saved_settings(connection, asked)
 
-    def snapshot(self, connection: sqlite3.Connection) -> Snapshot:
+    def snapshot(self, connection: Connection) -> Snapshot:
         if self.database.is_behind:
+            if not connection.in_transaction:
+                connection.execute("BEGIN")
             # A read pins both files under the lock, so the overlay never has to go back.
             with self._lock:
                 if schema.version(connection, self.database.name) == 1:

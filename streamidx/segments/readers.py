@@ -2,6 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 
 from streamidx.errors import InputError, NotFoundError
 from streamidx.segments.loader import Workspace
@@ -11,8 +13,9 @@ from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
 from streamidx.segments.tokeniser_check import TokeniserCheck
 from streamidx.store import schema, state
+from streamidx.store.connection import Connection
 from streamidx.store.database import Database
-from streamidx.store.scopes import scoped
+from streamidx.store.scopes import Scope
 
 
 class Readers:
@@ -40,29 +43,31 @@ class Readers:
         """As of the last commit that this handle has seen."""
         return self._settings
 
-    @scoped
-    def open(self, *, check_tokeniser: bool = True) -> Iterator[Reader]:
+    def open(self, *, check_tokeniser: bool = True) -> AbstractContextManager[Reader]:
         """A reader of the last commit."""
-        with self.database.read() as connection:
-            snapshot = self.snapshot(connection)
-            reader = Reader(connection, snapshot, self.cache, self.workspace())
-            reader.weighting = self.weighting
-            if snapshot is not self._checked and check_tokeniser:
-                self.tokeniser.check(reader)
-                self._checked = snapshot
-            try:
-                yield reader
-            except (InputError, NotFoundError):
-                self.release(reader)
-                raise
-            if reader.loaded:
-                self.cache.load_ahead(connection, snapshot, reader.loaded)
-            self.release(reader)
+        read = self._read if check_tokeniser else partial(self._read, check_tokeniser=False)
+        return Scope(self.database.handle.readers.lend(read))
 
-    def snapshot(self, connection: sqlite3.Connection) -> Snapshot:
-        """The commit that a connection's transaction sees. Two threads may both load it, to no harm."""
-        latest = self._latest
-        if latest is None or state.checksum(connection) != latest.checksum:
+    def _read(self, connection: Connection, check_tokeniser: bool = True) -> Iterator[Reader]:
+        snapshot = self.snapshot(connection)
+        reader = Reader(connection, snapshot, self.cache, self.workspace())
+        reader.weighting = self.weighting
+        if snapshot is not self._checked and check_tokeniser:
+            self.tokeniser.check(reader)
+            self._checked = snapshot
+        try:
+            yield reader
+        except (InputError, NotFoundError):
+            self.release(reader)
+            raise
+        if reader.loaded:
+            self.cache.load_ahead(connection, snapshot, reader.loaded)
+        self.release(reader)
+
+    def snapshot(self, connection: Connection) -> Snapshot:
+        """The commit that a connection sees until it rests. Two threads may both load it, to no harm."""
+        latest, checksum = self._latest, state.checksum(connection)
+        if latest is None or checksum != latest.checksum:
             schema.check_not_newer(connection, self.database.name)
             self.publish(latest := Snapshot.load(connection, self.database.name, latest))
         return latest

@@ -4,7 +4,6 @@ Each starts from the commit it finds in the file, so no failure or other process
 """
 
 import os
-import sqlite3
 import threading
 import time
 from base64 import b32encode
@@ -25,7 +24,7 @@ from streamidx.segments.batch import Batch
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
 from streamidx.store import documents
-from streamidx.store.connection import SQL_ERRORS
+from streamidx.store.connection import SQL_ERRORS, Connection
 from streamidx.store.documents import Version
 from streamidx.store.scopes import scoped
 
@@ -91,7 +90,7 @@ class Writer:
 class Transaction:
     """Rows go to SQLite at once. Their indexing waits, so that many small writes make one segment."""
 
-    def __init__(self, readers: Readers, connection: sqlite3.Connection) -> None:
+    def __init__(self, readers: Readers, connection: Connection) -> None:
         self.connection = connection
         self.snapshot = readers.snapshot(connection)
         self.state = self.snapshot.state

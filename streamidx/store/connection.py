@@ -27,12 +27,15 @@ _SIGNS_OF_DAMAGE = (
     "unsupported file format",
 )
 
+_execute_untracked = sqlite3.Connection.execute
+
 
 class Connection(sqlite3.Connection):
     """Knows its cursors, since one that is half read would pin an old snapshot past the rollback."""
 
     is_immutable = False
     thread: int | None = None  # that has borrowed it from a pool
+    _pin: sqlite3.Cursor | None = None
 
     def __init__(self, uri: str, timeout: float) -> None:
         super().__init__(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
@@ -43,6 +46,17 @@ class Connection(sqlite3.Connection):
         self._cursors.add(ref(cursor, self._cursors.discard))
         return cursor.execute(statement, parameters)
 
+    def pin(self, statement: str) -> Any:
+        """The first value of a query of two rows. Until `rest`, all reads see the same commit as this one.
+
+        The statement stays under way, which holds the snapshot for less than BEGIN and ROLLBACK cost.
+        """
+        self._pin = _execute_untracked(self, statement)
+        (value,) = next(self._pin)
+        if self.in_transaction:
+            self._pin = None
+        return value
+
     def is_current(self) -> bool:
         """Whether the next read will see the last commit."""
         return True
@@ -52,6 +66,7 @@ class Connection(sqlite3.Connection):
 
     def rest(self) -> None:
         """End whatever is under way, without committing it."""
+        self._pin = None
         if self._cursors:
             for cursor in self._live_cursors():
                 cursor.close()
@@ -60,6 +75,7 @@ class Connection(sqlite3.Connection):
             super().execute("ROLLBACK")  # `rollback()` would compile the statement each time.
 
     def close(self) -> None:
+        self._pin = None
         for cursor in self._live_cursors():
             cursor.close()
         self._cursors.clear()
@@ -69,7 +85,7 @@ class Connection(sqlite3.Connection):
         """In a forked child, never touch it again: a rollback would undo the parent's work."""
         import ctypes
 
-        for kept in (self, *self._live_cursors()):
+        for kept in (self, self._pin, *self._live_cursors()):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
         vars(self).update(dict.fromkeys(("execute", "executemany"), _refuse))
         vars(self).update(dict.fromkeys(("rest", "rollback", "close"), lambda: None))

@@ -13,6 +13,7 @@ from streamidx.store.connection import PAGE_BYTES, SQL_ERRORS, Connection, code_
 from streamidx.store.handle import LOG_BYTES, Handle
 from streamidx.store.index_file import IndexFile
 from streamidx.store.lock import time_left
+from streamidx.store.pool import in_transaction, outside_transaction
 from streamidx.store.scopes import Scope, scoped
 
 MEMORY = ":memory:"
@@ -116,11 +117,11 @@ class Database:
 
         Any number may be open, nested or in other threads, for any time. SQLite's errors leave as ours.
         """
-        return Scope(self.handle.readers.lend(True))
+        return Scope(self.handle.readers.lend(in_transaction))
 
     def read_outside_transaction(self) -> AbstractContextManager[Connection]:
         """Like `read`, for a statement such as VACUUM INTO. Each statement has its own snapshot."""
-        return Scope(self.handle.readers.lend(False))
+        return Scope(self.handle.readers.lend(outside_transaction))
 
     @scoped
     def locked(self, wait: bool = True) -> Iterator[Connection]:

@@ -3,12 +3,12 @@
 Borrowing and returning take no lock: each is one atomic operation on a list.
 """
 
-import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from threading import get_ident
+from typing import TypeVar
 
 from streamidx.errors import BusyError
 from streamidx.store.connection import SQL_ERRORS, Connection, translate
@@ -19,7 +19,16 @@ from streamidx.store.readonly import connect_to_read
 # Each holds two file descriptors, and up to 2 MB of pages.
 MOST_IDLE = 16
 
-_execute_untracked = sqlite3.Connection.execute
+Value = TypeVar("Value")
+
+
+def in_transaction(connection: Connection) -> Iterator[Connection]:
+    connection.execute("BEGIN")
+    yield connection
+
+
+def outside_transaction(connection: Connection) -> Iterator[Connection]:
+    yield connection
 
 
 class ReadPool:
@@ -38,8 +47,8 @@ class ReadPool:
     def __bool__(self) -> bool:
         return bool(self._open)
 
-    def lend(self, in_transaction: bool) -> Iterator[Connection]:
-        """The body of a `Scope`."""
+    def lend(self, use: Callable[[Connection], Iterator[Value]]) -> Iterator[Value]:
+        """The body of a `Scope`, around another."""
         connection = None
         try:
             try:
@@ -56,10 +65,8 @@ class ReadPool:
                         connection.close()
                         connection = None
                 connection.thread = get_ident()
-                if in_transaction:
-                    _execute_untracked(connection, "BEGIN")
                 try:
-                    yield connection
+                    yield from use(connection)
                 except Exception:
                     connection.confirm()
                     raise

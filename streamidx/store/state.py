@@ -7,6 +7,7 @@ import orjson
 import xxhash
 
 from streamidx.errors import damaged
+from streamidx.store.connection import Connection
 
 
 class State(NamedTuple):
@@ -24,10 +25,9 @@ class Stored(NamedTuple):
     segments: bytes
 
 
-def checksum(connection: sqlite3.Connection) -> int | None:
-    """What tells one commit from another, without reading the rest of the row."""
-    rows = connection.execute("SELECT checksum FROM state").fetchall()
-    return rows[0][0] if rows else None
+def checksum(connection: Connection) -> int | None:
+    """What tells one commit from another, without reading the rest of the row. It pins that commit."""
+    return connection.pin("SELECT (SELECT checksum FROM state) UNION ALL SELECT NULL")
 
 
 def arrivals(connection: sqlite3.Connection) -> int:
