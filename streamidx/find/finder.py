@@ -145,7 +145,9 @@ class Finder:
         ]
         ids = np.concatenate([numbers[:0], *(one.ids(0) for one in expansions)])
         if any(one.completions for one in expansions):
-            ids = ids[np.isin(ids, self.reader.entries(numbers).terms, kind="table")]
+            is_in_hits = np.zeros(self.reader.snapshot.manifest.ids + 1, bool)
+            is_in_hits[self.reader.entries(numbers).terms] = True
+            ids = ids[is_in_hits.take(ids, mode="clip")]
         weights = (np.abs(self.reader.df(ids)) ** -0.25).tolist()
         return Highlighter(
             self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases

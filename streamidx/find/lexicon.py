@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from streamidx import deadlines
 from streamidx.analysis.accents import unaccented
 from streamidx.analysis.counts import SPELLING
-from streamidx.analysis.streams import stream_of
 from streamidx.arrays import I64
 from streamidx.search.tree import AnyTerm
 from streamidx.segments.arrivals import field_prefix
@@ -21,6 +20,7 @@ from streamidx.segments.reader import Reader
 # A word of this many letters may be wrong by one edit, or by two.
 _LETTERS_FOR_EDITS = (5, 9)
 _LONGEST_CORRECTED = 64
+_NOTHING_WALKED = Walked(*np.zeros((4, 0), np.int64))
 
 
 class Token(NamedTuple):
@@ -79,10 +79,9 @@ class Lexicon:
     def look_up(self, tokens: Iterable[str]) -> None:
         """Get ready for `live`, which is quicker for many tokens at once."""
         if new := [token for token in tokens if token not in self._known]:
-            ids = np.empty(len(new) + 1, np.int64)
-            self.reader.token_ids(stream_of([new]), ids)
-            df = np.abs(self.reader.df(ids[:-1]))
-            self._known.update(zip(new, zip(ids.tolist(), df.tolist(), strict=False), strict=True))
+            ids = self.reader.ids_of(new)
+            known = zip(ids.tolist(), map(abs, self.reader.df(ids).tolist()), strict=True)
+            self._known.update(zip(new, known, strict=True))
 
     def live(self, tokens: Sequence[str], sections: Iterable[int]) -> list[Token]:
         """Those of some tokens, each with its section, that a document has."""
@@ -127,7 +126,7 @@ class Lexicon:
         return walk(self.reader, tokens, edits, is_prefix, any_accents)
 
     def _with_accents(self, word: str, plain: str, sections: Sequence[int]) -> list[Token]:
-        found = self._rewritten(plain, sections, 0, False, True, {}) if self._analyzer.rewrites else []
+        found = self._rewritten(plain, sections, 0, {}) if self._analyzer.rewrites else []
         for section in sections:
             if (token := self.token(unaccented(word), section)) not in self._accented:
                 self.look_up_accented([word], sections)
@@ -138,21 +137,18 @@ class Lexicon:
         self, start: str, sections: Sequence[int], any_accents: bool, whole: Sequence[Token]
     ) -> list[Completions]:
         found = self._walk([self.token(start, section) for section in sections], 0, True, any_accents)
-        stems, bounds = self._rewritten(start, sections, 0, True, any_accents, {}), range(len(sections) + 1)
-        completions = []
-        for section, (first, end) in zip(sections, pairwise(found.tokens.searchsorted(bounds)), strict=True):
+        stems, completions = self._stems(start, sections, 0, True, any_accents)[0], []
+        for place, (first, end) in enumerate(pairwise(found.tokens.searchsorted(range(len(sections) + 1)))):
             ids, df = found.ids[first:end], found.df[first:end]
-            if own := [(stem.id, stem.df) for stem in stems if stem.section == section]:
-                ids, df = np.hstack([(ids, df), np.transpose(own)])
-                ids, places = np.unique(ids, return_index=True)
-                df = df[places]
-            is_longer = np.ones(len(ids), bool)
+            if len(stems.ids):
+                own = stems.tokens == place
+                ids, places = np.unique(np.append(ids, stems.ids[own]), return_index=True)
+                df = np.append(df, stems.df[own])[places]
             for token in whole:
-                is_longer &= ids != token.id
-            if len(ids := ids[is_longer]):
-                completions.append(
-                    Completions(AnyTerm(ids), section, int(df.max(where=is_longer, initial=0)))
-                )
+                is_other = ids != token.id
+                ids, df = ids[is_other], df[is_other]
+            if len(ids):
+                completions.append(Completions(AnyTerm(ids), sections[place], int(df.max())))
         return completions
 
     def _near(
@@ -160,31 +156,37 @@ class Lexicon:
     ) -> list[Token]:
         found = self._walk([self.token(spelling, section) for section in sections], edits, False, True)
         direct = [Token(id, sections[token], df, away) for token, id, away, df in found.rows()]
-        return [*direct, *self._rewritten(spelling, sections, edits, False, True, spelt)]
+        return [*direct, *self._rewritten(spelling, sections, edits, spelt)]
 
     def _rewritten(
-        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool,
-        spelt: dict[str, Token],
-    ) -> list[Token]:  # fmt: skip
+        self, spelling: str, sections: Sequence[int], edits: int, spelt: dict[str, Token]
+    ) -> list[Token]:
         """The stems of the spellings that suit. `spelt` gets each spelling's stem, with its own df."""
+        stems, spellings, own_df = self._stems(spelling, sections, edits, False, True)
+        tokens = [Token(id, sections[place], df, away) for place, id, away, df in stems.rows()]
+        for text, token, df in zip(spellings, tokens, own_df, strict=True):
+            spelt.setdefault(text, token._replace(df=df))
+        return tokens
+
+    def _stems(
+        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool
+    ) -> tuple[Walked, list[str], list[int]]:
+        """A walk over the spellings, with their stems in their place; and those spellings and their df."""
         if not self._analyzer.rewrites:
-            return []
+            return _NOTHING_WALKED, [], []
         marks = [field_prefix(section) + SPELLING for section in sections]
         found = self._walk([mark + spelling for mark in marks], edits, is_prefix, any_accents)
         if not len(found.ids):
-            return []
-        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(found.ids.copy())]
-        places = [sections[token] for token in found.tokens.tolist()]
-        words = [" ".join(own) for own in self._analyzer.words(spellings)]
-        tokens, stems = list(map(self.token, words, places)), []
+            return found, [], []
+        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(found.ids)]
+        starts, words = [self.token("", section) for section in sections], self._analyzer.words(spellings)
+        tokens = [
+            starts[place] + " ".join(own) for place, own in zip(found.tokens.tolist(), words, strict=True)
+        ]
         self.look_up(tokens)
-        for text, token, section, df, away in zip(
-            spellings, tokens, places, found.df.tolist(), found.edits.tolist(), strict=True
-        ):
-            for stem in self.live([token], [section]):
-                stems.append(stem._replace(edits=away))
-                spelt.setdefault(text, Token(stem.id, section, df, away))
-        return stems
+        ids, df = np.array([self._known[token] for token in tokens]).T
+        stems = Walked(*(column[df > 0] for column in found._replace(ids=ids, df=df)))
+        return stems, list(compress(spellings, df.tolist())), found.df[df > 0].tolist()
 
     def _likeliest(self, tokens: Sequence[Token], spelt: dict[str, Token]) -> str:
         """The commonest of the nearest words. A stem may be no word, so it yields to its spellings."""

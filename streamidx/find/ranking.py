@@ -13,6 +13,7 @@ from streamidx.find.syntax import Excluded, Word
 from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
 from streamidx.search import collectors, scoring
 from streamidx.search.collectors import Matches
+from streamidx.search.compiler import compiled
 from streamidx.search.options import Options
 from streamidx.search.scoring import UNIONS
 from streamidx.search.searcher import Searcher
@@ -109,11 +110,11 @@ class Ranker:
         """The best of the documents that match all the parts and have a score."""
         if not self.tokens or not depth:
             return NO_HITS
-        ids = np.array([*(token.id for token in self.tokens), END_OF_TEXT])
-        sections = np.array([*(token.section for token in self.tokens), 0])
-        searcher = Searcher(self.reader, self._options, parts)
-        searcher.scoring = self.scoring
-        found = searcher.top(self.reader, Queries(ids, np.array(self.boosts), sections, 1), len(ids), depth)
+        ids, sections, _, _ = zip(*self.tokens, (END_OF_TEXT, 0, 0, 0), strict=True)
+        searcher = Searcher(self.reader, self._options)
+        searcher.scoring, searcher.program = self.scoring, compiled(self.reader, parts, for_ranking=True)
+        query = Queries(np.array(ids), np.array(self.boosts), np.array(sections), 1)
+        found = searcher.top(self.reader, query, len(ids), depth)
         return Ranked(found.numbers.copy(), found.scores.copy())
 
     def best(

@@ -1,10 +1,9 @@
 """Turning a query tree into the program that matching.py runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from streamidx.analysis.counts import Terms
 from streamidx.arrays import I64, U8
 from streamidx.errors import LimitError
 from streamidx.search.matching import (
@@ -34,7 +33,9 @@ _MOST_DEPTH = 60
 MOST_ALTERNATIVES = 16
 
 
-def compiled(reader: Reader, parts: list[Query], for_ranking: bool = False, is_kept: bool = False) -> Program:
+def compiled(
+    reader: Reader, parts: Sequence[Query], for_ranking: bool = False, is_kept: bool = False
+) -> Program:
     """The program for the documents that match all of some queries. One with a phrase may not use columns.
 
     Ranking looks at few documents, so it asks the postings about required words and needs no mask for them.
@@ -135,7 +136,7 @@ class _Compiler:
     def operands(self) -> tuple[I64, U8, U8]:
         numbers = np.concatenate(self._numbers) if self._numbers else NO_NUMBERS
         if self._tokens:
-            numbers[self._token_places] = self._reader.term_ids(Terms.of(self._tokens))
+            numbers[self._token_places] = self._reader.ids_of(self._tokens)
         keys = np.frombuffer(self._keys, np.uint8) if self._keys else NO_BYTES
         return numbers, keys, back_to_back(self._marks)
 

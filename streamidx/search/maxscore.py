@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from streamidx.arrays import F64, U8
+from streamidx.arrays import F64, I64, U8
 from streamidx.kernels import INDEX, inlined
 from streamidx.kernels.primitives import LANES, bits_above, lowest_bit
 from streamidx.search import conjunctions
@@ -19,6 +19,7 @@ from streamidx.search.sweep import sweep
 from streamidx.search.window import (
     PROBE_COST,
     TINY,
+    Terms,
     Window,
     column_of,
     essential_terms,
@@ -31,12 +32,12 @@ from streamidx.search.window import (
     part_of,
     size_here,
 )
-from streamidx.segments.cache import MISSED, fetch
+from streamidx.segments.cache import MISSED, Pages, fetch
 from streamidx.segments.postings import DENSE, code_in
 from streamidx.segments.segment import DOCUMENTS
 
 # Walking a posting costs as much as sweeping this many documents.
-_WALK_COST = 14
+WALK_COST = 14
 
 
 @inlined
@@ -46,19 +47,15 @@ def find_candidates(window: Window, program: Program, mask: U8) -> int:
     for i in range(window.term_count):
         terms.places[i] = 0
     width, essential = window.end - window.start, essential_terms(terms, window.threshold)
-    walked = 0
-    for i in range(essential):
-        size = size_here(pages, terms, record, i)
-        walked += record[DOCUMENTS] if size == DENSE else size
-    walked = walked * width // record[DOCUMENTS]
+    walked = postings_of(pages, terms, record, essential) * width // record[DOCUMENTS]
     is_masked, lead = len(program.steps) > 0, -1
     shortest, postings = conjunctions.shortest(pages, program, record)
     postings = postings * width // record[DOCUMENTS]
-    if is_masked and _count(mask[window.start : window.end]) * _WALK_COST * 2 < min(width, 4 * walked):
+    if is_masked and _count(mask[window.start : window.end]) * WALK_COST * 2 < min(width, 4 * walked):
         count = _list_mask(window, mask)
-    elif shortest >= 0 and postings < walked and postings * _WALK_COST < width:
+    elif shortest >= 0 and postings < walked and postings * WALK_COST < width:
         count, lead = conjunctions.documents_with(window, program, shortest), shortest
-    elif walked * _WALK_COST < width:
+    elif walked * WALK_COST < width:
         count = _walk(window, essential)
     else:
         count = sweep(window, mask)
@@ -76,6 +73,16 @@ def find_candidates(window: Window, program: Program, mask: U8) -> int:
             window.sums.by_document[place] = 0.0
         return -1
     return _keep_hopeful(window, count, 0.0)
+
+
+@inlined
+def postings_of(pages: Pages, terms: Terms, record: I64, count: int) -> int:
+    """Of the first terms. A dense one counts as all documents."""
+    total = 0
+    for i in range(count):
+        size = size_here(pages, terms, record, i)
+        total += record[DOCUMENTS] if size == DENSE else size
+    return total
 
 
 @inlined

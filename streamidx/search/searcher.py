@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain, islice, pairwise
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,12 +15,8 @@ from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.top_k import RESULTS, Found, Queries, top_k
 from streamidx.search.workspace import search_space
 from streamidx.segments.dictionary import END_OF_TEXT
-from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
-from streamidx.threads import map_on_threads, thread_count
-
-if TYPE_CHECKING:
-    from streamidx.search.tree import Query
+from streamidx.threads import thread_count
 
 Taken = TypeVar("Taken")
 
@@ -61,11 +57,11 @@ def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:
 
 
 class Searcher:
-    """Ranks under one set of options. `also` is more for hits to match."""
+    """Ranks under one set of options."""
 
-    __slots__ = ("_depth", "_floor", "_program", "options", "reader", "scoring")
+    __slots__ = ("_depth", "_floor", "options", "program", "reader", "scoring")
 
-    def __init__(self, reader: Reader, options: Options, also: Sequence["Query"] = ()) -> None:
+    def __init__(self, reader: Reader, options: Options) -> None:
         self.reader, self.options = reader, options
         weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
         self.scoring = scoring.scoring(reader, weighting, options.min_score < _HIGH_SCORE)
@@ -73,13 +69,13 @@ class Searcher:
         self._floor = float(min(max(options.min_score, 0), 1e30)) - TOLERANCE if options.min_score else 0.0
         if "snippet" in options.include:
             reader.need_text("a snippet")
-        self._program = matching.EVERYTHING
-        if also or options.where is not None or options.require or options.exclude:
+        self.program = matching.EVERYTHING
+        if options.where is not None or options.require or options.exclude:
             # Imported here, since a command that searches once should not wait for what it does not use.
             from streamidx.search.compiler import compiled
             from streamidx.search.restrictions import restrictions
 
-            self._program = compiled(reader, [*also, *restrictions(reader, options)], for_ranking=True)
+            self.program = compiled(reader, restrictions(reader, options), for_ranking=True)
 
     def of_stream(self, reader: Reader, stream: U8, texts: int) -> Found:
         """The results for each text of a token stream, as views into the reader's workspace."""
@@ -103,9 +99,9 @@ class Searcher:
         if not depth:
             return Found(np.zeros(queries.size, np.int64), np.zeros(0), np.zeros(0, np.int64))
         ids = max(snapshot.manifest.ids, len(self.scoring.weights.by_id))
-        work = search_space(reader).fit(ids, items, queries.size, depth, self._program.depth)
+        work = search_space(reader).fit(ids, items, queries.size, depth, self.program.depth)
         work.state.fill(0)
-        reader.run(top_k, snapshot.table, self.scoring, self._program, queries, work, depth, self._floor)
+        reader.run(top_k, snapshot.table, self.scoring, self.program, queries, work, depth, self._floor)
         (sizes, scores, numbers), size = work.found, work.state[RESULTS]
         return Found(sizes[: queries.size], scores[:size], numbers[:size])
 
@@ -119,20 +115,15 @@ class Searcher:
         self, texts: Sequence[str], threads: int | None, take: Callable[[Reader, Sequence[str], Found], Taken]
     ) -> list[Taken]:
         """`take` runs on the thread that answered a group, with that thread's reader, and must use no SQL."""
-        reader, workers = self.reader, thread_count(threads)
+        workers = thread_count(threads)
         fitting = min(_QUERIES_PER_CALL, _RESULTS_PER_CALL // (self._depth + 1), len(texts) // (8 * workers))
         groups = [texts[start : start + max(1, fitting)] for start in range(0, len(texts), max(1, fitting))]
-        spare = reader.borrow(_SpareWorkspaces)
-        spare += [Workspace() for _ in range(min(workers, len(groups)) - 1 - len(spare))]
-        readers = [reader, *map(reader.beside, spare[: min(workers, len(groups)) - 1])]
 
-        def answer(worker: int, number: int) -> Taken:
-            own, group = readers[worker], groups[number]
+        def answer(own: Reader, number: int) -> Taken:
+            group = groups[number]
             return take(own, group, self.of_stream(own, own.analyzer.stream(group), len(group)))
 
-        results = map_on_threads(answer, len(groups), workers)
-        reader.loaded = sum(own.loaded for own in readers)
-        return results
+        return self.reader.on_threads(answer, len(groups), workers)
 
     def hits(self, found: Found, queries: Sequence[str]) -> list[Hit]:
         """Hits with the fields asked for. Snippets match the query that each hit answers."""
@@ -158,10 +149,6 @@ class Searcher:
         return Found(
             np.maximum(found.sizes - offset, 0), found.scores[ranks >= offset], found.numbers[ranks >= offset]
         )
-
-
-class _SpareWorkspaces(list[Workspace]):
-    """For the threads that help a read."""
 
 
 def _by_query(hits: list[Hit], found: Found) -> list[list[Hit]]:

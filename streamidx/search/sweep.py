@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F32, U8
+from streamidx.arrays import F32, I64, U8
 from streamidx.kernels import INDEX, bounding, inlined
 from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit
 from streamidx.search.scoring import NORMS, SATURATED_AT, SATURATION, UNIONS
@@ -23,7 +23,7 @@ from streamidx.search.window import (
     size_here,
 )
 from streamidx.segments import postings, segment
-from streamidx.segments.cache import MISSED, fetch
+from streamidx.segments.cache import MISSED, Pages, fetch
 from streamidx.segments.layout import start_of
 from streamidx.segments.postings import DENSE, GROUP, HEAVY, padded
 from streamidx.segments.segment import DOCUMENTS
@@ -46,7 +46,7 @@ class _Rest(NamedTuple):
 def sweep(window: Window, mask: U8) -> int:
     """Add every list, and test each document with as many dense columns as leave a small rest."""
     pages, scoring, terms, record = window.pages, window.scoring, window.terms, window.record
-    masses = fetch(pages, start_of(record, segment.POSTINGS + postings.MASSES), padded(record[DOCUMENTS]))
+    masses = fetch_masses(pages, record)
     if masses < 0:
         return 0
     swept, rest = _choose_columns(window, pages.u8[masses:])
@@ -74,6 +74,11 @@ def sweep(window: Window, mask: U8) -> int:
             _add_columns(window, terms.swept[first], terms.swept[min(first + 1, swept - 1)], start, margins)
         count = _append_hopeful(window, start, margins, pages.u8[masses:], mask, has_lists, count)
     return count
+
+
+@inlined
+def fetch_masses(pages: Pages, record: I64) -> int:
+    return fetch(pages, start_of(record, segment.POSTINGS + postings.MASSES), padded(record[DOCUMENTS]))
 
 
 @inlined

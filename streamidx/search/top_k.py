@@ -16,6 +16,7 @@ from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
 from streamidx.search.matching import Program, fill_mask
 from streamidx.search.rescoring import Scratch, exact_score, read_ahead
 from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, UNIONS, Scoring, weight_of
+from streamidx.search.sweep import fetch_masses
 from streamidx.search.window import (
     TINY,
     Sums,
@@ -391,20 +392,29 @@ def _arrange_pool(search: _Search) -> None:
 
 @subroutine
 def _look_ahead(search: _Search) -> None:
-    """Ask for what the next segments are sure to need, so that one round of loading serves several."""
+    """Ask for what the next segments are likely to need, so that one round of loading serves several."""
     pages, table, scoring, program, work, _, _ = search
     state, terms = work.state, work.terms
     threshold = work.threshold[0] ** 2 if scoring.bound == OVERLAP else work.threshold[0]
     essential, first = essential_terms(terms, threshold), state[SEGMENT]
+    # Before there is a threshold every term is essential, which says nothing of later segments.
+    may_sweep = not len(program.steps) + len(program.required) and work.threshold[0] > search.floor
     for segment in range(first, min(first + _SEGMENTS_AHEAD, len(table) // WIDTH)):
         if not can_look_ahead(pages):
             break
         record = table[record_span(segment)]
         _enter(search, segment)
+        walked = maxscore.postings_of(pages, terms, record, essential)
+        is_swept = may_sweep and walked * maxscore.WALK_COST >= record[DOCUMENTS]
         for i in range(state[TERMS]):
             size = size_here(pages, terms, record, i)
-            if size != DENSE and (i < essential or segment == first):
+            if (size != DENSE and (i < essential or segment == first)) or is_swept:
                 fetch_term(pages, scoring, terms, record, i)
+        if walked:
+            fetch_divisors(pages, scoring, record, segment)
+            fetch_tombstones(pages, record)
+        if is_swept:
+            fetch_masses(pages, record)
         if segment > first and len(program.steps):
             fill_mask(pages, program, record, segment, work.masks[1 << PLACE_BITS :])
             state[MASKED] = 0

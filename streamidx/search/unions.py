@@ -12,21 +12,32 @@ from streamidx.segments.layout import size_of, start_of
 from streamidx.segments.postings import DATA, DENSE, DIRECTORY, EXACT, fetch_postings, padded
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import DOCUMENTS, POSTINGS, WIDTH, locate, record_span
+from streamidx.threads import thread_count
 
 # Looking a term up in a segment costs as much as passing this many in its directory.
 _LOOK_UP_COST = 24
 _BLOCK = 1024
+# In terms times documents, which take about a millisecond.
+_WORK_PER_THREAD = 1 << 29
 
 
 def counts_of(reader: Reader, union: AnyTerm) -> U8:
     """By a document's number, up to EXACT. They are summed once, and kept with the union."""
-    if union.counts is None:
-        snapshot, progress = reader.snapshot, np.zeros(1 + _BLOCK, np.int64)
-        counts = np.empty(len(snapshot.segments) * MASK, np.uint8)
-        is_member = reader.workspace.tally(snapshot.manifest.ids).view(np.uint8)
-        reader.run(_sum, snapshot.table, union.ids, is_member, counts, progress)
-        union.counts = counts
-    return union.counts
+    if union.counts is not None:
+        return union.counts
+    snapshot, threads = reader.snapshot, thread_count(None)
+    segments, counts = len(snapshot.segments), np.empty(len(snapshot.segments) * MASK, np.uint8)
+    jobs = min(threads, 1 + len(union.ids) * snapshot.manifest.documents // _WORK_PER_THREAD)
+
+    def sum_share(own: Reader, job: int) -> None:
+        first, end = segments * job // jobs, segments * (job + 1) // jobs
+        table, is_member = snapshot.segments[first:end].ravel(), own.workspace.tally(snapshot.manifest.ids)
+        progress = np.zeros(1 + _BLOCK, np.int64)
+        own.run(_sum, table, union.ids, is_member.view(np.uint8), counts[first * MASK :], progress)
+
+    reader.on_threads(sum_share, jobs, threads)
+    union.counts = counts
+    return counts
 
 
 def back_to_back(columns: list[U8]) -> U8:

@@ -18,7 +18,7 @@ from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.segments.arrivals import FIELD_MARK
 from streamidx.segments.cache import MISSED, Pages, fetch
 from streamidx.segments.dictionary import BOUNDS, IDS, TEXT, WIDTH, Dictionary, fetch_term, run_size
-from streamidx.segments.frequencies import Frequencies, df_of
+from streamidx.segments.frequencies import Frequencies, df_of, prefetch_df
 from streamidx.segments.layout import size_of, start_of
 from streamidx.segments.reader import Reader
 from streamidx.segments.strings import compare
@@ -32,7 +32,8 @@ _CODE_BITS, _UNKNOWN = 21, -1
 _PLAIN = np.where(np.arange(0x2000) < _ASCII_END, np.arange(0x2000), _UNKNOWN)
 _AS_THEY_ARE = _PLAIN[:_ASCII_END]
 # For this many terms. A walk that finds more is made again.
-_USUAL_ROOM, _PREFIX_ROOM = 256, 1 << 17
+_USUAL_ROOM, _PREFIX_ROOM = 256, 1 << 18
+_AHEAD = 16
 
 
 class Walked(NamedTuple):
@@ -58,7 +59,7 @@ class _Walk(NamedTuple):
     rows: I64
     path: U8  # the start of the last term
     depths: I64  # by its bytes, the depth after a whole character
-    found: I64  # how many, the unknown character that stopped the walk, and then four numbers for each
+    found: I64  # how many, the unknown character that stopped the walk, and then Walked's four arrays
 
 
 def walk(
@@ -86,8 +87,7 @@ def walk(
         elif size > room:
             room = size
         else:
-            numbers = found[2 : 2 + 4 * size]
-            return Walked(numbers[::4], numbers[1::4], numbers[2::4], numbers[3::4])
+            return Walked(*found[2:].reshape(4, room)[:, :size])
 
 
 def _learn(code: int) -> None:
@@ -255,10 +255,12 @@ def _seek(pages: Pages, run: I64, whole: int, low: int, key: U8, size: int) -> i
 def _keep(walk: _Walk, run: I64, token: int, first: int, end: int, edits: int) -> None:
     pages, found = walk.pages, walk.found
     at = fetch(pages, start_of(run, IDS) + 4 * first, 4 * (end - first)) if end > first else -1
-    for i in range(end - first if at >= 0 else 0):
-        term = int(pages.u32[(at >> 2) + i & INDEX]) & INDEX
-        df, out = df_of(pages, walk.frequencies, term), 2 + 4 * found[0]
+    ids, room = pages.u32[at >> 2 : (at >> 2) + (end - first) * int(at >= 0)], (len(found) - 2) // 4
+    for i in range(len(ids)):
+        prefetch_df(pages, walk.frequencies, int(ids[min(i + _AHEAD, len(ids) - 1)]))
+        df, out = df_of(pages, walk.frequencies, int(ids[i])), 2 + found[0]
         if df and not pages.misses[MISSED]:
             found[0] += 1
-            if out < len(found):
-                found[out], found[out + 1], found[out + 2], found[out + 3] = token, term, edits, abs(df)
+            if found[0] <= room:
+                found[out], found[out + room] = token, ids[i]
+                found[out + 2 * room], found[out + 3 * room] = edits, abs(df)

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamidx.arrays import I32, I64, U16
 from streamidx.kernels import INDEX, inlined, kernel
+from streamidx.kernels.primitives import prefetch
 from streamidx.segments.cache import Pages, fetch
 from streamidx.segments.layout import size_of, start_of
 
@@ -65,9 +66,13 @@ def _changed(table: Changes, newer: Changes, log: I32) -> Changes:
 
 
 @inlined
+def _home(table: Changes, term: int) -> int:
+    return term * 0x9E3779B1 >> 11 & len(table.slots) - 1 & INDEX
+
+
+@inlined
 def _slot(table: Changes, term: int) -> int:
-    mask = len(table.slots) - 1
-    slot = term * 0x9E3779B1 >> 11 & mask & INDEX
+    mask, slot = len(table.slots) - 1, _home(table, term)
     while table.slots[slot] and table.slots[slot] >> 32 != term + 1:
         slot = slot + 1 & mask & INDEX
     return slot
@@ -130,6 +135,14 @@ def df_of(pages: Pages, frequencies: Frequencies, term: int) -> int:
         return 0
     at = fetch(pages, start_of(folded, DF) + 4 * term, 4)
     return int(pages.i32[at >> 2 & INDEX]) if at >= 0 else UNKNOWN
+
+
+@inlined
+def prefetch_df(pages: Pages, frequencies: Frequencies, term: int) -> None:
+    folded, older, _ = frequencies
+    prefetch(older.slots, _home(older, term))
+    if 4 * term < size_of(folded, DF):
+        prefetch(pages.u8, fetch(pages, start_of(folded, DF) + 4 * term, 4))
 
 
 @inlined

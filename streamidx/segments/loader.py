@@ -17,8 +17,10 @@ from streamidx.segments.cache import MISSED, PageCache, Pages, fetch, no_misses,
 from streamidx.segments.shared_cache import SharedCache
 from streamidx.segments.snapshot import Snapshot
 from streamidx.store.pages import PAGE
+from streamidx.threads import map_on_threads
 
 Borrowed = TypeVar("Borrowed")
+Result = TypeVar("Result")
 
 # A longer read of whole arrays passes the cache by, so that a pass over the index does not empty it.
 _MOST_CACHED = 1 << 20
@@ -40,6 +42,10 @@ class Workspace:
         if len(self._tally) <= ids:
             self._tally = np.zeros(ids + ids // 4 + 1024, np.uint32)
         return self._tally
+
+
+class _SpareWorkspaces(list[Workspace]):
+    """For the threads that help a read."""
 
 
 class Loader:
@@ -65,8 +71,18 @@ class Loader:
         )
         self._connection_lock: Any = _UNSHARED
 
-    def beside(self, workspace: Workspace) -> Self:
-        """A reader of the same snapshot for another thread."""
+    def on_threads(self, job: Callable[[Self, int], Result], jobs: int, threads: int) -> list[Result]:
+        """`job(reader, number)` for each number. Each thread has its own reader, and must use no SQL."""
+        if min(jobs, threads) <= 1:
+            return map_on_threads(lambda _, number: job(self, number), jobs, 1)
+        spare, helpers = self.borrow(_SpareWorkspaces), min(jobs, threads) - 1
+        spare += [Workspace() for _ in range(helpers - len(spare))]
+        readers = [self, *map(self._beside, spare[:helpers])]
+        results = map_on_threads(lambda worker, number: job(readers[worker], number), jobs, threads)
+        self.loaded = sum(reader.loaded for reader in readers)
+        return results
+
+    def _beside(self, workspace: Workspace) -> Self:
         if self._connection_lock is _UNSHARED:
             self._connection_lock = threading.Lock()
         other = type(self)(self.connection, self.snapshot, self._shared, workspace)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import TOKEN_END, Terms
+from streamidx.analysis.streams import stream_of
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
 from streamidx.kernels import INDEX, kernel
@@ -63,6 +64,11 @@ class Reader(Loader):
         ids = np.empty(terms.size, np.int64)
         self.token_ids(strings.joined(terms, TOKEN_END)[0], ids)
         return ids
+
+    def ids_of(self, tokens: Sequence[str]) -> I64:
+        ids = np.empty(len(tokens) + 1, np.int64)
+        self.token_ids(stream_of([tokens]), ids)
+        return ids[:-1]
 
     def terms(self, ids: Array) -> list[str]:
         """How the terms with these ids are spelt."""

@@ -15,11 +15,10 @@ from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.restrictions import restrictions
 from streamidx.search.searcher import Searcher, Taken, hits_of_each
 from streamidx.search.top_k import LEAST_SCORE, Found
-from streamidx.segments.loader import Workspace
 from streamidx.segments.reader import Reader
 from streamidx.similarity.duplicates import entries_of
 from streamidx.similarity.nearest import UnitRows, inverted, nearest
-from streamidx.threads import map_on_threads, thread_count
+from streamidx.threads import thread_count
 
 # MaxScore prunes little among a name's many common n-grams. Lists made for the job are quicker, if there is a
 # text for every so many tokens of the index, and each wants few hits.
@@ -59,16 +58,14 @@ class Matcher(Searcher):
         )
         lists, floor = inverted(rows, len(weights)), max(options.min_score - TOLERANCE, LEAST_SCORE)
         groups = [texts[start : start + _TEXTS_PER_JOB] for start in range(0, len(texts), _TEXTS_PER_JOB)]
-        workers = min(thread_count(threads), len(groups))
-        readers = [reader, *(reader.beside(Workspace()) for _ in range(workers - 1))]
 
-        def answer(worker: int, number: int) -> Taken:
-            own, group = readers[worker], groups[number]
+        def answer(own: Reader, number: int) -> Taken:
+            group = groups[number]
             vectors, factors = self._weighed(own, own.analyzer.stream(group))
             found = nearest(rows, lists, vectors, options.k, floor)
             return take(own, group, self._lowered(found._replace(numbers=numbers[found.numbers]), factors))
 
-        return map_on_threads(answer, len(groups), workers)
+        return reader.on_threads(answer, len(groups), thread_count(threads))
 
     def _weighed(self, reader: Reader, stream: U8) -> tuple[UnitRows, F64]:
         """Each text's vector over the known terms, and the share of its whole norm that those have."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamidx import Index, Weighting, kernels
-from streamidx.search import collectors, searcher
+from streamidx.search import collectors, compiler, searcher
 from streamidx.search.options import Options
 from streamidx.search.tree import And, Not, Or, Phrase
 from streamidx.segments import cache, merge_policy
@@ -65,7 +65,8 @@ def test_random_trees_rank_as_brute_force_does(corpus, weighting, cache_mb, min_
             scores = {id: score * (score >= min_score) for id, score in fit.scores(query).items()}
             for also, allowed in (([tree], expected), ([], live)):
                 options = Options(k, weighting=weighting, min_score=min_score, include=())
-                ranker = searcher.Searcher(reader, options, also)
+                ranker = searcher.Searcher(reader, options)
+                ranker.program = compiler.compiled(reader, also, for_ranking=True)
                 hits = ranker.hits(ranker.of_stream(reader, reader.analyzer.stream([query]), 1), [query])
                 assert_top(hits, {id: scores[id] for id in allowed}, k)
 
