@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from streamidx import deadlines
 from streamidx.analysis.accents import unaccented
 from streamidx.analysis.counts import SPELLING
-from streamidx.arrays import I64
+from streamidx.analysis.streams import prefixed, stream_of
+from streamidx.arrays import I32, I64, U8
 from streamidx.search.tree import AnyTerm
 from streamidx.segments.arrivals import field_prefix
 from streamidx.segments.dictionary_walk import Walked, walk
@@ -20,7 +21,6 @@ from streamidx.segments.reader import Reader
 # A word of this many letters may be wrong by one edit, or by two.
 _LETTERS_FOR_EDITS = (5, 9)
 _LONGEST_CORRECTED = 64
-_NOTHING_WALKED = Walked(*np.zeros((4, 0), np.int64))
 
 
 class Token(NamedTuple):
@@ -79,9 +79,8 @@ class Lexicon:
     def look_up(self, tokens: Iterable[str]) -> None:
         """Get ready for `live`, which is quicker for many tokens at once."""
         if new := [token for token in tokens if token not in self._known]:
-            ids = self.reader.ids_of(new)
-            known = zip(ids.tolist(), map(abs, self.reader.df(ids).tolist()), strict=True)
-            self._known.update(zip(new, known, strict=True))
+            ids, df = self._find(stream_of([new]), len(new))
+            self._known.update(zip(new, zip(ids.tolist(), df.tolist(), strict=True), strict=True))
 
     def live(self, tokens: Sequence[str], sections: Iterable[int]) -> list[Token]:
         """Those of some tokens, each with its section, that a document has."""
@@ -122,6 +121,12 @@ class Lexicon:
         spelt = self.reader.terms(np.array([token.id for token in tokens], np.int64))
         return [text[len(self.token("", token.section)) :] for text, token in zip(spelt, tokens, strict=True)]
 
+    def _find(self, stream: U8, tokens: int) -> tuple[I64, I32]:
+        """The ids and df of the tokens of one text."""
+        ids = np.empty(tokens + 1, np.int64)
+        self.reader.token_ids(stream, ids)
+        return ids[:-1], np.abs(self.reader.df(ids[:-1]))
+
     def _walk(self, tokens: list[str], edits: int, is_prefix: bool, any_accents: bool) -> Walked:
         return walk(self.reader, tokens, edits, is_prefix, any_accents)
 
@@ -136,19 +141,18 @@ class Lexicon:
     def _completions(
         self, start: str, sections: Sequence[int], any_accents: bool, whole: Sequence[Token]
     ) -> list[Completions]:
-        found = self._walk([self.token(start, section) for section in sections], 0, True, any_accents)
-        stems, completions = self._stems(start, sections, 0, True, any_accents)[0], []
-        for place, (first, end) in enumerate(pairwise(found.tokens.searchsorted(range(len(sections) + 1)))):
-            ids, df = found.ids[first:end], found.df[first:end]
-            if len(stems.ids):
-                own = stems.tokens == place
-                ids, places = np.unique(np.append(ids, stems.ids[own]), return_index=True)
-                df = np.append(df, stems.df[own])[places]
+        completions = []
+        for section in sections:
+            _, ids, _, df = self._walk([self.token(start, section)], 0, True, any_accents)
+            if self._analyzer.rewrites:
+                _, stems = self._stems(start, section, 0, True, any_accents)
+                ids, places = np.unique(np.append(ids, stems.ids), return_index=True)
+                df = np.append(df, stems.df)[places]
             for token in whole:
                 is_other = ids != token.id
                 ids, df = ids[is_other], df[is_other]
             if len(ids):
-                completions.append(Completions(AnyTerm(ids), sections[place], int(df.max())))
+                completions.append(Completions(AnyTerm(ids), section, int(df.max())))
         return completions
 
     def _near(
@@ -162,31 +166,28 @@ class Lexicon:
         self, spelling: str, sections: Sequence[int], edits: int, spelt: dict[str, Token]
     ) -> list[Token]:
         """The stems of the spellings that suit. `spelt` gets each spelling's stem, with its own df."""
-        stems, spellings, own_df = self._stems(spelling, sections, edits, False, True)
-        tokens = [Token(id, sections[place], df, away) for place, id, away, df in stems.rows()]
-        for text, token, df in zip(spellings, tokens, own_df, strict=True):
-            spelt.setdefault(text, token._replace(df=df))
+        tokens = []
+        for section in sections if self._analyzer.rewrites else ():
+            spellings, stems = self._stems(spelling, section, edits, False, True)
+            for (text, own_df), (_, id, away, df) in zip(spellings, stems.rows(), strict=True):
+                tokens.append(Token(id, section, df, away))
+                spelt.setdefault(text.partition(SPELLING)[2], Token(id, section, own_df, away))
         return tokens
 
     def _stems(
-        self, spelling: str, sections: Sequence[int], edits: int, is_prefix: bool, any_accents: bool
-    ) -> tuple[Walked, list[str], list[int]]:
-        """A walk over the spellings, with their stems in their place; and those spellings and their df."""
-        if not self._analyzer.rewrites:
-            return _NOTHING_WALKED, [], []
-        marks = [field_prefix(section) + SPELLING for section in sections]
-        found = self._walk([mark + spelling for mark in marks], edits, is_prefix, any_accents)
+        self, spelling: str, section: int, edits: int, is_prefix: bool, any_accents: bool
+    ) -> tuple[Iterable[tuple[str, int]], Walked]:
+        """The stored spellings that suit, with their df; and the same walk with their stems instead."""
+        mark = field_prefix(section) + SPELLING
+        found = self._walk([mark + spelling], edits, is_prefix, any_accents)
         if not len(found.ids):
-            return found, [], []
-        spellings = [text.partition(SPELLING)[2] for text in self.reader.terms(found.ids)]
-        starts, words = [self.token("", section) for section in sections], self._analyzer.words(spellings)
-        tokens = [
-            starts[place] + " ".join(own) for place, own in zip(found.tokens.tolist(), words, strict=True)
-        ]
-        self.look_up(tokens)
-        ids, df = np.array([self._known[token] for token in tokens]).T
-        stems = Walked(*(column[df > 0] for column in found._replace(ids=ids, df=df)))
-        return stems, list(compress(spellings, df.tolist())), found.df[df > 0].tolist()
+            return (), found
+        texts = self.reader.terms(found.ids)
+        spelt = np.frombuffer(stream_of([texts]).tobytes().replace(mark.encode(), b""), np.uint8)
+        ids, df = self._find(prefixed(self._analyzer.as_terms(spelt), self.token("", section)), len(texts))
+        is_live = df > 0
+        stems = Walked(found.tokens[is_live], ids[is_live], found.edits[is_live], df[is_live].astype(int))
+        return compress(zip(texts, found.df.tolist(), strict=True), is_live), stems
 
     def _likeliest(self, tokens: Sequence[Token], spelt: dict[str, Token]) -> str:
         """The commonest of the nearest words. A stem may be no word, so it yields to its spellings."""

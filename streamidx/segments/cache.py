@@ -7,6 +7,7 @@ lives on for as long as some read still uses it.
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -180,11 +181,12 @@ class PageCache:
         if place is None:
             return False
         extents: list[int] = []
-        rows = stored.read(connection, spans[0] if len(spans) == 1 else numbers)
+        rows, room = stored.read(connection, spans[0] if len(spans) == 1 else numbers), self._bytes.data
         for span in spans:
             end = place
-            for _ in span:
-                end = self.fill(end, next(rows)[:PAGE])
+            for data in islice(rows, len(span)):
+                start, end = end, end + len(data)
+                room[start:end] = data
             extents += span.start, place, end - place
             place += len(span) * PAGE
         self.publish(extents)

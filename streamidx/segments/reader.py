@@ -6,7 +6,7 @@ import numpy as np
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import TOKEN_END, Terms
-from streamidx.analysis.streams import stream_of
+from streamidx.analysis.streams import stream_of, tokens_of
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
 from streamidx.kernels import INDEX, kernel
@@ -85,7 +85,8 @@ class Reader(Loader):
             starts, ends = np.empty((2, len(some)), np.int64)
             if self.run(dictionary.find_spellings, self.snapshot.dictionary, some, starts, ends):
                 raise damaged("a term is missing from its dictionary")
-            found += Terms(self.pages.u8, starts, ends).strings()
+            text, _ = strings.joined(Terms(self.pages.u8, starts, ends), TOKEN_END)
+            found += tokens_of(np.append(text, np.uint8(dictionary.TEXT_END)))
         return found
 
     def run_of(self, layout: Sequence[int]) -> dictionary.Run:

@@ -86,7 +86,7 @@ class SharedCache:
             _, _, place, done = ahead
             some, end = span[done : done + count], place + done * PAGE
             for data in pages.read(connection, some):
-                end = cache.fill(end, data[:PAGE])
+                end = cache.fill(end, data)
             count -= len(some)
             if some.stop < span.stop:
                 self._ahead = cache, span, place, done + len(some)

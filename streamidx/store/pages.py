@@ -44,7 +44,7 @@ def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[byt
         checksum, data = next(rows, (None, None))
         if type(data) is not bytes or checksum != xxh3_64_intdigest(data, number) & _CHECKSUM_BITS:
             raise damaged(f"page {number} is missing or fails its checksum")
-        yield data
+        yield data[:PAGE]
 
 
 def spanned(start: int, end: int) -> range:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from streamidx import deadlines
-from streamidx.analysis.streams import stream_of
-from streamidx.arrays import I64
+from streamidx.analysis.streams import stream_of, tokens_of
+from streamidx.arrays import I32, I64, U8
 from streamidx.errors import InputError
 from streamidx.find.lexicon import Lexicon
 from streamidx.find.query import Interpretation
@@ -76,6 +76,10 @@ class _NotingLexicon(Lexicon):
     def look_up(self, tokens: Iterable[str]) -> None:
         self.tokens += (tokens := list(tokens))
         super().look_up(tokens)
+
+    def _find(self, stream: U8, tokens: int) -> tuple[I64, I32]:
+        self.tokens += tokens_of(stream)
+        return super()._find(stream, tokens)
 
     def _walk(self, tokens: list[str], edits: int, is_prefix: bool, any_accents: bool) -> Walked:
         """Without typos, only prefixes lead here."""
