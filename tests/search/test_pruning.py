@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from streamidx import Index, Weighting, kernels
-from streamidx.search import collectors, compiler, searcher
+from streamidx.search import collectors, compiler, searcher, unions
 from streamidx.search.options import Options
-from streamidx.search.tree import And, Not, Or, Phrase
+from streamidx.search.tree import And, AnyTerm, Not, Or, Phrase
 from streamidx.segments import cache, merge_policy
 from tests.oracle import Fit, assert_top, bm25_scores, zipf_texts
 
@@ -76,6 +76,19 @@ def test_bm25_of_long_and_short_documents(corpus):
     with Index(path, cache_mb=1) as index:
         for query in ("w0 w1", "w0 w40 w2900", " ".join(f"w{n}" for n in range(0, 200, 5))):
             assert_top(index.search(query, 30, scoring="bm25"), bm25_scores(live, query), 30)
+
+
+@pytest.mark.parametrize("cache_mb", [1, 64])
+def test_a_union_sums_the_counts_of_its_terms(corpus, monkeypatch, cache_mb):
+    (path, live), rng = corpus, np.random.default_rng(cache_mb)
+    monkeypatch.setattr(unions, "_WORK_PER_THREAD", 1 << 20)
+    with Index(path, cache_mb=cache_mb) as index, index.readers.open() as reader:
+        numbers = reader.numbers_of(list(live))
+        for size in (1, 20, 2000):
+            words = {"w1", *(f"w{n}" for n in rng.integers(3100, size=size))}
+            counts = unions.counts_of(reader, AnyTerm(reader.ids_of(list(words))))
+            expected = [min(sum(word in words for word in text.split()), 127) for text in live.values()]
+            assert counts[numbers].tolist() == expected
 
 
 def test_a_cold_search_reads_a_small_part_of_the_file(corpus):
