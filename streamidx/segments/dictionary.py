@@ -49,17 +49,13 @@ class Dictionary(NamedTuple):
     seed: int  # random for each index, so that nobody can prepare terms that collide
 
 
-def build(terms: Terms, ids: U32, seed: int) -> Run:
-    order = strings.sorted_order(terms)
-    slots = np.zeros((2, 4 * terms.size // 3 + 2), np.uint32)
+def merge(runs: list[Run], terms: Terms, ids: U32, seed: int) -> Run:
+    """One run of those runs' terms and of some more."""
+    terms, ids = joined([*((run.terms, run.ids) for run in runs), (terms, ids)])
+    order, slots = strings.sorted_order(terms), np.zeros((2, 4 * terms.size // 3 + 2), np.uint32)
     run = Run(*strings.joined(terms.take(order), TOKEN_END), ids[order], slots[0], slots[1])
     _hash_run(run, seed)
     return run
-
-
-def merge(runs: list[Run], terms: Terms, ids: U32, seed: int) -> Run:
-    """One run of those runs' terms and of some more."""
-    return build(*joined([*((run.terms, run.ids) for run in runs), (terms, ids)]), seed)
 
 
 def joined(lists: list[tuple[Terms, U32]]) -> tuple[Terms, U32]:

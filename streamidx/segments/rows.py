@@ -97,7 +97,8 @@ def encode(
     lengths, counts = np.zeros(width * stride, np.uint16), np.zeros(2 * width + 1, np.int64)
     size = _encode(tokens, ids, sections, Rows(data, bounds), lengths, counts[width:], counts[:width])
     totals = counts[:width].tolist()
-    return Rows(data[: size + SPARE], bounds), lengths if any(totals[1:]) else lengths[:stride], totals
+    # The fields have no lengths unless some document has one.
+    return Rows(data[: size + SPARE], bounds), lengths[: None if any(totals[1:]) else stride], totals
 
 
 def decode(rows: Rows, tally: U32) -> Entries:

@@ -1,6 +1,7 @@
 """Adding, deleting and merging in the stored index, inside the caller's write transaction."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -10,17 +11,7 @@ from streamidx.analysis.counts import Terms
 from streamidx.analysis.streams import count_tokens
 from streamidx.arrays import I32, I64, U8, U16, U32
 from streamidx.errors import damaged
-from streamidx.segments import (
-    arrivals,
-    columns,
-    dictionary,
-    merge_policy,
-    norms,
-    postings,
-    rows,
-    segment,
-    strings,
-)
+from streamidx.segments import arrivals, columns, dictionary, merge_policy, norms, postings, rows, segment
 from streamidx.segments.arrivals import Arrivals
 from streamidx.segments.columns import Columns
 from streamidx.segments.dictionary import Run
@@ -30,6 +21,7 @@ from streamidx.segments.reader import Reader
 from streamidx.segments.rows import Entries
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
+from streamidx.segments.strings import bounds_of
 from streamidx.segments.term_writer import TermWriter
 from streamidx.threads import all_at_once
 
@@ -59,33 +51,28 @@ class SegmentWriter:
         ids, make_run = self._term_ids(terms, df)
         order = ids.argsort()
         rising, df = ids[order], df[order]
+        shape = len(self._manifest.tokens), padded(documents)
         self._manifest.documents += documents
 
-        def make_room() -> U16:
-            anchors = self._terms.change(rising, df)
+        def count_and_merge() -> U16:
+            anchors, end = self._terms.change(rising, df), len(self._draft.segments)
             if count := merge_policy.newest(self._draft.segments):
-                self._rewrite(range(len(self._draft.segments) - count, len(self._draft.segments)))
+                self._rewrite(range(end - count, end))
             return anchors
 
-        # Only the first uses SQL.
+        # Only the first may use SQL, the draft or the workspace.
         jobs: list[Callable[[], Any]] = [
-            make_room,
+            count_and_merge,
             make_run,
-            lambda: postings.invert(entries, order, rising, df, np.zeros(len(ids), np.uint32)),
-            lambda: rows.encode(
-                tokens, documents, ids, sections, (len(self._manifest.tokens), padded(documents))
-            ),
+            partial(postings.invert, entries, order, rising, df, np.zeros(len(ids), np.uint32)),
+            partial(rows.encode, tokens, documents, ids, sections, shape),
         ]
-        anchors, run, (inverted, shift), (encoded, lengths, totals) = (
-            all_at_once(jobs) if len(tokens) >= OVERLAP_TOKENS else [job() for job in jobs]
-        )
+        results = all_at_once(jobs) if len(tokens) >= OVERLAP_TOKENS else [job() for job in jobs]
+        anchors, run, (inverted, shift), (encoded, lengths, totals) = results
         self._terms.add_run(run)
         self._count_tokens(totals, 1)
-        names = np.frombuffer("\0".join([*new.ids, ""]).encode(), np.uint8)
-        contents = Contents(
-            new.seqs, strings.bounds_of(names, 0, documents), names, encoded, lengths, new.columns
-        )
-        end = len(self._draft.segments)
+        names, end = np.frombuffer("\0".join([*new.ids, ""]).encode(), np.uint8), len(self._draft.segments)
+        contents = Contents(new.seqs, bounds_of(names, 0, documents), names, encoded, lengths, new.columns)
         self._draft.replace_segments(end, end, [self._write(contents, inverted, shift, anchors)])
 
     def delete(self, seqs: I64) -> None:
@@ -199,9 +186,5 @@ class SegmentWriter:
         values, exponent = norms.measure(inverted, len(seqs), anchors, self._terms.tf)
         counts = int(seqs[0]), int(seqs[-1]), len(seqs), 0, shift
         replaceable = 0, write([values])[0], exponent, self._manifest.documents, 0
-        return [
-            *counts,
-            *replaceable,
-            *write(segment.arrays_of(contents, inverted)),
-            *write(contents.columns),
-        ]
+        arrays = segment.arrays_of(contents, inverted)
+        return [*counts, *replaceable, *write(arrays), *write(contents.columns)]

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from streamidx.analysis.vocabulary import Vocabulary
-from streamidx.arrays import I32, I64
+from streamidx.arrays import I32, I64, U8
 from streamidx.errors import damaged
 from streamidx.segments import dictionary, frequencies, layout, segment, soundness
 from streamidx.segments.dictionary import Dictionary
@@ -159,15 +159,15 @@ def _folded(manifest: Manifest) -> Frequencies:
 def _frequencies(
     connection: sqlite3.Connection, manifest: Manifest, previous: Snapshot | None
 ) -> Frequencies:
-    known, skipped = _folded(manifest), 0
-    is_same_fold = previous is not None and previous.manifest.folded == manifest.folded
-    if previous and is_same_fold and previous.manifest.log_bytes <= manifest.log_bytes:
-        known, skipped = previous.frequencies, previous.manifest.log_bytes
-    pieces = []
-    for start, end in manifest.log:
-        if start + skipped < end:
-            pieces.append(layout.read(connection, start + skipped, end))
-        skipped = max(0, skipped - (end - start))
+    """Only the end of the log is read, if the previous snapshot has the rest."""
+    known, unread, pieces = _folded(manifest), manifest.log_bytes, list[U8]()
+    if previous and previous.manifest.folded == manifest.folded and previous.manifest.log_bytes <= unread:
+        known, unread = previous.frequencies, unread - previous.manifest.log_bytes
+    for start, end in reversed(manifest.log):
+        if unread <= 0:
+            break
+        pieces.insert(0, layout.read(connection, max(start, end - unread), end))
+        unread -= end - start
     return known.after(np.concatenate(pieces).view(np.int32)) if pieces else known
 
 

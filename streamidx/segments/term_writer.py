@@ -122,9 +122,8 @@ class TermWriter:
         falls = norms.reanchor(self._least_weights(df), df, anchors, may_raise=True)
         self._lower_norms(falls)
         stale = np.flatnonzero(norms.is_stale(draft.segments, documents) | thorough)
-        for place in stale[np.argsort(draft.segments[stale, MEASURED_AT])][
-            : None if thorough else _REMEASURED
-        ]:
+        oldest_first = stale[np.argsort(draft.segments[stale, MEASURED_AT])]
+        for place in oldest_first if thorough else oldest_first[:_REMEASURED]:
             record = draft.segments[place]
             self._replace_norms(record, norms.remeasure(self._reader, record, anchors.take, self.tf))
             record[MEASURED_AT], record[WEAR] = documents, 0
