@@ -1,16 +1,15 @@
 """An index's record of its sources, and the writes that are made in a source's name."""
 
 import sqlite3
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamidx import stored
 from streamidx.records import Tally
 from streamidx.segments.batch import Batch
-from streamidx.segments.writer import Writer, digest
+from streamidx.segments.writer import Transaction, Writer, digest
+from streamidx.store.connection import SQL_ERRORS
 from streamidx.store.lock import daemon_lock
-from streamidx.store.scopes import scoped
 from streamidx.store.sources import SourceTables
 
 if TYPE_CHECKING:
@@ -26,10 +25,17 @@ class Sources(SourceTables):
     def _reading(self) -> AbstractContextManager[sqlite3.Connection]:
         return stored.tables(self._writer)
 
-    @scoped
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._writer.change() as transaction:
-            yield transaction.connection
+    def _writing(self) -> AbstractContextManager[Transaction]:
+        return self._writer.change()
+
+    def _rows(self, statement: str, *values: object) -> list[Any]:
+        # Each file of a folder asks several questions, and a scope costs more than one of those.
+        if (transaction := self._writer.current) is None:
+            return super()._rows(statement, *values)
+        try:
+            return transaction.connection.execute(statement, values).fetchall()
+        except SQL_ERRORS as error:
+            raise self._writer.database.translate(error) from error
 
     def following(self) -> AbstractContextManager[object]:
         """Keeps others from following the sources: two that tailed one file would each add its lines."""
@@ -65,6 +71,8 @@ class Sources(SourceTables):
 
     def remove(self, seqs: list[int]) -> int:
         """Delete live documents, each given once."""
+        if not seqs:
+            return 0
         with self._writer.transaction() as transaction:
             return transaction.remove(seqs)
 

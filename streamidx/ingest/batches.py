@@ -170,7 +170,8 @@ def deliver(
     else:
         receipt.tally = sources.put(documents, source)
     # A longer version of a document may have come earlier in this very batch.
-    _remove_old_passages(sources, batch, source)
+    if len(documents) > 1:
+        _remove_old_passages(sources, batch, source)
     receipt.tally.unchanged += twins
     receipt.stale, receipt.contested = removed, twins + len(refused)
     receipt.displaced = set(owners.values()) if replace else set()

@@ -62,7 +62,8 @@ class SourceTables(ABC):
     def _reading(self) -> AbstractContextManager[sqlite3.Connection]: ...
 
     @abstractmethod
-    def _writing(self) -> AbstractContextManager[sqlite3.Connection]: ...
+    def _writing(self) -> AbstractContextManager[Any]:
+        """Gives a transaction, which has a `connection`."""
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
         with self._reading() as connection:
@@ -73,17 +74,17 @@ class SourceTables(ABC):
             yield from connection.execute(statement, values)
 
     def _change(self, statement: str, *rows: Sequence[object]) -> int:
-        with self._writing() as connection:
-            return connection.executemany(statement, rows).rowcount
+        with self._writing() as transaction:
+            return transaction.connection.executemany(statement, rows).rowcount
 
     # Names and places
 
     def number(self, name: str) -> int:
         """A source's value for `documents.source`; a new name gets one."""
-        with self._writing() as connection:
-            found = connection.execute("SELECT id FROM sources WHERE name = ?", (name,)).fetchall()
-            new = "INSERT INTO sources (name) VALUES (?) RETURNING id"
-            return (found or connection.execute(new, (name,)).fetchall())[0][0]
+        if found := self._rows("SELECT id FROM sources WHERE name = ?", name):
+            return found[0][0]
+        with self._writing() as transaction:
+            return transaction.connection.execute("INSERT INTO sources (name) VALUES (?)", (name,)).lastrowid
 
     def names(self) -> set[str]:
         return {name for (name,) in self._rows("SELECT name FROM sources")}
