@@ -69,7 +69,10 @@ class Readers:
         latest, checksum = self._latest, state.checksum(connection)
         if latest is None or checksum != latest.checksum:
             schema.check_not_newer(connection, self.database.name)
-            self.publish(latest := Snapshot.load(connection, self.database.name, latest))
+            previous, latest = latest, Snapshot.load(connection, self.database.name, latest)
+            self.publish(latest)
+            if previous:
+                self.cache.catch_up(connection, previous, latest)
         return latest
 
     def publish(self, committed: Snapshot) -> None:

@@ -15,6 +15,7 @@ _SMALLEST = 16 << 20
 _ROOM_PER_BYTE = 3
 # A handle is busy, and loads ahead, once this many of its reads have had to load pages.
 _BUSY = 4
+_MOST_CAUGHT_UP = 128  # pages
 _AHEAD_PAGES = (32, 256)
 
 
@@ -41,6 +42,12 @@ class SharedCache:
             current = self._current = snapshot.state.rebuilt, PageCache(capacity)
             self._ahead = None
         return current[1]
+
+    def catch_up(self, connection: sqlite3.Connection, previous: Snapshot, snapshot: Snapshot) -> None:
+        """Load in one query what another handle has committed, if that is little."""
+        first, end = previous.manifest.next_page, snapshot.manifest.next_page
+        if 0 < end - first <= _MOST_CAUGHT_UP:
+            self.of(snapshot).keep(pages.read_all(connection, first, end))
 
     def clear(self) -> None:
         self._current = self._ahead = None

@@ -41,10 +41,28 @@ def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[byt
             (orjson.dumps(numbers).decode(),),
         )
     for number in numbers:
-        checksum, data = next(rows, (None, None))
-        if type(data) is not bytes or checksum != xxh3_64_intdigest(data, number) & _CHECKSUM_BITS:
+        checksum, data = next(rows, (None, b""))
+        if not _is_sound(number, checksum, data):
             raise damaged(f"page {number} is missing or fails its checksum")
         yield data[:PAGE]
+
+
+def read_all(connection: sqlite3.Connection, first: int, end: int) -> list[tuple[int, bytes]]:
+    """The sound pages that are left in a range of numbers, as `write` takes them."""
+    files: dict[int, list[bytes]] = {}
+    following = 0
+    for number, checksum, data in connection.execute(
+        "SELECT number, checksum, data FROM segment_data WHERE number >= ? AND number < ?", (first, end)
+    ):
+        if _is_sound(number, checksum, data):
+            first = first if number == following else number
+            files.setdefault(first, []).append(data[:PAGE])
+            following = number + (len(data) >= PAGE)
+    return [(first, b"".join(pieces)) for first, pieces in files.items()]
+
+
+def _is_sound(number: int, checksum: int | None, data: object) -> bool:
+    return type(data) is bytes and checksum == xxh3_64_intdigest(data, number) & _CHECKSUM_BITS
 
 
 def spanned(start: int, end: int) -> range:

@@ -115,6 +115,7 @@ def test_an_interrupt_while_loading_ahead_spoils_no_later_search(index, other, m
     other.add("some words", id="found")
     real = cache.PageCache.publish
     monkeypatch.setattr(shared_cache, "_BUSY", 1)
+    monkeypatch.setattr(shared_cache, "_MOST_CAUGHT_UP", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(cache.PageCache, "publish", publish)
         index.df("words")

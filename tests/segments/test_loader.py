@@ -25,3 +25,14 @@ def test_a_kernel_that_starts_over_ends_though_its_pages_outgrow_the_cache(path)
             reader = Reader(shared.connection, shared.snapshot, SharedCache(4 * PAGE), Workspace())
             reader.run(read_all, numbers)
             assert len(numbers) == 12 and all(fetch(reader.pages, page * PAGE, 8) >= 0 for page in numbers)
+
+
+def test_another_handles_small_commit_comes_with_its_snapshot(index, path):
+    index.add("red fox")
+    with Index(path) as other:
+        assert len(other.search("red")) == 1
+        index.add(" ".join(f"w{number}" for number in range(5000)))
+        with other.readers.open() as reader:
+            assert len(reader.postings(reader.snapshot.segments[-1]).data) > 2 * PAGE
+            assert not reader.loaded
+        assert len(other.search("red w7")) == 2
