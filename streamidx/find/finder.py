@@ -115,7 +115,7 @@ class Finder:
 
             ranked = distinct.best(self.reader, str(request.distinct), depth, first)
         if matches:
-            return Answer(ranked, int(matches.counts.sum()), matches)
+            return Answer(ranked, matches.total, matches)
         return Answer(ranked, collectors.count(self.reader, parts) if request.count else 0, None)
 
     def hits(self, ranked: Ranked) -> list[Hit]:

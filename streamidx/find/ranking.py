@@ -125,7 +125,7 @@ class Ranker:
         if len(found.numbers) == depth:
             return found
         matches = matches or collectors.marked(self.reader, parts)
-        if len(found.numbers) == matches.counts.sum():
+        if len(found.numbers) == matches.total:
             return found
         others = collectors.numbers_of(self.reader, matches, depth, from_newest)
         if len(found.numbers):

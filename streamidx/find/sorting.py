@@ -17,7 +17,7 @@ _MISSING = 1 << 62
 def first(ranker: Ranker, matches: Matches, sort: Sequence[str], depth: int) -> Ranked:
     """Only the matches that lead by the first field are looked at again, for the next one or their score."""
     numbers, ranks, _ = _leading(ranker.reader, matches, sort[0], depth)
-    if len(numbers) < min(depth, matches.counts.sum()):
+    if len(numbers) < min(depth, matches.total):
         missing = np.setdiff1d(collectors.numbers_of(ranker.reader, matches), numbers, assume_unique=True)
         numbers, ranks = np.append(numbers, missing), np.append(ranks, np.full(len(missing), _MISSING))
         order = numbers.argsort(kind="stable")

@@ -7,12 +7,12 @@ import numpy as np
 
 from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, kernel, subroutine
+from streamidx.kernels.primitives import LANES, bits_equal, lowest_bit
 from streamidx.search.compiler import compiled
 from streamidx.search.matching import MASK, MAYBE, NO, YES, Program, fill_mask, row_matches
 from streamidx.search.tree import And, AnyTerm, Query
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch_piece
 from streamidx.segments.layout import start_of
-from streamidx.segments.postings import GROUP
 from streamidx.segments.reader import Reader
 from streamidx.segments.segment import (
     DELETED,
@@ -32,7 +32,11 @@ class Matches(NamedTuple):
     """`marks` is YES or NO by a document's number."""
 
     marks: U8
-    counts: I64
+    counts: I64  # by segment
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.tolist())
 
 
 def marked(reader: Reader, parts: Sequence[Query]) -> Matches:
@@ -41,7 +45,7 @@ def marked(reader: Reader, parts: Sequence[Query]) -> Matches:
 
 
 def _collected(reader: Reader, parts: Sequence[Query], with_marks: bool) -> Matches:
-    program, segments = compiled(reader, [And(tuple(parts))]), len(reader.snapshot.segments)
+    program, segments = compiled(reader, parts or [And(())]), len(reader.snapshot.segments)
     # A segment's mask is made in its place, and those of later ones are room for the program's stack.
     marks = np.empty((segments * with_marks + program.depth) * MASK, np.uint8)
     matches = Matches(marks, np.full(segments, _UNCOUNTED))
@@ -53,12 +57,12 @@ def count(reader: Reader, parts: Sequence[Query]) -> int:
     match parts:
         case [AnyTerm(ids)] if len(ids) == 1:
             return abs(int(reader.own_frequencies(ids)[0][0]))
-    return int(_collected(reader, parts, with_marks=False).counts.sum())
+    return _collected(reader, parts, with_marks=False).total
 
 
 def numbers_of(reader: Reader, matches: Matches, most: int = INDEX, from_newest: bool = False) -> I64:
     """The first matches in order of arrival, or from the last backwards."""
-    numbers = np.empty(min(most, int(matches.counts.sum())) + 1, np.int64)
+    numbers = np.empty(min(most, matches.total) + 1, np.int64)
     _list(reader.snapshot.table, matches, from_newest, numbers)
     return numbers[:-1]
 
@@ -107,14 +111,12 @@ def settle(pages: Pages, program: Program, record: I64, segment: int, masks: U8)
     for byte in range(record[DOCUMENTS] + 7 >> 3 if record[DELETED] else 0):
         for place in range(8 * byte, 8 * byte + 8 if pages.u8[tombstones + byte & INDEX] else 0):
             masks[place] = NO if is_deleted(pages, record, tombstones, place) else masks[place]
-    for group in range(0, record[DOCUMENTS] if len(program.checks) else 0, GROUP):
-        some, is_open = masks[group:], False
-        for i in range(GROUP):
-            is_open |= some[i] == MAYBE
-        for place in range(group, group + GROUP if is_open else group):
-            if masks[place] == MAYBE:
-                at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
-                if at >= 0:
-                    masks[place] = YES if row_matches(program, pages.u8[at:], size) else NO
-                elif not can_look_ahead(pages):
-                    return
+    for group in range(0, record[DOCUMENTS] if len(program.checks) else 0, LANES):
+        bits = bits_equal(masks, group, MAYBE)
+        while bits:
+            place, bits = group + lowest_bit(bits), bits & bits - 1
+            at, size = fetch_piece(pages, start_of(record, ROW_BOUNDS), start_of(record, ROWS), place)
+            if at >= 0:
+                masks[place] = YES if row_matches(program, pages.u8[at:], size) else NO
+            elif not can_look_ahead(pages):
+                return

@@ -8,6 +8,7 @@ from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import Terms
 from streamidx.arrays import I64, U8, U16, all_with_room
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit
 from streamidx.search import collectors, fields
 from streamidx.search.collectors import Matches
 from streamidx.search.matching import YES
@@ -22,7 +23,9 @@ from streamidx.segments.reader import Reader
 from streamidx.segments.segment import COLUMNS, DOCUMENTS, PLACE_BITS, record_span
 from streamidx.segments.values import CONSTANT, DAY, FALSE, INSTANT, NUMERAL, SEVERAL, TRUE, field_key
 
-_SEGMENT, _VALUES, _NUMBERS = range(3)
+_SEGMENT, _VALUES, _NUMBERS, _PLACES = range(4)
+# So many matches are quicker to look for in a column than its documents are to look up.
+_FEW = 20
 _NO_ROOM = -1
 
 
@@ -49,7 +52,7 @@ class _Gathered(NamedTuple):
     bounds: I64
     counts: I64
     numbers: I64
-    used: I64  # the _SEGMENT under way, and the _VALUES and _NUMBERS before it
+    used: I64  # the _SEGMENT under way, the _VALUES and _NUMBERS before it, and its matches' _PLACES
 
 
 class _Wanted(NamedTuple):
@@ -84,13 +87,13 @@ def _values(
     if name == "_id":
         return _ids(reader, matches)
     types = bytes([BUILT_IN[name]]) if name in BUILT_IN else fields.types_of(reader, name)
-    numbers = np.empty((int(matches.counts.sum()) + 1) * with_numbers, np.int64)
+    numbers = np.empty((matches.total + 1) * with_numbers, np.int64)
     found = _Gathered(
         np.empty(1 << 14, np.uint8),
         np.zeros(1024, np.int64),
         np.empty(1024, np.int64),
         numbers,
-        np.zeros(3, np.int64),
+        np.zeros(_PLACES + _FEW, np.int64),
     )
     for type in types.replace(bytes([NUMERAL]), b"").replace(bytes([SEVERAL]), b""):
         field = np.frombuffer(field_key_of(name, type), np.uint8)
@@ -99,7 +102,7 @@ def _values(
         while reader.run(_gather, reader.snapshot.table, matches, wanted, found) == _NO_ROOM:
             more_numbers = len(found.numbers) * (1 if wanted.is_single else 2)
             found = all_with_room(found, [*(4 * len(array) for array in found[:3]), more_numbers, 0])
-    _, values, size = found.used.tolist()
+    _, values, size = found.used[:_PLACES].tolist()
     keys = Terms(found.keys, found.bounds[:values], found.bounds[1 : values + 1])
     return _merged(keys, found.counts[:values], found.numbers[:size])
 
@@ -157,11 +160,11 @@ def _gather_segment(
     bounds, documents = pages.u32[at >> 2 : (at >> 2) + last - first + 1], pages.u16[start : start + size]
     base, values, numbers = int(bounds[0]) & INDEX, found.used[_VALUES], found.used[_NUMBERS]
     left = min(wanted.most, matches.counts[segment]) if wanted.is_single else INDEX
-    step = -1 if wanted.is_descending else 1
+    step, few = -1 if wanted.is_descending else 1, found.used[_PLACES:]
+    few = few[: _list_marks(marks, record[DOCUMENTS], few) if matches.counts[segment] <= _FEW else 0]
     entry = size - 1 if wanted.is_descending else 0
     while left > 0 and can_look_ahead(pages):
-        while 0 <= entry < size and not marks[documents[entry & INDEX]]:
-            entry += step
+        entry = _next_match(documents, entry, step, marks, few)
         if not 0 <= entry < size:
             break
         value = lower_bound(bounds, 1, len(bounds) - 1, base + entry + 1) - 1
@@ -192,6 +195,31 @@ def _gather_segment(
         return False
     found.used[_VALUES], found.used[_NUMBERS] = values, numbers
     return True
+
+
+@inlined
+def _list_marks(marks: U8, documents: int, places: I64) -> int:
+    count = 0
+    for group in range(0, documents, LANES):
+        bits = bits_above(marks, group, 0)
+        while bits:
+            places[count], count, bits = group + lowest_bit(bits), count + 1, bits & bits - 1
+    return count
+
+
+@inlined
+def _next_match(documents: U16, entry: int, step: int, marks: U8, few: I64) -> int:
+    """The first entry of a match from this one on, or one past the end. `few` is all matches, or empty."""
+    while 0 <= entry < len(documents):
+        group, bits = entry & -LANES, int(not len(few))
+        for place in few:
+            bits |= bits_equal(documents, group, place)
+        beyond = min(group + LANES, len(documents)) if step > 0 else group - 1
+        for at in range(entry, beyond if bits else entry, step):
+            if marks[documents[at & INDEX]]:
+                return at
+        entry = beyond
+    return entry
 
 
 @inlined

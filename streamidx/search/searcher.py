@@ -87,9 +87,10 @@ class Searcher:
         """The results for a stored document, without itself."""
         reader = self.reader
         _, terms, counts = reader.entries(np.array([number]))
-        ids, sections = np.append(terms, END_OF_TEXT), np.zeros(len(terms) + 1, np.int64)
-        found = self.top(reader, Queries(ids, counts.astype(float), sections, 1), len(ids), self._depth + 1)
-        kept = np.flatnonzero(found.numbers != number)[: self._depth]
+        ids, _, sections, _ = search_space(reader).fit_plain(len(terms) + 1)
+        ids[: len(terms)], ids[len(terms)] = terms, END_OF_TEXT
+        found = self.top(reader, Queries(ids, counts.astype(float), sections, 1), len(terms), self._depth + 1)
+        kept = (found.numbers != number).nonzero()[0][: self._depth]
         return self._page(Found(np.array([len(kept)]), found.scores[kept], found.numbers[kept]))
 
     def top(self, reader: Reader, queries: Queries, items: int, depth: int) -> Found:

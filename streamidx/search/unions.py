@@ -9,14 +9,14 @@ from streamidx.search.matching import MASK, NO_BYTES
 from streamidx.search.tree import AnyTerm
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch
 from streamidx.segments.layout import size_of, start_of
-from streamidx.segments.postings import DATA, DENSE, DIRECTORY, EXACT, fetch_postings, padded
+from streamidx.segments.postings import DATA, DENSE, DIRECTORY, EXACT, fetch_postings, padded, prefetch_terms
 from streamidx.segments.reader import Reader
-from streamidx.segments.segment import DOCUMENTS, POSTINGS, WIDTH, locate, record_span
+from streamidx.segments.segment import DOCUMENTS, POSTINGS, SHIFT, WIDTH, locate, record_span
 from streamidx.threads import thread_count
 
 # Looking a term up in a segment costs as much as passing this many in its directory.
 _LOOK_UP_COST = 24
-_BLOCK = 1024
+_BLOCK, _TOGETHER = 1024, 32
 # In terms times documents, which take about a millisecond.
 _WORK_PER_THREAD = 1 << 29
 
@@ -54,7 +54,7 @@ def _sum(pages: Pages, table: I64, ids: I64, is_member: U8, counts: U8, progress
         for place in range(padded(record[DOCUMENTS])):
             column[place] = 0
         if len(ids) * _LOOK_UP_COST < size_of(record[POSTINGS:], DIRECTORY) // 8:
-            _add_each(pages, record, ids, column)
+            _add_each(pages, record, ids, column, progress[1:])
         else:
             _add_members(pages, record, is_member, column, progress[1:])
         if not pages.misses[MISSED]:
@@ -73,12 +73,18 @@ def _mark(ids: I64, is_member: U8, mark: int) -> None:
 
 
 @subroutine
-def _add_each(pages: Pages, record: I64, ids: I64, column: U8) -> None:
-    for term in ids:
-        address, size = locate(pages, record, term) if term >= 0 else (0, 0)
-        at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
-        if at >= 0:
-            _add(pages, at, size, record[DOCUMENTS], column)
+def _add_each(pages: Pages, record: I64, ids: I64, column: U8, found: I64) -> None:
+    for first in range(0, len(ids), _TOGETHER):
+        some, count = ids[first : first + _TOGETHER], 0
+        prefetch_terms(pages, record[POSTINGS:], record[SHIFT] & 31, some)
+        for term in some:
+            address, size = locate(pages, record, term) if term >= 0 else (0, 0)
+            at = fetch_postings(pages, address, size, record[DOCUMENTS]) if size else -1
+            prefetch(pages.u8, at)
+            found[count], found[count + 1] = at, size
+            count += 2 * int(at >= 0)
+        for i in range(0, count, 2):
+            _add(pages, found[i], found[i + 1], record[DOCUMENTS], column)
 
 
 @subroutine

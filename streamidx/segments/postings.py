@@ -10,7 +10,8 @@ import numpy as np
 
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.kernels import INDEX, inlined, kernel
-from streamidx.segments.cache import Pages, fetch
+from streamidx.kernels.primitives import prefetch
+from streamidx.segments.cache import Pages, fetch, fetch_u32
 from streamidx.segments.layout import size_of, start_of
 from streamidx.segments.rows import Entries
 
@@ -88,6 +89,18 @@ def locate_term(pages: Pages, layout: I64, shift: int, term: int) -> tuple[int, 
         return 0, 0
     start, end = int(pages.u32[at + 1 & INDEX]), int(pages.u32[at + 3 & INDEX])
     return start_of(layout, DATA) + (start & -2), DENSE if start & 1 else max((end & -2) - start, 0) // 3
+
+
+@inlined
+def prefetch_terms(pages: Pages, layout: I64, shift: int, terms: I64) -> None:
+    """Ask for what `locate_term` will read for some terms, so that the waits for memory overlap."""
+    buckets, last = start_of(layout, BUCKETS), size_of(layout, BUCKETS) // 4 - 1
+    for term in terms:
+        prefetch(pages.u8, fetch(pages, buckets + 4 * min(max(term, 0) >> shift, last), 4))
+    for term in terms:
+        first = fetch_u32(pages, buckets, min(max(term, 0) >> shift, last))
+        if first >= 0:
+            prefetch(pages.u8, fetch(pages, start_of(layout, DIRECTORY) + 8 * first, 8))
 
 
 @inlined

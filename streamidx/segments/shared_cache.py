@@ -16,7 +16,7 @@ _ROOM_PER_BYTE = 3
 # A handle is busy, and loads ahead, once this many of its reads have had to load pages.
 _BUSY = 4
 _MOST_CAUGHT_UP = 128  # pages
-_AHEAD_PAGES = (32, 256)
+_AHEAD_PAGES = (64, 1024)
 
 
 class SharedCache:
@@ -53,7 +53,7 @@ class SharedCache:
         self._current = self._ahead = None
 
     def load_ahead(self, connection: sqlite3.Connection, snapshot: Snapshot, loaded: int) -> None:
-        """After a read that loaded some pages, load about as many again, if the whole index can fit."""
+        """After a read that loaded some pages, go on for about as long, if the whole index can fit."""
         self._slow_reads += 1
         if self._slow_reads < _BUSY or 4 * snapshot.size > 3 * self.most_bytes:
             return
@@ -64,7 +64,9 @@ class SharedCache:
             cache = self.of(snapshot)
             if cache.capacity < min(self.most_bytes, 3 * snapshot.size // 2):
                 cache = self.renew(cache, snapshot)
-            self._load_some(connection, snapshot, cache, min(max(loaded, _AHEAD_PAGES[0]), _AHEAD_PAGES[1]))
+            self._load_some(
+                connection, snapshot, cache, min(max(2 * loaded, _AHEAD_PAGES[0]), _AHEAD_PAGES[1])
+            )
         finally:
             self._loading_ahead.release()
 
