@@ -31,7 +31,7 @@ from streamidx.segments.segment import DOCUMENTS
 # Documents swept at a time, so that their sums stay in the processor's nearest cache.
 BLOCK = 2048
 # Dense terms are left out while they could give a document of mean mass up to this share of the threshold.
-_REST_UNDER_NORMS, _OTHER_REST = 0.3, 0.45
+_REST_UNDER_NORMS, _OTHER_REST = 0.3, 0.55
 
 
 class _Rest(NamedTuple):
