@@ -45,35 +45,8 @@ class SegmentWriter:
 
     def add(self, new: Arrivals) -> None:
         """Append a segment, after merging the last ones if they are due."""
-        (terms, tokens), documents = new.tokens, len(new.seqs)
-        counts, sections = count_tokens(terms, tokens, documents), arrivals.sections(terms)
-        entries, df = Entries(*counts[1:]), arrivals.signed_df(counts.numbers, sections)
-        ids, make_run = self._term_ids(terms, df)
-        order = ids.argsort()
-        rising, df = ids[order], df[order]
-        shape = len(self._manifest.tokens), padded(documents)
-        self._manifest.documents += documents
-
-        def count_and_merge() -> U16:
-            anchors, end = self._terms.change(rising, df), len(self._draft.segments)
-            if count := merge_policy.newest(self._draft.segments):
-                self._rewrite(range(end - count, end))
-            return anchors
-
-        # Only the first may use SQL, the draft or the workspace.
-        jobs: list[Callable[[], Any]] = [
-            count_and_merge,
-            make_run,
-            partial(postings.invert, entries, order, rising, df, np.zeros(len(ids), np.uint32)),
-            partial(rows.encode, tokens, documents, ids, sections, shape),
-        ]
-        results = all_at_once(jobs) if len(tokens) >= OVERLAP_TOKENS else [job() for job in jobs]
-        anchors, run, (inverted, shift), (encoded, lengths, totals) = results
-        self._terms.add_run(run)
-        self._count_tokens(totals, 1)
-        names, end = np.frombuffer("\0".join([*new.ids, ""]).encode(), np.uint8), len(self._draft.segments)
-        contents = Contents(new.seqs, bounds_of(names, 0, documents), names, encoded, lengths, new.columns)
-        self._draft.replace_segments(end, end, [self._write(contents, inverted, shift, anchors)])
+        record, end = self._write(*self._index(new)), len(self._draft.segments)
+        self._draft.replace_segments(end, end, [record])
 
     def delete(self, seqs: I64) -> None:
         """Take out the documents with these sorted seqs, a segment at a time, the last first."""
@@ -114,6 +87,38 @@ class SegmentWriter:
 
     def _tally(self) -> U32:
         return self._reader.workspace.tally(self._manifest.ids)
+
+    def _index(self, new: Arrivals) -> tuple[Contents, Postings, int, U16]:
+        """Count the documents in, and give what `_write` takes."""
+        (terms, tokens), documents = new.tokens, len(new.seqs)
+        counts, sections = count_tokens(terms, tokens, documents), arrivals.sections(terms)
+        entries, df = Entries(*counts[1:]), arrivals.signed_df(counts.numbers, sections)
+        ids, make_run = self._term_ids(terms, df)
+        order = ids.argsort()
+        rising, df = ids[order], df[order]
+        shape = len(self._manifest.tokens), padded(documents)
+        self._manifest.documents += documents
+
+        def count_and_merge() -> U16:
+            anchors, end = self._terms.change(rising, df), len(self._draft.segments)
+            if count := merge_policy.newest(self._draft.segments):
+                self._rewrite(range(end - count, end))
+            return anchors
+
+        # Only the first may use SQL, the draft or the workspace.
+        jobs: list[Callable[[], Any]] = [
+            count_and_merge,
+            make_run,
+            partial(postings.invert, entries, order, rising, df, np.zeros(len(ids), np.uint32)),
+            partial(rows.encode, tokens, documents, ids, sections, shape),
+        ]
+        results = all_at_once(jobs) if len(tokens) >= OVERLAP_TOKENS else [job() for job in jobs]
+        anchors, run, (inverted, shift), (encoded, lengths, totals) = results
+        self._terms.add_run(run)
+        self._count_tokens(totals, 1)
+        names = np.frombuffer("\0".join([*new.ids, ""]).encode(), np.uint8)
+        contents = Contents(new.seqs, bounds_of(names, 0, documents), names, encoded, lengths, new.columns)
+        return contents, inverted, shift, anchors
 
     def _term_ids(self, terms: Terms, df: I32) -> tuple[I64, Callable[[], Run | None]]:
         """The terms' ids, and a job without SQL that makes the run for `add_run` if some are new."""
