@@ -104,6 +104,7 @@ def run(trial: Trial) -> None:
                 lambda word: top(Query.fuzzy_term_query(schema, "text", word)),
             ),
         }
+        warm_up([find], corpora.queries(trial.texts, 3, 600), 3)
         for work, (inputs, mine, theirs) in cases.items():
             warm_up([mine, theirs], inputs[: len(inputs) // 3], 0.5)
             timed = inputs[len(inputs) // 3 :]

@@ -15,7 +15,7 @@ import tantivy
 from tantivy import FieldType, Occur, Query
 
 from bench.harness import corpora, oracle, ours  # noqa: F401  It fixes the kernels' mode.
-from bench.harness.timing import race
+from bench.harness.timing import race, warm_up
 from bench.harness.trial import Trial, check
 from streamidx import Document, Index
 
@@ -127,6 +127,8 @@ def run(trial: Trial) -> None:
             "Time": fields.time,
             "`$or` of 20": fields.any_of,
         }
+        others = corpora.queries(texts, 10, 600, len(kinds))
+        warm_up([mine, theirs], [(query, fields.range(0.5)) for query in others], 3)
         for seed, (kind, make) in enumerate(kinds.items()):
             for share in SHARES:
                 searches = [(query, make(share)) for query in corpora.queries(texts, 10, 300, seed)]

@@ -11,7 +11,7 @@ from scipy.sparse import triu
 from sparse_dot_topn import sp_matmul_topn
 
 from bench.harness import oracle, ours
-from bench.harness.timing import best_of, race, timed
+from bench.harness.timing import best_of, race, timed, warm_up
 from bench.harness.trial import Trial, check
 from streamidx import Index
 
@@ -29,10 +29,11 @@ def run(trial: Trial) -> None:
 
 def _similar(trial: Trial) -> None:
     truth = oracle.fitted(trial.corpus)
-    ids = list(map(str, random.Random(0).sample(range(len(trial.texts)), 1200)))
+    ids = list(map(str, random.Random(0).sample(range(len(trial.texts)), 2400)))
     with Index(ours.index_file(trial.corpus)) as index:
         similar = partial(index.similar, include=())
-        seconds = race({"ours": similar, "scikit-learn": truth.similar}, ids)
+        warm_up([similar, truth.similar], ids[1200:])
+        seconds = race({"ours": similar, "scikit-learn": truth.similar}, ids[:1200])
         for id in ids[:20]:
             truth.check_similar(id, similar(id))
     trial.compare("`similar`, top 10", seconds, target=2)

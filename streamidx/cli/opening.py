@@ -43,7 +43,7 @@ shards_option = _remembering(
     "--shards", type=int, metavar="N", help="With --scheduler: create the index with this many shards."
 )
 cache_option = _remembering(
-    "--cache-mb", type=POSITIVE, help="The most megabytes of the index to keep in memory (512)."
+    "--cache-mb", type=POSITIVE, help="The most megabytes of the index to keep in memory."
 )
 
 
@@ -56,8 +56,8 @@ def open_any_index(db: str, mode: Mode = "read", **settings: Any) -> "AnyIndex":
     if is_sharded():
         from streamidx.sharded import ShardedIndex
 
-        client, cache_mb = _remembered("scheduler"), _remembered("cache_mb")
-        return ShardedIndex(db, _remembered("shards"), client=client, cache_mb=cache_mb, **settings)
+        settings["cache_mb"] = _remembered("cache_mb")
+        return ShardedIndex(db, _remembered("shards"), client=_remembered("scheduler"), **settings)
     if _remembered("shards") is not None:
         raise InputError("--shards needs --scheduler")
     return open_index(db, mode, **settings)

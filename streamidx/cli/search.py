@@ -111,7 +111,8 @@ def similar(db: str, id: str, **flags: Any) -> None:
     Example:
       streamidx similar news.db 1 -k 3 --min-score 0.2
     """
-    with open_any_index(db) as index:
+    # One query reads no page twice, and a long one would fill the usual cache.
+    with open_any_index(db, cache_mb=32) as index:
         printer, options = _prepare(index, **flags)
         _print(index.similar(id, **options), printer, flags)
 

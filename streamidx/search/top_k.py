@@ -30,11 +30,13 @@ from streamidx.search.window import (
 )
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead
 from streamidx.segments.dictionary import END_OF_TEXT
-from streamidx.segments.postings import DENSE, GROUP, padded
+from streamidx.segments.postings import DENSE, GROUP, padded, prefetch_terms
 from streamidx.segments.segment import (
     DOCUMENTS,
     MOST_DOCUMENTS,
     PLACE_BITS,
+    POSTINGS,
+    SHIFT,
     WIDTH,
     fetch_tombstones,
     is_deleted,
@@ -275,6 +277,8 @@ def _scan_window(search: _Search) -> bool:
     record, threshold = table[record_span(segment)], work.threshold[0]
     threshold = threshold * threshold if scoring.bound == OVERLAP else threshold
     _enter(search, segment)
+    if not state[START]:
+        prefetch_terms(pages, record[POSTINGS:], record[SHIFT] & 31, terms.ids[: state[TERMS]])
     is_hopeless = True
     for i in range(essential_terms(terms, threshold)):
         is_hopeless &= size_here(pages, terms, record, i) == 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from streamidx.arrays import I64, U8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Phrase:
     """Tokens, as the index stores them, that follow one another. One token alone is a word."""
 
@@ -20,14 +20,14 @@ class AnyTerm:
     counts: U8 | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Marked:
     """The documents whose byte is not 0, by their numbers in the snapshot."""
 
     marks: U8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Values:
     """A value in a metadata column from `low` up to, but not including, `high`. Both are keys of columns."""
 
@@ -36,26 +36,26 @@ class Values:
     high: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Listed:
     """The documents with these numbers in the snapshot, which are sorted."""
 
     documents: I64
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Not:
     child: "Query"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class And:
     """Without children it matches every document."""
 
     children: tuple["Query", ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Or:
     """Without children it matches none."""
 
