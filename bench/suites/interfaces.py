@@ -68,6 +68,11 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
         "get": Ways(lambda index: index.get(id), ("get", id), ("GET", f"/documents/{id}")),
         "stats": Ways(lambda index: index.stats(), ("stats",), get("stats")),
         "add": Ways(lambda index: index.add(query), ("add", file), ("POST", "/documents", {"text": query})),
+        "update": Ways(
+            lambda index: index.update(id, label="e"),
+            ("update", id, "--label", "e"),
+            ("PATCH", f"/documents/{id}", {"label": "e"}),
+        ),
         "delete": Ways(lambda index: index.delete(id), ("delete", id), ("DELETE", f"/documents/{id}")),
     }
 

@@ -26,6 +26,7 @@ from streamidx.search.matching import (
 from streamidx.search.tree import And, AnyTerm, Listed, Marked, Not, Or, Phrase, Query, Values
 from streamidx.search.unions import back_to_back, counts_of
 from streamidx.segments.reader import Reader
+from streamidx.segments.values import SEVERAL
 
 # A row's stack is the bits of one integer.
 _MOST_DEPTH = 60
@@ -143,8 +144,8 @@ class _Compiler:
     def _leaf(self, query: Query, for_rows: bool) -> tuple[int, ...]:
         match query:
             case Values(field, low, high):
-                start = len(self._keys)
-                self._keys += field + low + high
+                start = len(self._keys) + len(field)
+                self._keys += b"%c%b%b%b%b" % (SEVERAL, field[1:], field, low, high)
                 return VALUES, start, start + len(field), len(self._keys) - len(high), len(self._keys)
             case Phrase(tokens) if len(tokens) == 1:
                 return TERMS, *self._ids(tokens), 0, 0

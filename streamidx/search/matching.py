@@ -11,7 +11,7 @@ from streamidx.arrays import I64, U8
 from streamidx.kernels import INDEX, inlined, subroutine
 from streamidx.kernels.primitives import LANES, bits_equal
 from streamidx.segments.cache import Pages
-from streamidx.segments.column_search import documents_between
+from streamidx.segments.column_search import count_of, documents_of, values_between, values_of
 from streamidx.segments.postings import DENSE, fetch_postings, lower_bound, padded
 from streamidx.segments.rows import encoded, read_token
 from streamidx.segments.segment import COLUMNS, DOCUMENTS, PLACE, PLACE_BITS, locate
@@ -32,7 +32,7 @@ class Program(NamedTuple):
     checks: I64  # the steps for those parts of the query that rows must settle
     required: I64  # if `steps` leave them out, ranges of ids: a match has a term of each
     numbers: I64  # the ids and documents of which operands give a range
-    keys: U8  # the same for the keys of columns
+    keys: U8  # the same for the keys of columns. Before a field's comes that of its SEVERAL
     marks: U8  # and for arrays with a byte for each document's number
     depth: int
 
@@ -56,9 +56,7 @@ def fill_mask(pages: Pages, program: Program, record: I64, segment: int, masks: 
             for term in program.numbers[a:b]:
                 _mark_term(pages, record, term, masks[top:])
         elif kind == VALUES:
-            c, d = program.steps[at + 3], program.steps[at + 4]
-            first, count = documents_between(pages, record[COLUMNS:], program.keys, a, b, c, d)
-            _mark_places(pages, first, count, masks[top:])
+            _mark_values(pages, program, at, record, masks[top:])
         elif kind == LISTED:
             first = lower_bound(program.numbers, a, b, segment << PLACE_BITS)
             for number in program.numbers[
@@ -89,10 +87,32 @@ def _combine(kind: int, mask: U8, above: U8) -> None:
             mask[i] = min(mask[i], np.uint8(MAYBE))
 
 
+@subroutine
+def _mark_values(pages: Pages, program: Program, at: int, record: I64, mask: U8) -> None:
+    """Where each document has one value and most pass, it is quicker to mark those that fail."""
+    layout, steps, documents = record[COLUMNS:], program.steps, record[DOCUMENTS]
+    field, end = steps[at + 1], steps[at + 2]
+    first, low, high, last = values_between(
+        pages, layout, program.keys, field, end, steps[at + 3], steps[at + 4]
+    )
+    if low == high:
+        return
+    if steps[at - _STEP] == PUSH and 2 * count_of(pages, layout, low, high) > documents:
+        several, after_several = values_of(pages, layout, program.keys, 2 * field - end, field)
+        if several >= after_several and count_of(pages, layout, first, last) == documents:
+            for place in range(documents):
+                mask[place] = YES
+            _mark_places(pages, documents_of(pages, layout, first, low), mask, NO)
+            _mark_places(pages, documents_of(pages, layout, high, last), mask, NO)
+            return
+    _mark_places(pages, documents_of(pages, layout, low, high), mask, YES)
+
+
 @inlined
-def _mark_places(pages: Pages, first: int, count: int, mask: U8) -> None:
+def _mark_places(pages: Pages, places: tuple[int, int], mask: U8, mark: int) -> None:
+    first, count = places
     for i in range(count if first >= 0 else 0):
-        mask[pages.u16[first + i & INDEX]] = YES
+        mask[pages.u16[first + i & INDEX]] = mark
 
 
 @inlined
@@ -108,7 +128,7 @@ def _mark_term(pages: Pages, record: I64, term: int, mask: U8) -> None:
     if at >= 0 and size == DENSE:
         _mark_column(pages.u8[at:], mask[: padded(record[DOCUMENTS])])
     elif at >= 0:
-        _mark_places(pages, at >> 1, size, mask)
+        _mark_places(pages, (at >> 1, size), mask, YES)
 
 
 @subroutine

@@ -77,17 +77,16 @@ def values_of(pages: Pages, layout: I64, keys: U8, start: int, end: int) -> tupl
 
 
 @subroutine
-def documents_between(
+def values_between(
     pages: Pages, layout: I64, keys: U8, field_start: int, low_start: int, high_start: int, high_end: int
-) -> tuple[int, int]:
-    """The place in `pages.u16` and the count of the documents with a value from low to just before high.
+) -> tuple[int, int, int, int]:
+    """A field's first value, its first from low on and from high on, and the one after its last.
 
-    `keys` holds the field, low and high back to back. A document comes once for each such value that it has.
-    Gives (-1, 0) after a miss.
+    `keys` holds the field, low and high back to back. All four are 0 if none lies between, or after a miss.
     """
     first, last = values_of(pages, layout, keys, field_start, low_start)
     if first < 0 or first >= last:
-        return min(first, 0), 0
+        return 0, 0, 0, 0
     data, bounds = start_of(layout, VALUES), start_of(layout, VALUE_BOUNDS)
     low, is_there = _first_from(pages, data, bounds, first, last, keys, low_start, high_start)
     # No key lies between a key and itself followed by a zero byte, so equality takes one search.
@@ -99,14 +98,22 @@ def documents_between(
         high = low + int(is_there)
     else:
         high, _ = _first_from(pages, data, bounds, first, last, keys, high_start, high_end)
-    if low < 0 or high <= low:
-        return min(low, high, 0), 0
-    return documents_of(pages, layout, low, high)
+    return (first, low, high, last) if 0 <= low < high else (0, 0, 0, 0)
 
 
 @inlined
+def count_of(pages: Pages, layout: I64, low: int, high: int) -> int:
+    """How many `documents_of` gives. It means nothing after a miss."""
+    bounds = start_of(layout, VALUE_DOCUMENTS)
+    return fetch_u32(pages, bounds, high) - fetch_u32(pages, bounds, low)
+
+
+@subroutine
 def documents_of(pages: Pages, layout: I64, low: int, high: int) -> tuple[int, int]:
-    """The place in `pages.u16` and the count of the documents of the values `low` to `high`, or (-1, 0)."""
+    """The place in `pages.u16` and the count of the documents of the values `low` to `high`, or (-1, 0).
+
+    A document comes once for each of those values that it has.
+    """
     bounds = start_of(layout, VALUE_DOCUMENTS)
     start, end = fetch_u32(pages, bounds, low), fetch_u32(pages, bounds, high)
     at = (

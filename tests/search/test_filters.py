@@ -186,3 +186,18 @@ def test_the_limits_on_conditions_and_depth_from_both_sides(index):
     for where in ({"$or": [nested]}, {"$or": [{"ts": n} for n in range(201)]}):
         with pytest.raises(LimitError):
             found(index, where)
+
+
+@pytest.mark.parametrize("others", [[{"n": 8}, {"n": 9}], [{"n": [8, 9]}, {}], [{"n": "x"}, {"n": 9}]])
+def test_a_range_that_most_pass_leaves_out_those_without_a_value(index, others):
+    rows = [*({"n": n} for n in range(8)), *others]
+    index.add_many({"id": id, "text": "word", "metadata": row} for id, row in enumerate(rows))
+
+    def passing(where):
+        return sorted(int(hit.id) for hit in index.search("word", 20, where=where))
+
+    numbers = [id for id, row in enumerate(rows) if row.get("n", "x") != "x"]
+    assert passing({"n": {"$gte": 2}}) == numbers[2:]
+    assert passing({"$or": [{"n": 0}, {"n": {"$gte": 2}}]}) == [0, *numbers[2:]]
+    index.delete(8)
+    assert passing({"n": {"$gte": 2}}) == [id for id in numbers[2:] if id != 8]

@@ -13,7 +13,7 @@ from streamidx.errors import CorruptionError
 from streamidx.kernels import kernel
 from streamidx.segments import columns, values
 from streamidx.segments.cache import FIRST_NOTE, NOTED, PageCache, Pages, no_misses
-from streamidx.segments.column_search import documents_between
+from streamidx.segments.column_search import documents_of, values_between
 from streamidx.segments.layout import pack
 from streamidx.store.pages import PAGE
 
@@ -208,7 +208,8 @@ def test_what_is_not_a_time_is_text(text):
 
 @kernel
 def _between(pages: Pages, layout: I64, keys: U8, low: int, high: int) -> tuple[int, int]:
-    return documents_between(pages, layout, keys, 0, low, high, len(keys))
+    _, first, end, _ = values_between(pages, layout, keys, 0, low, high, len(keys))
+    return documents_of(pages, layout, first, end) if first < end else (0, 0)
 
 
 def between(cache, layout, stored, field, low, high):
@@ -217,7 +218,7 @@ def between(cache, layout, stored, field, low, high):
     for rounds in range(30):
         pages = cache.pages(no_misses())
         at, count = _between(pages, np.array(layout), keys, len(field), len(field + low))
-        if at >= 0:
+        if not pages.misses[NOTED]:
             return pages.u16[at : at + count].tolist(), rounds
         for first, last in pages.misses[FIRST_NOTE:][: 2 * pages.misses[NOTED]].reshape(-1, 2).tolist():
             data = stored[(first - 1) * PAGE : (last - 1) * PAGE]
