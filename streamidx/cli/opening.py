@@ -68,7 +68,9 @@ def open_index(db: str, mode: Mode = "read", **settings: Any) -> "Index":
     assert not is_sharded(), "a command with --scheduler calls open_any_index"
     if cache_mb := _remembered("cache_mb"):
         settings["cache_mb"] = cache_mb
+    from streamidx.analysis.analyzer import Analyzer
     from streamidx.index import Index
+    from streamidx.segments.settings import DEFAULT_FIELDS
 
     if mode != "create" and not os.path.exists(db):
         raise InputError(f"no index at {db}; 'streamidx add' creates one")
@@ -80,9 +82,13 @@ def open_index(db: str, mode: Mode = "read", **settings: Any) -> "Index":
         if mode != "create" or not os.path.isfile(db):
             raise
         with Index(db, readonly=True) as earlier:
-            if len(earlier) or earlier.stats().arrivals or not earlier.store_text:
+            is_plain = (earlier.analyzer, earlier.fields) == (
+                Analyzer(),
+                DEFAULT_FIELDS,
+            ) and earlier.store_text
+            if earlier.stats().arrivals or not is_plain or settings.get("store_text") is False:
                 raise
-    # A first try that added nothing does not fix the settings for the second.
+    # A first try that chose nothing and added nothing does not fix the settings for the second.
     with Index(db) as earlier:
         earlier.reindex(settings["analyzer"], settings["fields"])
     return Index(db, **settings)

@@ -13,6 +13,8 @@ from streamidx.threads import all_at_once
 
 # After this much text a checkpoint is due, and mostly waits for the disk: the next batch is read meanwhile.
 LARGE_BYTES = 8 << 20
+# The caller's iterator may itself write, and must then be willing to wait for the checkpoint.
+_PATIENT = 10  # seconds
 
 
 def add_many(
@@ -29,7 +31,9 @@ def add_many(
     try:
         batch = read()
         while batch:
-            is_large = batch.bytes >= LARGE_BYTES and not writer.current
+            is_large = (
+                batch.bytes >= LARGE_BYTES and not writer.current and writer.database.timeout >= _PATIENT
+            )
             with writer.transaction() as transaction:
                 tally = put(transaction, batch).tally
                 if is_large:

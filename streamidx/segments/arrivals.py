@@ -105,6 +105,10 @@ def sections(terms: Terms) -> I32:
     return found
 
 
+def has_field(terms: Terms) -> bool:
+    return bool(np.count_nonzero(terms.data[terms.starts] == FIELD_MARK))
+
+
 def signed_df(numbers: U32, sections: I32) -> I32:
     """How often each term is among some entries, negated for those that are no terms of the text."""
     df = np.zeros(len(sections), np.int32)

@@ -96,9 +96,7 @@ def encode(
     data, bounds = np.empty(4 * len(tokens) + SPARE, np.uint8), np.empty(documents + 1, np.uint32)
     lengths, counts = np.zeros(width * stride, np.uint16), np.zeros(2 * width + 1, np.int64)
     size = _encode(tokens, ids, sections, Rows(data, bounds), lengths, counts[width:], counts[:width])
-    totals = counts[:width].tolist()
-    # The fields have no lengths unless some document has one.
-    return Rows(data[: size + SPARE], bounds), lengths[: None if any(totals[1:]) else stride], totals
+    return Rows(data[: size + SPARE], bounds), lengths, counts[:width].tolist()
 
 
 def decode(rows: Rows, tally: U32) -> Entries:

@@ -96,7 +96,8 @@ class SegmentWriter:
         ids, make_run = self._term_ids(terms, df)
         order = ids.argsort()
         rising, df = ids[order], df[order]
-        shape = len(self._manifest.tokens), padded(documents)
+        # A field's whole value is scored by the field's length, even where that is 0.
+        shape = len(self._manifest.tokens) if arrivals.has_field(terms) else 1, padded(documents)
         self._manifest.documents += documents
 
         def count_and_merge() -> U16:

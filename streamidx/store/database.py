@@ -39,7 +39,7 @@ class Database:
         self.name = path = os.fspath(path)
         self.readonly = readonly
         self.in_memory = path == MEMORY
-        self._timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
+        self.timeout = min(timeout, 2e6)  # SQLite counts it in 32-bit milliseconds
         self._fill, self._log_when_tried, self._is_checkpoint_deferred = fill, 0, False
         with self.errors():
             if self.in_memory:
@@ -58,7 +58,7 @@ class Database:
             raise InputError(f"no index at {self.name}")
         if not os.path.isdir(os.path.dirname(self.path)):
             raise InputError(f"cannot create {self.name}: its folder does not exist")
-        self.handle = Handle(IndexFile(self.path, self.name, self._timeout), temporary=self.in_memory)
+        self.handle = Handle(IndexFile(self.path, self.name, self.timeout), temporary=self.in_memory)
         try:
             found = self._version()
             self.is_behind = found < schema.VERSION
@@ -131,7 +131,7 @@ class Database:
             raise StreamidxError(f"{self.name} is open read-only")
         entered = False
         try:
-            with self.handle.write_lock.among_all(self._timeout if wait else 0):
+            with self.handle.write_lock.among_all(self.timeout if wait else 0):
                 connection = self.handle.writer()
                 connection.rest()
                 schema.check_not_newer(connection, self.name)
@@ -205,13 +205,13 @@ class Database:
                 time.sleep(0.002)
             return True
         finally:
-            connection.execute(f"PRAGMA busy_timeout = {int(1000 * self._timeout)}").fetchall()
+            connection.execute(f"PRAGMA busy_timeout = {int(1000 * self.timeout)}").fetchall()
 
     def vacuum(self) -> None:
         """Rewrite the file without its free pages, and empty the WAL."""
         with self.locked() as connection, self.errors():
             connection.execute("VACUUM")
-            if not self._empty_log(connection, self._timeout):
+            if not self._empty_log(connection, self.timeout):
                 raise BusyError(f"{self.name}: a long read still holds deleted data; compact again after it")
 
     def close(self) -> None:

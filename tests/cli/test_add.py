@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from streamidx import Index
+from streamidx import Analyzer, Index
 from streamidx.cli import main
 from streamidx.ingest import loading
 from tests.cli.running import error, printed, run
@@ -236,6 +236,16 @@ def test_a_first_try_that_adds_nothing_does_not_fix_the_settings():
     figures = printed("stats", "firms.db")
     assert (figures["documents"], figures["analyzer"], figures["fields"]) == (1, "char", {"Code": 1})
     assert "reindex" in error("add", "firms.db", "firms.csv", "--analyzer", "english")
+
+
+def test_an_empty_index_keeps_the_settings_that_somebody_chose():
+    Path("a.txt").write_text("a car")
+    chosen = Analyzer(synonyms={"car": "auto"})
+    for name, analyzer, flags in [("chosen.db", chosen, ()), ("plain.db", Analyzer(), ("--no-text",))]:
+        Index(name, analyzer=analyzer).close()
+        assert "was created with" in error("add", name, "a.txt", "--analyzer", "english", *flags)
+        with Index(name) as index:
+            assert index.analyzer == analyzer
 
 
 def test_a_column_that_find_will_not_search_is_named():

@@ -225,3 +225,19 @@ def test_evaluate():
 def test_bad_options_are_named(index, option):
     with pytest.raises(InputError, match=next(iter(option))):
         index.find(**option)
+
+
+def test_a_title_of_stop_words_scores_the_same_alone_in_its_commit():
+    documents = [
+        Document("a", "the who played rock", {"title": "The Who"}),
+        Document("b", "x", {"title": "Real"}),
+    ]
+    scores = []
+    for batch_size in (1, 2):
+        with Index(":memory:", analyzer="english") as index:
+            index.add_many(documents, batch_size=batch_size)
+            scores += (
+                index.find('"the who"').hits[0].score,
+                index.explain('"the who"', "a", scoring="find").score,
+            )
+    assert scores == pytest.approx(scores[:1] * 4)
