@@ -143,11 +143,12 @@ class Finder:
             for one in meaning.expansions
             if one
         ]
-        ids = np.concatenate([numbers[:0], *(one.ids(0) for one in expansions)])
+        leaves = [one.ids(0) for one in expansions]
         if any(one.completions for one in expansions):
             is_in_hits = np.zeros(self.reader.snapshot.manifest.ids + 1, bool)
             is_in_hits[self.reader.entries(numbers).terms] = True
-            ids = ids[is_in_hits.take(ids, mode="clip")]
+            leaves = [ids[is_in_hits.take(ids, mode="clip")] for ids in leaves]
+        ids = np.concatenate([numbers[:0], *leaves])
         weights = (np.abs(self.reader.df(ids)) ** -0.25).tolist()
         return Highlighter(
             self.reader.analyzer, dict(zip(self.reader.terms(ids), weights, strict=True)), phrases

@@ -6,8 +6,11 @@ lives on for as long as some read still uses it.
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from bisect import bisect, insort
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, starmap
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +30,7 @@ _OVERRUN = 1 << 18
 _WORD = 8
 # A place has 31 bits, which makes 16 GB.
 _MOST_WORDS = (1 << 31) - 1
+_first = attrgetter("first")
 
 
 class Pages(NamedTuple):
@@ -118,6 +122,30 @@ def take_misses(misses: I64) -> list[tuple[int, int]]:
     return sorted(zip(noted[::2], noted[1::2], strict=True))
 
 
+@dataclass(slots=True)
+class Room:
+    """Where a run of pages lies in the cache, in one piece, and which of them are there yet."""
+
+    first: int
+    place: int
+    size: int  # less once a short page has been read
+    is_loaded: bytearray
+
+    def gaps(self, span: range) -> Iterator[range]:
+        """The runs of some pages that are not loaded."""
+        end, stop = span.start - self.first, span.stop - self.first
+        while (start := self.is_loaded.find(0, end, stop)) >= 0:
+            end = stop if (found := self.is_loaded.find(1, start, stop)) < 0 else found
+            yield range(self.first + start, self.first + end)
+
+    def extent_around(self, span: range) -> tuple[int, int, int]:
+        """What `publish` takes for some loaded pages and all those that join them."""
+        start = self.is_loaded.rfind(0, 0, span.start - self.first) + 1
+        end = self.is_loaded.find(0, span.stop - self.first)
+        size = self.size if end < 0 else min(self.size, end * PAGE)
+        return self.first + start, self.place + start * PAGE, size - start * PAGE
+
+
 class PageCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity = min(capacity // _WORD, _MOST_WORDS) * _WORD
@@ -131,6 +159,7 @@ class PageCache:
             self._bytes.view(np.int32),
         )
         self._used = self._pages = 0
+        self._rooms: list[Room] = []  # those that are set aside, in order
         self._lock = threading.Lock()
         self._unnoted = self.pages(np.zeros(FIRST_NOTE, np.int64))
 
@@ -155,10 +184,13 @@ class PageCache:
             self._used, self._pages = place + size, self._pages + pages
         return place
 
-    def fill(self, place: int, data: bytes) -> int:
+    def fill(self, place: int, pieces: Iterable[bytes]) -> int:
         """Copy bytes into reserved room, and give the place after them."""
-        self._bytes.data[place : place + len(data)] = data
-        return place + len(data)
+        memory = self._bytes.data
+        for data in pieces:
+            start, place = place, place + len(data)
+            memory[start:place] = data
+        return place
 
     def publish(self, extents: Sequence[int]) -> None:
         """Let kernels find filled room. Each extent is three numbers: a page, its place, and a size."""
@@ -171,26 +203,46 @@ class PageCache:
         for first, data in files:
             place = self.reserve(len(data) // PAGE + 1, len(data))
             if place is not None:
-                extents += first, place, self.fill(place, data) - place
+                extents += first, place, self.fill(place, [data]) - place
         self.publish(extents)
 
+    def set_aside(self, span: range) -> Room | None:
+        """Room for whole arrays. Whatever is loaded of them from now on goes there, and so only once."""
+        room = self._room_of(span)
+        if room is None and (place := self.reserve(len(span), len(span) * PAGE)) is not None:
+            room = Room(span.start, place, len(span) * PAGE, bytearray(len(span)))
+            insort(self._rooms, room, key=_first)
+        return room
+
     def load(self, connection: sqlite3.Connection, spans: Sequence[range]) -> bool:
-        """Load runs of pages, each to lie in one piece. False if they do not fit."""
-        numbers = [number for span in spans for number in span]
-        place = self.reserve(len(numbers), len(numbers) * PAGE)
-        if place is None:
+        """Load sorted runs of pages, each to lie in one piece. False if they do not fit."""
+        rooms = list(map(self._room_of, spans)) if self._rooms else [None] * len(spans)
+        loose = [span for span, room in zip(spans, rooms, strict=True) if room is None]
+        numbers = [*chain(*loose)]
+        if (place := self.reserve(len(numbers), len(numbers) * PAGE)) is None:
             return False
-        extents: list[int] = []
-        rows, room = stored.read(connection, spans[0] if len(spans) == 1 else numbers), self._bytes.data
-        for span in spans:
-            end = place
-            for data in islice(rows, len(span)):
-                start, end = end, end + len(data)
-                room[start:end] = data
-            extents += span.start, place, end - place
+        extents, rows = list[int](), stored.read(connection, numbers)
+        for span in loose:
+            extents += span.start, place, self.fill(place, islice(rows, len(span))) - place
             place += len(span) * PAGE
-        self.publish(extents)
+        housed = [(room, span) for span, room in zip(spans, rooms, strict=True) if room]
+        gaps = [(room, gap) for room, span in housed for gap in room.gaps(span)]
+        rows = stored.read(connection, [number for _, gap in gaps for number in gap])
+        for room, gap in gaps:
+            start, stop = gap.start - room.first, gap.stop - room.first
+            size = self.fill(room.place + start * PAGE, islice(rows, len(gap))) - room.place
+            room.size = min(room.size, size) if size < stop * PAGE else room.size
+            room.is_loaded[start:stop] = b"\1" * len(gap)
+        self.publish([*extents, *chain(*starmap(Room.extent_around, housed))])
         return True
+
+    def _room_of(self, span: range) -> Room | None:
+        room = self._rooms[bisect(self._rooms, span.start, key=_first) - 1] if self._rooms else None
+        return (
+            room
+            if room and room.first <= span.start < span.stop <= room.first + len(room.is_loaded)
+            else None
+        )
 
 
 @kernel

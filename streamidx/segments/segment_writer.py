@@ -21,7 +21,7 @@ from streamidx.segments.reader import Reader
 from streamidx.segments.rows import Entries
 from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE_BITS, TOMBSTONES, Contents
 from streamidx.segments.snapshot import Snapshot
-from streamidx.segments.strings import bounds_of
+from streamidx.segments.strings import bounds_of, sorted_order
 from streamidx.segments.term_writer import TermWriter
 from streamidx.threads import all_at_once
 
@@ -127,8 +127,11 @@ class SegmentWriter:
         new = (ids < 0).nonzero()[0]
         if not len(new):
             return ids, lambda: None
-        if self._manifest.ids < _SHORT_IDS:
-            new = new[np.argsort(-np.abs(df[new]), kind="stable")]
+        # In this order the postings of a prefix's completions lie side by side.
+        new = new[sorted_order(terms.take(new))]
+        if (short := _SHORT_IDS - self._manifest.ids) > 0:
+            commonest = np.argsort(-np.abs(df[new]), kind="stable")
+            new = new[np.append(commonest[:short], np.sort(commonest[short:]))]
         ids[new] = new_ids = self._terms.new_ids(len(new))
         runs = self._terms.take_runs(len(new))
         return ids, lambda: dictionary.merge(runs, terms.take(new), new_ids, self._manifest.seed)

@@ -17,6 +17,8 @@ _ROOM_PER_BYTE = 3
 _BUSY = 4
 _MOST_CAUGHT_UP = 128  # pages
 _AHEAD_PAGES = (64, 1024)
+# Scattered loads make the system provide all of a room's memory at once, which takes time.
+_SET_ASIDE_AT_ONCE = 16 << 20
 
 
 class SharedCache:
@@ -25,7 +27,6 @@ class SharedCache:
         self._current: tuple[int, PageCache] | None = None
         self._slow_reads = 0
         self._loading_ahead = threading.Lock()
-        self._ahead: tuple[PageCache, range, int, int] | None = None  # the pages, their place, those done
 
     def of(self, snapshot: Snapshot) -> PageCache:
         """A rebuilt index numbers its pages anew."""
@@ -40,7 +41,6 @@ class SharedCache:
         if current is None or current[1] is full or current[0] != snapshot.state.rebuilt:
             capacity = min(self.most_bytes, max(_SMALLEST, _ROOM_PER_BYTE * snapshot.size))
             current = self._current = snapshot.state.rebuilt, PageCache(capacity)
-            self._ahead = None
         return current[1]
 
     def catch_up(self, connection: sqlite3.Connection, previous: Snapshot, snapshot: Snapshot) -> None:
@@ -50,7 +50,7 @@ class SharedCache:
             self.of(snapshot).keep(pages.read_all(connection, first, end))
 
     def clear(self) -> None:
-        self._current = self._ahead = None
+        self._current = None
 
     def load_ahead(self, connection: sqlite3.Connection, snapshot: Snapshot, loaded: int) -> None:
         """After a read that loaded some pages, go on for about as long, if the whole index can fit."""
@@ -73,34 +73,21 @@ class SharedCache:
     def _load_some(
         self, connection: sqlite3.Connection, snapshot: Snapshot, cache: PageCache, count: int
     ) -> None:
-        """Each array is loaded in one piece, over as many reads as that takes."""
-        owner, absent = snapshot.memo.get("absent", (None, []))
+        owner, absent, rooms = snapshot.memo.get("absent", (None, [], []))
         if owner is None or owner() is not cache:
-            # Last first. What was begun under an earlier snapshot is finished before all else.
-            begun, absent = self._ahead and self._ahead[1], snapshot.extents()[::-1]
-            absent.sort(key=lambda extent: pages.spanned(*extent) == begun)
-            snapshot.remember("absent", (ref(cache), absent))
-        while absent and count > 0:
-            span = pages.spanned(*absent[-1])
-            ahead = self._ahead
-            if ahead is None or ahead[:2] != (cache, span):
-                is_wanted = (
-                    cache.view(*absent[-1]) is None and len(span) * PAGE < cache.free - cache.capacity // 8
-                )
-                place = cache.reserve(len(span), len(span) * PAGE) if is_wanted else None
-                if place is None:
-                    absent.pop()
-                    continue
-                ahead = cache, span, place, 0
-            _, _, place, done = ahead
-            some, end = span[done : done + count], place + done * PAGE
-            for data in pages.read(connection, some):
-                end = cache.fill(end, data)
-            count -= len(some)
-            if some.stop < span.stop:
-                self._ahead = cache, span, place, done + len(some)
-            else:
-                # Cleared first, so that an interrupt leaves no array begun that has nothing left to load.
-                self._ahead = None
-                cache.publish((span.start, place, end - place))
-                absent.pop()
+            absent = [pages.spanned(*extent) for extent in snapshot.extents() if cache.view(*extent) is None]
+            snapshot.remember("absent", (ref(cache), absent, rooms := []))
+        # An eighth stays free for what is written next.
+        least_free, enough = cache.capacity // 8, cache.free - _SET_ASIDE_AT_ONCE
+        while absent and cache.free > enough:
+            span = absent.pop(0)
+            if len(span) * PAGE < cache.free - least_free and (room := cache.set_aside(span)):
+                rooms.append(room)
+        while rooms and count > 0:
+            room = rooms[0]
+            if (start := room.is_loaded.find(0)) < 0:
+                rooms.pop(0)
+                continue
+            span = range(room.first + start, room.first + min(start + count, len(room.is_loaded)))
+            cache.load(connection, [span])
+            count -= len(span)

@@ -30,8 +30,8 @@ def _rows(files: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, int, memory
 
 
 def read(connection: sqlite3.Connection, numbers: Sequence[int]) -> Iterator[bytes]:
-    """The pages with these numbers, in that order."""
-    if len(numbers) == 1 or isinstance(numbers, range):
+    """The pages with these numbers, which rise."""
+    if numbers[-1] - numbers[0] == len(numbers) - 1:
         rows = connection.execute(
             "SELECT checksum, data FROM segment_data WHERE number BETWEEN ? AND ?", (numbers[0], numbers[-1])
         )

@@ -108,7 +108,7 @@ def test_a_search_leaves_no_old_snapshot_and_no_lock(index, other):
 
 def test_an_interrupt_while_loading_ahead_spoils_no_later_search(index, other, monkeypatch):
     def publish(self, extents):
-        if inspect.currentframe().f_back.f_code.co_name == "_load_some":
+        if inspect.currentframe().f_back.f_back.f_code.co_name == "_load_some":
             raise KeyboardInterrupt
         real(self, extents)
 

@@ -10,7 +10,8 @@ from streamidx import Index, Weighting, kernels
 from streamidx.search import collectors, compiler, searcher, unions
 from streamidx.search.options import Options
 from streamidx.search.tree import And, AnyTerm, Not, Or, Phrase
-from streamidx.segments import cache, merge_policy
+from streamidx.segments import cache, merge_policy, shared_cache
+from streamidx.store import pages
 from tests.oracle import Fit, assert_top, bm25_scores, zipf_texts
 
 
@@ -82,6 +83,7 @@ def test_bm25_of_long_and_short_documents(corpus):
 def test_a_union_sums_the_counts_of_its_terms(corpus, monkeypatch, cache_mb):
     (path, live), rng = corpus, np.random.default_rng(cache_mb)
     monkeypatch.setattr(unions, "_WORK_PER_THREAD", 1 << 20)
+    monkeypatch.setattr(unions, "_NEAR", cache_mb)
     with Index(path, cache_mb=cache_mb) as index, index.readers.open() as reader:
         numbers = reader.numbers_of(list(live))
         for size in (1, 20, 2000):
@@ -106,6 +108,19 @@ def test_the_cache_keeps_to_its_size(corpus, monkeypatch):
         for query in zipf_texts(np.random.default_rng(0), 200, 3000, 10):
             index.search(query)
     assert len(capacities) > 1 and max(capacities) == 1 << 20
+
+
+def test_a_busy_handle_loads_no_page_twice(corpus, monkeypatch):
+    queries, numbers, read = zipf_texts(np.random.default_rng(2), 100, 3000, 5), [], pages.read
+    with Index(corpus[0], cache_mb=1) as tight, Index(corpus[0]) as index, ThreadPoolExecutor(3) as pool:
+        expected = tight.search_many(queries)
+        monkeypatch.setattr(shared_cache, "_BUSY", 1)
+        monkeypatch.setattr(shared_cache, "_AHEAD_PAGES", (3, 3))
+        index.df("w1")
+        assert list(pool.map(index.search, queries[:9])) == expected[:9]
+        monkeypatch.setattr(pages, "read", lambda sql, some: numbers.extend(some) or read(sql, some))
+        assert list(map(index.search, queries)) == expected
+    assert 0 < len(numbers) == len(set(numbers))
 
 
 def test_threads_share_a_cache_that_keeps_filling(corpus):

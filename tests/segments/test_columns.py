@@ -223,7 +223,7 @@ def between(cache, layout, stored, field, low, high):
         for first, last in pages.misses[FIRST_NOTE:][: 2 * pages.misses[NOTED]].reshape(-1, 2).tolist():
             data = stored[(first - 1) * PAGE : (last - 1) * PAGE]
             place = cache.reserve(last - first, len(data))
-            cache.fill(place, data)
+            cache.fill(place, [data])
             cache.publish([first, place, len(data)])
     raise AssertionError("the misses do not end")
 
