@@ -56,7 +56,17 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
             build(aside / name)
             (aside / name).rename(path)
             shutil.rmtree(aside)
+    _read_through(path)
     return path
+
+
+@cache
+def _read_through(path: Path) -> None:
+    """The system may have dropped a peer's index from its cache since it was built."""
+    for file in filter(Path.is_file, path.rglob("*")):
+        with file.open("rb") as stream:
+            while stream.read(1 << 20):
+                pass
 
 
 def queries(texts: Sequence[str], words: int, count: int, seed: int = 0) -> list[str]:
