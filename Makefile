@@ -17,7 +17,9 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The tests start hundreds of processes, which may be told to write no bytecode.
 kernels: $(VENV)/has-test
+	$(BIN)/python -m compileall -q streamidx migrations
 	$(BIN)/python -m streamidx.kernels
 
 bench: $(VENV)/has-bench

@@ -1,11 +1,13 @@
 """Whole commands on a large index, against their time on 2,000 documents."""
 
+import compileall
 import os
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from bench import ROOT
 from bench.harness import corpora, ours
 from bench.harness.processes import STREAMIDX, Usage, measured
 from bench.harness.trial import Trial, check
@@ -19,6 +21,7 @@ _OBEYING_MODES = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 
 
 def compare_commands(trial: Trial, large: Path, sample: Sequence[str], within: float) -> None:
     """`large` is alone in a folder of the trial's own, and starts with the documents of `sample`."""
+    compileall.compile_dir(ROOT / "streamidx", quiet=1)  # As pip does, for the peer too.
     small, runs = ours.index_file("small"), _runs(sample)
     small_runs, printed, usual = _runs(corpora.load("small")), {}, {}
     for name in runs[0]:

@@ -29,9 +29,9 @@ from streamidx.segments.segment import (
 # much as this many counts.
 _PROBE_COST, _FEW_TERMS = 24, 5
 # What has been worked out is kept by a key and a term: a document's norm, a count of it that is too large
-# for its code to be exact, or the weight of a term.
+# for its code to be exact, or a term's weight, as if it were the norm of the document _TERMS + its id.
 KEPT, KEPT_WIDTH = 1 << 18, 3
-_NORM, _NO_DOCUMENT = -1, (1 << 32) - KEPT // 2
+_NORM, _TERMS = -1, (1 << 32) - KEPT // 2
 _UNKNOWN = -math.inf
 # The first terms of an index are its commonest, whose weights take a logarithm.
 _COMMON_IDS = 1 << 13
@@ -158,7 +158,7 @@ def _key(scoring: Scoring, number: int) -> int:
 
 @inlined
 def _slot(key: int, term: int) -> int:
-    return KEPT_WIDTH * (key + term & KEPT - 1)
+    return KEPT_WIDTH * (key + 0x9E37 * (term - _NORM) & KEPT - 1)
 
 
 @inlined
@@ -207,13 +207,14 @@ def _measure(pages: Pages, scoring: Scoring, scratch: Scratch, distinct: U32) ->
         for term in distinct:
             length += int(scratch.tally[term]) * int(df_of(pages, scoring.weights.frequencies, int(term)) > 0)
         return float(length)
-    squares, key = ZERO, _key(scoring, _NO_DOCUMENT)
+    squares = ZERO
     for term in distinct:
-        weight = _recall(scratch, key, int(term)) if term < _COMMON_IDS else _UNKNOWN
+        key = _key(scoring, _TERMS + int(term))
+        weight = _recall(scratch, key, _NORM) if term < _COMMON_IDS else _UNKNOWN
         if weight == _UNKNOWN:
             weight = weight_of(pages, scoring.weights, int(term), 0)
             if term < _COMMON_IDS and not pages.misses[MISSED]:
-                _keep(scratch, key, int(term), weight)
+                _keep(scratch, key, _NORM, weight)
         value = tf_of(scoring.tf, int(scratch.tally[term])) * weight
         squares = plus(squares, value * value)
     return math.sqrt(squares[0] + squares[1])

@@ -184,7 +184,7 @@ class PageCache:
             self._used, self._pages = place + size, self._pages + pages
         return place
 
-    def fill(self, place: int, pieces: Iterable[bytes]) -> int:
+    def fill(self, place: int, pieces: Iterable[bytes | memoryview]) -> int:
         """Copy bytes into reserved room, and give the place after them."""
         memory = self._bytes.data
         for data in pieces:
@@ -197,7 +197,7 @@ class PageCache:
         with self._lock:
             _publish(self._slots, np.array(extents, np.int64))
 
-    def keep(self, files: Iterable[tuple[int, bytes]]) -> None:
+    def keep(self, files: Iterable[tuple[int, bytes | memoryview]]) -> None:
         """Take in committed bytes, each from its first page on, as far as there is room."""
         extents: list[int] = []
         for first, data in files:

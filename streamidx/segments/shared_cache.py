@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from collections.abc import Iterable
 from weakref import ref
 
 from streamidx.segments.cache import PageCache
@@ -16,7 +17,7 @@ _ROOM_PER_BYTE = 3
 # A handle is busy, and loads ahead, once this many of its reads have had to load pages.
 _BUSY = 4
 _MOST_CAUGHT_UP = 128  # pages
-_AHEAD_PAGES = (64, 1024)
+_AHEAD_PAGES = (128, 256)
 # Scattered loads make the system provide all of a room's memory at once, which takes time.
 _SET_ASIDE_AT_ONCE = 16 << 20
 
@@ -43,11 +44,20 @@ class SharedCache:
             current = self._current = snapshot.state.rebuilt, PageCache(capacity)
         return current[1]
 
+    def keep(self, snapshot: Snapshot, files: Iterable[tuple[int, bytes]]) -> None:
+        """Take in a commit's arrays. A cache that is mostly of replaced pages passes on the others."""
+        cache = self.of(snapshot)
+        if cache.free < cache.capacity // 8 and _ROOM_PER_BYTE * snapshot.size <= self.most_bytes:
+            views = [(start // PAGE, cache.view(start, end + 7 & -8)) for start, end in snapshot.extents()]
+            cache = self.renew(cache, snapshot)
+            cache.keep((first, view.data) for first, view in views if view is not None)
+        cache.keep(files)
+
     def catch_up(self, connection: sqlite3.Connection, previous: Snapshot, snapshot: Snapshot) -> None:
         """Load in one query what another handle has committed, if that is little."""
         first, end = previous.manifest.next_page, snapshot.manifest.next_page
         if 0 < end - first <= _MOST_CAUGHT_UP:
-            self.of(snapshot).keep(pages.read_all(connection, first, end))
+            self.keep(snapshot, pages.read_all(connection, first, end))
 
     def clear(self) -> None:
         self._current = None

@@ -68,7 +68,7 @@ class Writer:
             finally:
                 self._local.transaction = None
         self.readers.publish(transaction.snapshot)
-        self.readers.cache.of(transaction.snapshot).keep(transaction.written.items())
+        self.readers.cache.keep(transaction.snapshot, transaction.written.items())
 
     @scoped
     def change(self) -> Iterator["Transaction"]:

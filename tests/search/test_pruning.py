@@ -123,6 +123,21 @@ def test_a_busy_handle_loads_no_page_twice(corpus, monkeypatch):
     assert 0 < len(numbers) == len(set(numbers))
 
 
+def test_a_cache_that_commits_have_filled_passes_on_what_is_live(path, monkeypatch):
+    monkeypatch.setattr(shared_cache, "_SMALLEST", 1 << 19)
+    rng, caches, loaded = np.random.default_rng(3), [], 0
+    with Index(path) as index:
+        for _ in range(60):
+            index.add_many(texts := zipf_texts(rng, 100, 500, 30))
+            index.expire(keep_last=400)
+            with index.readers.open() as reader:
+                hits = searcher.search(reader, longest := max(texts, key=len), Options(1))
+                assert (hits[0].text, hits[0].score) == (longest, pytest.approx(1))
+                loaded += reader.loaded
+                caches.append(index.readers.cache.of(reader.snapshot))
+    assert len(set(caches)) > 2 and not loaded
+
+
 def test_threads_share_a_cache_that_keeps_filling(corpus):
     queries = zipf_texts(np.random.default_rng(1), 300, 3000, 12)
     with Index(corpus[0]) as roomy, Index(corpus[0], cache_mb=1) as tight, ThreadPoolExecutor(4) as pool:
