@@ -60,7 +60,7 @@ class Readers:
         except (InputError, NotFoundError):
             self.release(reader)
             raise
-        if reader.loaded:
+        if reader.loaded or self.cache.is_loading_ahead:
             self.cache.load_ahead(connection, snapshot, reader.loaded)
         self.release(reader)
 

@@ -27,6 +27,7 @@ class SharedCache:
         self.most_bytes = most_bytes
         self._current: tuple[int, PageCache] | None = None
         self._slow_reads = 0
+        self.is_loading_ahead = False
         self._loading_ahead = threading.Lock()
 
     def of(self, snapshot: Snapshot) -> PageCache:
@@ -63,8 +64,8 @@ class SharedCache:
         self._current = None
 
     def load_ahead(self, connection: sqlite3.Connection, snapshot: Snapshot, loaded: int) -> None:
-        """After a read that loaded some pages, go on for about as long, if the whole index can fit."""
-        self._slow_reads += 1
+        """After a read that loaded some pages, load more; and so after each read, if the whole index fits."""
+        self._slow_reads, self.is_loading_ahead = self._slow_reads + 1, False
         if self._slow_reads < _BUSY or 4 * snapshot.size > 3 * self.most_bytes:
             return
         # An interrupt may leave this taken, which only ends the loading ahead.
@@ -101,3 +102,4 @@ class SharedCache:
             span = range(room.first + start, room.first + min(start + count, len(room.is_loaded)))
             cache.load(connection, [span])
             count -= len(span)
+        self.is_loading_ahead = bool(absent or rooms)

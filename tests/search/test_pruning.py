@@ -110,7 +110,7 @@ def test_the_cache_keeps_to_its_size(corpus, monkeypatch):
     assert len(capacities) > 1 and max(capacities) == 1 << 20
 
 
-def test_a_busy_handle_loads_no_page_twice(corpus, monkeypatch):
+def test_a_busy_handle_loads_no_page_twice_and_ends_with_all(corpus, monkeypatch):
     queries, numbers, read = zipf_texts(np.random.default_rng(2), 100, 3000, 5), [], pages.read
     with Index(corpus[0], cache_mb=1) as tight, Index(corpus[0]) as index, ThreadPoolExecutor(3) as pool:
         expected = tight.search_many(queries)
@@ -120,6 +120,10 @@ def test_a_busy_handle_loads_no_page_twice(corpus, monkeypatch):
         assert list(pool.map(index.search, queries[:9])) == expected[:9]
         monkeypatch.setattr(pages, "read", lambda sql, some: numbers.extend(some) or read(sql, some))
         assert list(map(index.search, queries)) == expected
+        for _ in range(100):
+            index.stats()
+        with index.readers.open() as reader:
+            assert searcher.similar(reader, next(iter(corpus[1])), Options(500)) and not reader.loaded
     assert 0 < len(numbers) == len(set(numbers))
 
 
