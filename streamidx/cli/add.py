@@ -118,8 +118,8 @@ def _progress(inputs: list[reading.Input]) -> Iterator[Callable[[int], object] |
     if not sys.stderr.isatty():
         yield None
         return
-    from tqdm import tqdm
+    from streamidx.progress import Bar
 
     total = sum(input.size for input in inputs) or None
-    with tqdm(total=total, unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
+    with Bar(total=total, unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
         yield bar.update

@@ -96,9 +96,9 @@ def batches(records: Iterable[Any], size: int | None, progress: bool = False) ->
     if isinstance(records, str | bytes | Mapping | Document) or not isinstance(records, Iterable):
         raise InputError(f"add_many takes an iterable of documents, not {type(records).__name__}; see add")
     if progress:
-        from tqdm import tqdm
+        from streamidx.progress import Bar
 
-        records = tqdm(records, unit=" documents")
+        records = Bar(records, unit=" documents")
     most, most_bytes = (size, math.inf) if size else (BULK_DOCUMENTS, BULK_BYTES)
     batch = Batch()
     for number, record in enumerate(records, 1):

@@ -62,9 +62,9 @@ def with_progress(
     groups: Iterable[Arrivals], total: int, work: str, shown: bool | None
 ) -> Iterator[Arrivals]:
     """The groups, with a progress bar if it is `shown`. None shows one on a terminal."""
-    from tqdm import tqdm
+    from streamidx.progress import Bar
 
-    with tqdm(desc=work, total=total, unit=" documents", disable=None if shown is None else not shown) as bar:
+    with Bar(desc=work, total=total, unit=" documents", disable=None if shown is None else not shown) as bar:
         for group in groups:
             yield group
             bar.update(len(group.seqs))

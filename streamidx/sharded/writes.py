@@ -10,10 +10,10 @@ from operator import methodcaller
 from typing import Any
 
 import dask
-from tqdm import tqdm
 
 from streamidx.checks import whole_number
 from streamidx.errors import InputError, StreamidxError
+from streamidx.progress import Bar
 from streamidx.segments.batch import Batch, batches
 from streamidx.sharded.cluster import Cluster, Shards
 from streamidx.sharded.partitions import add_partitions
@@ -44,7 +44,7 @@ def add_many(cluster: Cluster, documents: Iterable[Any], batch_size: int | None,
         )
 
     count = 0
-    with closing(commits), tqdm(unit=" documents", disable=not progress) as bar:
+    with closing(commits), Bar(unit=" documents", disable=not progress) as bar:
         try:
             for size in commits:
                 count += size
