@@ -63,6 +63,8 @@ class Reader(Loader):
     def term_ids(self, terms: Terms) -> I64:
         ids = np.empty(terms.size, np.int64)
         self.token_ids(strings.joined(terms, TOKEN_END)[0], ids)
+        if self.snapshot.statistics.foreign is None and ids.max(initial=-1) >= self.snapshot.manifest.ids:
+            raise damaged("its dictionary has a term that does not exist")
         return ids
 
     def ids_of(self, tokens: Sequence[str]) -> I64:
