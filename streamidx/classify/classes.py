@@ -7,6 +7,7 @@ from streamidx.errors import NotFoundError
 from streamidx.records import SCHEMES
 from streamidx.scoring.class_aware import class_tfidf, distribution
 from streamidx.scoring.weighting import IDF, Weighting
+from streamidx.search import collectors, matched_values
 from streamidx.search.class_sums import class_sums
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
@@ -14,8 +15,8 @@ from streamidx.wording import first_few
 
 
 def labels(reader: Reader) -> dict[str, int]:
-    sums = class_sums(reader)
-    return dict(zip(sums.labels, sums.sizes.tolist(), strict=True))
+    found = matched_values.counted(reader, collectors.marked(reader, []), "_label")
+    return {key[1:]: count for key, count in zip(found.keys.strings(), found.counts.tolist(), strict=True)}
 
 
 def class_terms(
@@ -31,11 +32,11 @@ def class_terms(
         named = first_few([*map(repr, sums.labels)], 10) or "none"
         raise NotFoundError(f"no document has the label {label!r} (labels in use: {named})")
     everything = np.arange(len(df))
-    cells = sums.find(everything, np.full(len(everything), code))
+    cells = sums.cells.find(everything, np.full(len(everything), code))
     terms = np.flatnonzero((cells >= 0) & weighting.admits(documents, df))
     counts = sums.cells.sums[cells[terms]]
     if scheme == "ctfidf":
-        starts, all_cells = sums.cells_of(terms)
+        starts, all_cells = sums.cells.of(terms)
         in_all = np.add.reduceat(sums.cells.sums[all_cells], starts[:-1])
         weights = class_tfidf(counts, in_all, sums.tokens[sums.codes])
     else:

@@ -38,7 +38,7 @@ class Features:
     def of_classes(self, terms: Array) -> Table:
         """For each term, the sum of its features in each class."""
         sums = self.sums
-        starts, cells = sums.cells_of(terms)
+        starts, cells = sums.cells.of(terms)
         columns = sums.classes.ranks[sums.cells.classes[cells]]
         return Table(starts, columns, self._by_cell[cells].astype(np.float64))
 
@@ -63,9 +63,9 @@ class WeightedFeatures(Features):
         self.has_negatives = bool((self._idf < 0).any())
 
         self._by_cell = np.zeros(sums.cells_end)
-        for entries, codes in sums.read(sums.rows()):
+        for entries, codes in sums.entries():
             values = weigh(weighting, entries.starts, entries.counts, self._idf[entries.terms])
-            np.add.at(self._by_cell, sums.find(entries.terms, codes), values)
+            np.add.at(self._by_cell, sums.cells.find(entries.terms, codes), values)
         _, columns, totals = self.of_classes(terms)
         self.totals = np.bincount(columns, totals, len(sums.labels))
         self.norms = np.sqrt(np.bincount(columns, totals * totals, len(sums.labels)))

@@ -12,6 +12,7 @@ from streamidx.search.class_sums import class_sums
 from streamidx.search.options import Options
 from streamidx.search.searcher import Searcher
 from streamidx.segments.reader import Reader
+from streamidx.segments.rows import tokens
 
 # Chosen by cross-validation, in bench/suites/classify_selection.py. A vote is a cosine to this power.
 NEIGHBOURS = 15
@@ -27,9 +28,9 @@ def vote(
     searcher = Searcher(reader, Options(NEIGHBOURS, where=where, weighting=weighting, include=()))
     parts = [found for _, found in searcher.many(strings, None)]
     sizes, cosines, numbers = map(np.concatenate, zip(*parts, strict=True))
-    rows, all_rows = sums.rows(reader.seqs(numbers)), sums.entries
+    rows, copies = sums.rows(reader.seqs(numbers)), sums.copies
     voters, starts = np.repeat(np.arange(texts.rows), sizes), offsets(sizes)
-    columns = sums.classes.ranks[sums.row_codes[rows]]
+    columns = sums.classes.ranks[copies.codes[rows]]
     votes = cosines**VOTE_POWER
     votes /= np.bincount(voters, votes)[voters]
     scores = np.zeros((texts.rows, len(sums.labels)))
@@ -44,9 +45,9 @@ def vote(
         out = np.zeros(len(numbers))
         for row, signed in zip(rows[mine], votes[mine] * sides(columns[mine], winner, rival), strict=True):
             if signed:
-                theirs = all_rows.take(np.array([row]))
-                _, here, there = np.intersect1d(terms[numbers], theirs.terms, return_indices=True)
-                products = pulls[here] * tf(theirs.counts[there].astype(np.float64))
+                theirs, counts = np.unique(tokens(copies.take(np.array([row]))), return_counts=True)
+                _, here, there = np.intersect1d(terms[numbers], theirs, return_indices=True)
+                products = pulls[here] * tf(counts[there].astype(np.float64))
                 out[here] += signed * products / products.sum()
         return out
 

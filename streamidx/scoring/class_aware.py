@@ -8,25 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I32, I64, Array
+from streamidx.arrays import F64, I64, Array
 from streamidx.kernels import inlined, kernel
+from streamidx.scoring.cells import Cells, cell_place
 
 IGM_STRENGTH = 7.0
 _TOP_CLASS = -1
-
-
-class Cells(NamedTuple):
-    """A sparse table of terms by classes. Term t has `sizes[t]` cells from `starts[t]`, sorted by class.
-
-    A cell exists only while some document of the class has the term.
-    """
-
-    starts: I64  # by term
-    sizes: I32  # by term
-    classes: I32
-    documents: I32  # how many have the term
-    sums: I64  # of the term's counts
-    squares: I64  # the sum of the counts' squares
 
 
 class Classes(NamedTuple):
@@ -103,20 +90,6 @@ def _top_cell(cells: Cells, classes: Classes, start: int, end: int) -> int:
         ):
             top, most = cell, rate
     return top
-
-
-@inlined
-def cell_place(cells: Cells, term: int, of_class: int) -> int:
-    """Where a term's cell for a class is, or would go."""
-    low = cells.starts[term]
-    high = low + cells.sizes[term]
-    while low < high:
-        middle = (low + high) >> 1
-        if cells.classes[middle] < of_class:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @kernel

@@ -1,27 +1,32 @@
 """Sums over the labelled live documents, by term and class, kept up at the cost of the documents that change.
 
-It keeps its own copy of their counts, as *rows*: by the time it hears of a delete, the file may have none.
+It keeps its own copy of their rows: by the time it hears of a delete, the file may have none.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import F64, I32, I64, U32, Array, all_with_room, offsets, ranges, with_room
-from streamidx.kernels import inlined, kernel
-from streamidx.scoring.class_aware import FACTORS, Cells, Classes, cell_place
+from streamidx.arrays import F64, I64, U8, U32, Array, all_with_room, offsets, ranges, with_room
+from streamidx.errors import damaged
+from streamidx.kernels import INDEX, kernel
+from streamidx.kernels.primitives import prefetch
+from streamidx.scoring.cells import DOCUMENTS, SQUARES, SUMS, Cells
+from streamidx.scoring.class_aware import FACTORS, Classes
 from streamidx.segments import columns, segment
 from streamidx.segments.reader import Reader
-from streamidx.segments.rows import Entries
+from streamidx.segments.rows import SPARE, Entries, Rows, decode, read_token
 from streamidx.segments.snapshot import Snapshot
 
-# Rows are copied out about this many entries at a time, which bounds the memory of a first pass.
-_ENTRIES_AT_ONCE = 1 << 18
-
-
+# Rows are decoded about this many bytes at a time, which bounds the memory of a pass.
+_BYTES_AT_ONCE = 1 << 20
 # Deleted rows are shed once they pass the live ones by this many.
 _MOST_DELETED = 4096
+# After a cell's totals comes the last row with the term << 32 | the term's count in it.
+_LAST, _WIDTH = 3, 4
+_ROWS_AHEAD = 4
 
 
 def class_sums(reader: Reader) -> "ClassSums":
@@ -41,6 +46,19 @@ class _Labelled(NamedTuple):
 _NONE = _Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
+class Copies(NamedTuple):
+    """Row r is `data[starts[r]:starts[r + 1]]`. Rows are only ever appended, so these outlast a snapshot."""
+
+    data: U8
+    starts: I64
+    codes: I64  # each row's class
+
+    def take(self, rows: I64) -> Rows:
+        starts, ends = self.starts[rows], self.starts[rows + 1]
+        data = np.append(self.data[ranges(starts, ends)], np.zeros(SPARE, np.uint8))
+        return Rows(data, offsets(ends - starts).astype(np.uint32))
+
+
 class ClassSums:
     """`labels` are those in use, sorted, and `codes` are their classes. `memo` lasts until a sum changes."""
 
@@ -51,9 +69,7 @@ class ClassSums:
         self.memo: dict[Any, Any] = {}
         self.ids = 0  # above every term's id
         self.code_of: dict[str, int] = {}
-        # Rows are only ever appended, so these arrays may be read long after the snapshot has gone.
-        self.entries = Entries(np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.uint32))
-        self.row_codes = np.zeros(0, np.int64)
+        self.copies = Copies(np.zeros(0, np.uint8), np.zeros(1, np.int64), np.zeros(0, np.int64))
         self._rows = 0
         self.documents = 0
         self.vocabulary_size = 0  # terms in some labelled document
@@ -62,10 +78,7 @@ class ClassSums:
         self.labels: list[str] = []
         self.codes = np.zeros(0, np.int64)
         self.classes = Classes(0, np.zeros(1, np.int64), np.zeros(1, np.int64))
-        types = (np.int64, np.int32, np.int32, np.int32, np.int64, np.int64)
-        self.cells = Cells._make(np.zeros(1, dtype) for dtype in types)
-        self.cells_end = 0
-        self._room = np.zeros(1, np.int32)  # by term: how many cells fit where it has them
+        self.cells, self.cells_end = Cells.empty(), 0
         self._segments: dict[tuple[int, ...], _Labelled] = {}  # by the addresses of columns and tombstones
         self._snapshot: Snapshot | None = None
 
@@ -92,8 +105,8 @@ class ClassSums:
         self._make_room()
         if is_gone.any() or self._rows > first_new:
             # In this order, since a new term may have the id of one that has left.
-            self._count(old.rows[is_gone], -1)
-            self._count(np.arange(first_new, self._rows), 1)
+            self._count(reader, old.rows[is_gone], -1)
+            self._count(reader, np.arange(first_new, self._rows), 1)
             self._list_labels()
             self.memo = {}
 
@@ -102,12 +115,13 @@ class ClassSums:
         labelled = _joined(list(self._segments.values()))
         return labelled.rows if seqs is None else labelled.rows[np.searchsorted(labelled.seqs, seqs)]
 
-    def read(self, rows: I64) -> Iterator[tuple[Entries, I64]]:
-        """Some rows' entries and the class of each entry, a part at a time."""
-        step = max(1, _ENTRIES_AT_ONCE * self._rows // max(int(self.entries.starts[self._rows]), 1))
-        for start in range(0, len(rows), step):
-            entries = self.entries.take(rows[start : start + step])
-            yield entries, np.repeat(self.row_codes[rows[start : start + step]], np.diff(entries.starts))
+    def entries(self) -> Iterator[tuple[Entries, I64]]:
+        """The terms of all labelled live documents, and the class of each entry, a part at a time."""
+        rows, tally = self.rows(), np.zeros(self.ids + 1, np.uint32)
+        for part in np.array_split(rows, 1 + self.copies.starts[self._rows] // _BYTES_AT_ONCE):
+            entries = decode(self.copies.take(part), tally)
+            entries = entries.where(self.df[entries.terms] > 0)
+            yield entries, np.repeat(self.copies.codes[part], np.diff(entries.starts))
 
     def factors(self, idf: str, ids: int) -> F64:
         """The class-aware part of the weight of each id below `ids`."""
@@ -120,17 +134,6 @@ class ClassSums:
     def has(self, terms: Array) -> Array:
         """Whether some labelled document has each term; -1 stands for an unknown term."""
         return (terms >= 0) & (self.df[terms] > 0)
-
-    def cells_of(self, terms: Array) -> tuple[Array, Array]:
-        """`(starts, cells)`: the i-th term's cells are `cells[starts[i]:starts[i + 1]]`; -1 has none."""
-        starts, sizes = self.cells.starts[terms], np.where(terms < 0, 0, self.cells.sizes[terms])
-        return offsets(sizes), ranges(starts, starts + sizes)
-
-    def find(self, terms: Array, codes: Array) -> Array:
-        """The cell of each term and class, or -1."""
-        found = np.empty(len(terms), np.int64)
-        _find(self.cells, terms.astype(np.int64, copy=False), codes, found)
-        return found
 
     def _read_segment(self, reader: Reader, place: int, old: _Labelled, is_gone: Array) -> _Labelled:
         """Append rows for its new or relabelled documents, and clear `is_gone` for the others."""
@@ -145,53 +148,54 @@ class ClassSums:
         if len(old.seqs):
             before = np.minimum(np.searchsorted(old.seqs, seqs), len(old.seqs) - 1)
             rows = old.rows[before]
-            is_new = (old.seqs[before] != seqs) | (self.row_codes[rows] != codes)
+            is_new = (old.seqs[before] != seqs) | (self.copies.codes[rows] != codes)
             is_gone[before[~is_new]] = False
-        entries = reader.entries(numbers[is_new])
-        rows[is_new] = self._append(entries.where(reader.df(entries.terms) > 0), codes[is_new])
+        rows[is_new] = self._append(reader.rows(numbers[is_new]), codes[is_new])
         return _Labelled(seqs, rows)
 
-    def _append(self, new: Entries, codes: I64) -> I64:
-        first, end, base = self._rows, self._rows + len(codes), int(self.entries.starts[self._rows])
-        size = base + len(new.terms)
-        self.entries = starts, terms, counts = all_with_room(self.entries, (end + 1, size, size))
-        starts[first : end + 1], terms[base:size], counts[base:size] = (
-            base + new.starts,
-            new.terms,
-            new.counts,
-        )
-        self.row_codes = with_room(self.row_codes, end)
-        self.row_codes[first:end], self._rows = codes, end
+    def _append(self, new: Rows, codes: I64) -> I64:
+        first, end, base = self._rows, self._rows + len(codes), self.copies.starts[self._rows]
+        self.copies = copies = all_with_room(self.copies, (base + len(new.data), end + 1, end))
+        copies.data[base : base + len(new.data)], copies.starts[first : end + 1] = new.data, base + new.bounds
+        copies.codes[first:end], self._rows = codes, end
         return np.arange(first, end)
 
     def _make_room(self) -> None:
-        cells, terms, codes = self.cells, self.ids, len(self.code_of)
-        self.cells = cells._replace(
-            starts=with_room(cells.starts, terms), sizes=with_room(cells.sizes, terms)
-        )
-        self.df, self._room = with_room(self.df, terms), with_room(self._room, terms)
+        codes, (total, sizes, ranks) = len(self.code_of), self.classes
+        self.cells, self.df = self.cells.with_room(self.ids, 0), with_room(self.df, self.ids)
         self.tokens = with_room(self.tokens, codes)
-        total, sizes, ranks = self.classes
         self.classes = Classes(total, with_room(sizes, codes), with_room(ranks, codes))
 
-    def _count(self, rows: Array, sign: int) -> None:
-        if not len(rows):
-            return
-        codes = self.row_codes[rows]
+    def _count(self, reader: Reader, rows: I64, sign: int) -> None:
+        """Add or subtract a class at a time. In this order cells come and go at the end of their term's."""
+        rows = rows[np.argsort(sign * self.copies.codes[rows], kind="stable")]
+        codes = self.copies.codes[rows]
+        firsts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
+        for turn, (first, end) in enumerate(pairwise([*firsts, len(rows)])):
+            code, (terms, totals) = int(codes[first]), self._totals(reader, rows[first:end])
+            # Rows also hold stop words and the words of fields, which have no df above 0.
+            df = reader.df(terms) if sign > 0 else self.df[terms]
+            kept = np.flatnonzero(df > 0)
+            terms, totals = terms[kept], sign * totals.take(kept, axis=0)
+            before, most_classes = self.df[terms], np.minimum(df[kept], len(firsts) - turn, dtype=np.int64)
+            self.cells, self.cells_end = self.cells.plus(self.cells_end, terms, code, totals, most_classes)
+            self.df[terms] = after = before + totals[:, DOCUMENTS]
+            self.vocabulary_size += np.count_nonzero(after) - np.count_nonzero(before)
+            self.tokens[code] += totals[:, SUMS].sum()
+            self.classes.sizes[code] += sign * (end - first)
         self.documents += sign * len(rows)
-        np.add.at(self.classes.sizes, codes, sign)
-        # In this order cells come and go at the end of their term's, and few have to move.
-        for entries, entry_codes in self.read(rows[np.argsort(sign * codes, kind="stable")]):
-            np.add.at(self.tokens, entry_codes, sign * entries.counts.astype(np.int64))
-            done, size = 0, len(entry_codes)
-            while done < size:
-                done, self.cells_end, self.vocabulary_size = _count(
-                    *(self.cells, self._room, self.df, entries.terms, entry_codes, entries.counts, sign),
-                    *(done, self.cells_end, self.vocabulary_size),
-                )
-                if done < size:
-                    wanted = len(self.cells.classes) + 1024
-                    self.cells = Cells(*self.cells[:2], *(with_room(part, wanted) for part in self.cells[2:]))
+
+    def _totals(self, reader: Reader, rows: I64) -> tuple[I64, I64]:
+        """The rising ids of some rows' tokens, and for each the totals of a cell."""
+        places, starts = reader.workspace.tally(self.ids), self.copies.starts
+        most = 1 + min(int((starts[rows + 1] - starts[rows]).sum()), len(places))
+        terms, totals = np.empty(most, np.int64), np.zeros((most, _WIDTH), np.int64)
+        terms = terms[1 : 1 + _add_up(self.copies, rows, places, terms, totals.ravel())]
+        terms.sort()
+        if len(terms) and terms[-1] >= self.ids:
+            raise damaged("a document has a term that does not exist")
+        totals, places[terms] = totals.take(places[terms], axis=0), 0
+        return terms, totals
 
     def _list_labels(self) -> None:
         in_use = np.flatnonzero(self.classes.sizes)
@@ -208,79 +212,25 @@ def _joined(parts: list[_Labelled]) -> _Labelled:
     return _Labelled(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
 
 
-@inlined
-def _copy_cell(cells: Cells, source: int, target: int) -> None:
-    cells.classes[target], cells.documents[target] = cells.classes[source], cells.documents[source]
-    cells.sums[target], cells.squares[target] = cells.sums[source], cells.squares[source]
-
-
-@inlined
-def _is_cell(cells: Cells, term: int, code: int, place: int) -> bool:
-    return place < cells.starts[term] + cells.sizes[term] and cells.classes[place] == code
-
-
-@inlined
-def _move_cells(cells: Cells, term: int, target: int) -> None:
-    for i in range(cells.sizes[term]):
-        _copy_cell(cells, cells.starts[term] + i, target + i)
-    cells.starts[term] = target
-
-
-@inlined
-def _insert_cell(cells: Cells, term: int, code: int, place: int) -> None:
-    for cell in range(cells.starts[term] + cells.sizes[term], place, -1):
-        _copy_cell(cells, cell - 1, cell)
-    cells.sizes[term] += 1
-    cells.classes[place] = code
-    cells.documents[place] = cells.sums[place] = cells.squares[place] = 0
-
-
-@inlined
-def _remove_cell(cells: Cells, term: int, place: int) -> None:
-    cells.sizes[term] -= 1
-    for cell in range(place, cells.starts[term] + cells.sizes[term]):
-        _copy_cell(cells, cell + 1, cell)
-
-
 @kernel
-def _count(
-    cells: Cells,
-    room: I32,
-    df: I64,
-    terms: U32,
-    codes: I64,
-    counts: U32,
-    sign: int,
-    first: int,
-    end: int,
-    vocabulary_size: int,
-) -> tuple[int, int, int]:
-    """Add or subtract entries from `first` on, until they or the free cells past `end` run out."""
-    for i in range(first, len(terms)):
-        term, code, count = int(terms[i]), codes[i], int(counts[i])
-        place = cell_place(cells, term, code)
-        if not _is_cell(cells, term, code, place):
-            if cells.sizes[term] == room[term]:
-                doubled = max(1, 2 * room[term])
-                if end + doubled > len(cells.classes):
-                    return i, end, vocabulary_size
-                place += end - cells.starts[term]
-                _move_cells(cells, term, end)
-                room[term] = doubled
-                end += doubled
-            _insert_cell(cells, term, code, place)
-        cells.documents[place] += sign
-        cells.sums[place] += sign * count
-        cells.squares[place] += sign * count * count
-        if not cells.documents[place]:
-            _remove_cell(cells, term, place)
-        vocabulary_size += int(df[term] == 0) - int(df[term] + sign == 0)
-        df[term] += sign
-    return len(terms), end, vocabulary_size
-
-
-@kernel
-def _find(cells: Cells, terms: I64, codes: I64, found: I64) -> None:
-    for i in range(len(terms)):
-        place = cell_place(cells, terms[i], codes[i])
-        found[i] = place if _is_cell(cells, terms[i], codes[i], place) else -1
+def _add_up(copies: Copies, rows: I64, places: U32, terms: I64, totals: I64) -> int:
+    """Each new term takes the next place, from 1, in `terms` and `totals`. Gives how many there are."""
+    size = 0
+    for i in range(len(rows)):
+        prefetch(copies.data, copies.starts[rows[min(i + _ROWS_AHEAD, len(rows) - 1)]])
+        row = rows[i]
+        at, end = copies.starts[row], copies.starts[row + 1]
+        while at < end:
+            term, at = read_token(copies.data, at)
+            term = min(term, len(places) - 1) & INDEX
+            if not places[term]:
+                size += 1
+                places[term], terms[size] = size, term
+            cell = _WIDTH * int(places[term]) & INDEX
+            # Its count so far in this row, whose square the next occurrence raises by twice that and 1.
+            count = (totals[cell + _LAST] & 0xFFFFFFFF) * int(totals[cell + _LAST] >> 32 == row)
+            totals[cell + _LAST] = row << 32 | count + 1
+            totals[cell + DOCUMENTS] += int(count == 0)
+            totals[cell + SUMS] += 1
+            totals[cell + SQUARES] += 2 * count + 1
+    return size

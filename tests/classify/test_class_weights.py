@@ -20,7 +20,7 @@ def filled(classes, **settings):
 @pytest.mark.parametrize(("mode", "seed"), [("compiled", 0), ("compiled", 1), ("interpreted", 2)])
 def test_weights_and_searches_follow_every_commit(tiny_sizes, monkeypatch, mode, seed):
     monkeypatch.setattr(kernels, "mode", mode)
-    monkeypatch.setattr(class_sums, "_ENTRIES_AT_ONCE", 40)
+    monkeypatch.setattr(class_sums, "_BYTES_AT_ONCE", 40)
     with Index(":memory:") as index:
         for live, queries in churn(index, seed, 12):
             for weighting in WEIGHTINGS:
