@@ -1,7 +1,7 @@
 """From texts and metadata to numbered tokens: the part of indexing that needs no file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,18 +73,33 @@ def field_streams(settings: Settings, metadata: Sequence[str]) -> list[U8]:
     """A stream of the documents for each searched field that some of them have."""
     if not settings.fields or metadata.count("{}") == len(metadata):
         return []
-    analyzer, streams = settings.analyzer, []
-    for section, values in _all_values(list(settings.fields), metadata):
-        texts, wholes = list(map("\n".join, values)), stream_of(map(value_token, own) for own in values)
-        parts = analyzer.indexed(texts, spellings=True), wholes
-        streams += [prefixed(part, field_prefix(section)) for part in parts]
+    everything, streams = "".join(metadata), []
+
+    def may_occur(field: str) -> bool:
+        return any(orjson.dumps(key).decode() + ":" in everything for key in {field, field.split(".")[-1]})
+
+    likely = {field: section for section, field in enumerate(settings.fields, 1) if may_occur(field)}
+    # Only tuples of strings are kept: lists or parsed objects would keep the garbage collector busy.
+    parsed = map(orjson.loads, metadata if likely else ())
+    values = [field_values(one, field) for one in parsed for field in likely]
+    for place, section in enumerate(likely.values()):
+        if any(own := values[place :: len(likely)]):
+            words = settings.analyzer.indexed(list(map("\n".join, own)), spellings=True)
+            wholes = stream_of(map(value_token, one) for one in own)
+            streams += [prefixed(part, field_prefix(section)) for part in (words, wholes)]
     return streams
 
 
-def with_fields(old: list[str], fields: Sequence[U8]) -> Tokens:
-    """One document's tokens, with other streams in place of those of its fields."""
-    text = stream_of([[token for token in old if token[0] != chr(FIELD_MARK)]])
-    return Tokens(*numbered(side_by_side([text, *fields]))[:2])
+def searched(settings: Settings, metadata: str) -> list[tuple[str, ...]]:
+    """All of a document's metadata that its tokens depend on."""
+    parsed = orjson.loads(metadata)
+    return [field_values(parsed, field) for field in settings.fields]
+
+
+def with_fields(settings: Settings, old: Iterable[list[str]], metadata: Sequence[str]) -> Tokens:
+    """Some documents' tokens, with those of other metadata in place of their fields'."""
+    texts = stream_of([token for token in tokens if token[0] != chr(FIELD_MARK)] for tokens in old)
+    return Tokens(*numbered(side_by_side([texts, *field_streams(settings, metadata)]))[:2])
 
 
 def joined(parts: Sequence[Tokens]) -> Tokens:
@@ -116,28 +131,17 @@ def signed_df(numbers: U32, sections: I32) -> I32:
     return df
 
 
-def field_values(metadata: Any, field: str) -> list[str]:
+def field_values(metadata: Any, field: str) -> tuple[str, ...]:
     """What is searched of a field: its string or number, or those in its list. Dots may lead into objects."""
     value = metadata.get(field)
+    if type(value) is str:
+        return (value,) if value else ()
     if value is None and "." in field:
         value = metadata
         for key in field.split("."):
             value = value.get(key) if isinstance(value, dict) else None
     items = value if isinstance(value, list) else (value,)
-    return [str(item) for item in items if type(item) in (str, int, float) and item != ""]
-
-
-def _all_values(fields: list[str], metadata: Sequence[str]) -> list[tuple[int, list[list[str]]]]:
-    """The section of each field that some document has, and each document's values."""
-    everything = "".join(metadata)
-
-    def may_occur(field: str) -> bool:
-        return any(orjson.dumps(key).decode() + ":" in everything for key in {field, field.split(".")[-1]})
-
-    likely = [(section, field) for section, field in enumerate(fields, 1) if may_occur(field)]
-    parsed = list(map(orjson.loads, metadata)) if likely else []
-    found = [(section, [field_values(one, field) for one in parsed]) for section, field in likely]
-    return [(section, values) for section, values in found if any(values)]
+    return tuple(str(item) for item in items if type(item) in (str, int, float) and item != "")
 
 
 @kernel

@@ -42,7 +42,7 @@ def build(metadata: list[str], labels: list[str | None], added: I64) -> Columns:
 
 
 def merge(parts: Sequence[Columns], numbers: Sequence[I32]) -> Columns:
-    """`numbers[i][d]` is the new number of part i's document d, or -1. The documents keep their order."""
+    """`numbers[i][d]` is the new number of part i's document d, or -1."""
     size = keys = count = 0
     for part in parts:
         size += len(part.fields) + len(part.values)
@@ -51,6 +51,10 @@ def merge(parts: Sequence[Columns], numbers: Sequence[I32]) -> Columns:
     found = Entries.with_room(size, keys, count)
     for part, renumbered in zip(parts, numbers, strict=True):
         _add_part(part, renumbered, found)
+    order = np.concatenate([np.zeros(0, np.int32), *numbers])
+    if (np.diff(order[order >= 0]) < 0).any():
+        used = found.entries[: found.used[ENTRIES]]
+        used[:] = used[used.astype(np.uint16).argsort(kind="stable")]
     return _arranged(found)
 
 

@@ -81,7 +81,7 @@ def extents(record: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def merged(parts: Sequence[Contents], kept: Sequence[I64]) -> Contents:
-    """The documents at these rising places of each part."""
+    """The documents at these places of each part, in that order."""
     documents, sections = (
         sum(map(len, kept)),
         max(len(part.lengths) // padded(len(part.seqs)) for part in parts),
@@ -101,11 +101,12 @@ def merged(parts: Sequence[Contents], kept: Sequence[I64]) -> Contents:
     )
 
 
-def with_row(contents: Contents, place: int, row: Rows, lengths: U16) -> Contents:
-    """With another row for one document."""
-    before, own, after = np.split(np.arange(len(contents.seqs)), [place, place + 1])
-    changed = merged([contents], [own])._replace(rows=row, lengths=lengths)
-    return merged([contents, changed, contents], [before, own - place, after])
+def with_rows(contents: Contents, places: I64, rows: Rows, lengths: U16) -> Contents:
+    """With other rows for the documents at these rising places."""
+    everyone, bare = np.arange(len(contents.seqs)), contents._replace(columns=columns.merge([], []))
+    changed = merged([bare], [places])._replace(rows=rows, lengths=lengths)
+    both = merged([bare, changed], [np.delete(everyone, places), everyone[: len(places)]])
+    return merged([both], [both.seqs.argsort()])._replace(columns=contents.columns)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Adding, deleting and merging in the stored index, inside the caller's write transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -9,11 +9,10 @@ import numpy as np
 
 from streamidx.analysis.counts import Terms
 from streamidx.analysis.streams import count_tokens
-from streamidx.arrays import I32, I64, U8, U16, U32
+from streamidx.arrays import I32, I64, U16, U32
 from streamidx.errors import damaged
 from streamidx.segments import arrivals, columns, dictionary, merge_policy, norms, postings, rows, segment
 from streamidx.segments.arrivals import Arrivals
-from streamidx.segments.columns import Columns
 from streamidx.segments.dictionary import Run
 from streamidx.segments.draft import Draft
 from streamidx.segments.postings import Postings, padded
@@ -23,6 +22,7 @@ from streamidx.segments.segment import COLUMNS, DELETED, DOCUMENTS, PLACE, PLACE
 from streamidx.segments.snapshot import Snapshot
 from streamidx.segments.strings import bounds_of, sorted_order
 from streamidx.segments.term_writer import TermWriter
+from streamidx.store.documents import rows_at
 from streamidx.threads import all_at_once
 
 # Ids below this take under three bytes in a row, so they go to the commonest of the first terms.
@@ -49,15 +49,14 @@ class SegmentWriter:
         self._draft.replace_segments(end, end, [record])
 
     def delete(self, seqs: I64) -> None:
-        """Take out the documents with these sorted seqs, a segment at a time, the last first."""
-        while len(seqs):
-            place = int(self._reader.numbers_at(seqs[-1:])[0]) >> PLACE_BITS
+        """Take out the documents with these sorted seqs."""
+        for place, _, numbers in self._by_segment(seqs):
             record = self._draft.segments[place]
-            seqs, here = np.split(seqs, [np.searchsorted(seqs, record[segment.FIRST])])
-            numbers, deleted = self._reader.numbers_at(here), self._reader.deleted(record)
+            deleted = self._reader.deleted(record)
             if deleted[numbers & PLACE].any():
                 raise damaged("a stored document is marked as deleted")
             deleted[numbers & PLACE] = 1
+            self._manifest.documents -= len(numbers)
             self._uncount(record, numbers)
             self._draft.drop(*segment.extents(record.tolist())[1])
             record[TOMBSTONES] = self._draft.write([np.packbits(deleted, bitorder="little")])[0]
@@ -65,25 +64,33 @@ class SegmentWriter:
             if places := merge_policy.after_deletes(self._draft.segments, place):
                 self._rewrite(places)
 
-    def update(self, seq: int, metadata: Columns, fields: list[U8] | None) -> None:
-        """Give a document other columns and, unless `fields` is None, the streams of its fields' tokens."""
-        numbers = self._reader.numbers_at(np.array([seq]))
-        place, document = int(numbers[0]) >> PLACE_BITS, int(numbers[0]) & PLACE
-        record = self._draft.segments[place]
-        old, places = self._reader.columns(record), np.arange(record[DOCUMENTS], dtype=np.int32)
-        # A merge keeps the order of its parts.
-        before, after = np.where(places < document, places, -1), np.where(places > document, places, -1)
-        changed = columns.merge([old, metadata, old], [before, places[document : document + 1], after])
-        self._draft.drop(record[COLUMNS], record[-1])
-        record[COLUMNS:] = self._draft.write(changed)
-        if fields is not None:
-            self._replace_fields(place, numbers, fields)
+    def update(self, seqs: I64, fields_changed: set[int]) -> None:
+        """Take the metadata and labels of the documents with these sorted seqs from their table again."""
+        for place, here, numbers in self._by_segment(seqs):
+            stored = rows_at(self._reader.connection, here.tolist(), text=False)
+            _, _, labels, added, metadata, _ = map(list, zip(*stored, strict=True))
+            record, places = self._draft.segments[place], (numbers & PLACE).astype(np.int32)
+            others = np.arange(record[DOCUMENTS], dtype=np.int32)
+            others[places] = -1
+            parts = [self._reader.columns(record), columns.build(metadata, labels, np.array(added))]
+            changed = columns.merge(parts, [others, places])
+            self._draft.drop(record[COLUMNS], record[-1])
+            record[COLUMNS:] = self._draft.write(changed)
+            if chosen := [i for i, seq in enumerate(here.tolist()) if seq in fields_changed]:
+                self._replace_fields(place, numbers[chosen], [metadata[i] for i in chosen])
 
     def compact(self) -> None:
         """Leave no trace of deleted documents, and as few segments as can be."""
         for places in merge_policy.fullest(self._draft.segments):
             self._rewrite(places)
         self._terms.fold(np.zeros(0, np.int64), np.zeros(0, np.int32), thorough=True)
+
+    def _by_segment(self, seqs: I64) -> Iterator[tuple[int, I64, I64]]:
+        """A segment's place, and the seqs and numbers there. The last is first, as any may then be merged."""
+        while len(seqs):
+            place = int(self._reader.numbers_at(seqs[-1:])[0]) >> PLACE_BITS
+            seqs, here = np.split(seqs, [np.searchsorted(seqs, self._draft.segments[place, segment.FIRST])])
+            yield place, here, self._reader.numbers_at(here)
 
     def _tally(self) -> U32:
         return self._reader.workspace.tally(self._manifest.ids)
@@ -149,24 +156,27 @@ class SegmentWriter:
         tokens, in_text[terms] = int((entries.counts * in_text[entries.terms]).sum()), 0
         in_fields = self._reader.lengths(record)[1:, numbers & PLACE].sum(axis=1).tolist()
         self._count_tokens([tokens, *in_fields], -1)
-        self._manifest.documents -= len(numbers)
         self._terms.change(terms, -signs * df)
 
-    def _replace_fields(self, place: int, numbers: I64, fields: list[U8]) -> None:
-        """The row keeps the tokens of its text, which need not be stored. The whole segment is built anew."""
-        reader, document = self._reader, int(numbers[0]) & PLACE
-        terms, tokens = arrivals.with_fields(reader.terms(rows.tokens(reader.rows(numbers))), fields)
+    def _replace_fields(self, place: int, numbers: I64, metadata: list[str]) -> None:
+        """Rows keep the tokens of their texts, which need not be stored. The whole segment is built anew."""
+        reader, count = self._reader, len(numbers)
+        old = (reader.terms(rows.tokens(reader.rows(one))) for one in numbers.reshape(-1, 1))
+        terms, tokens = arrivals.with_fields(self._draft.settings, old, metadata)
         sections = arrivals.sections(terms)
-        df = np.where(sections == 0, 1, -1).astype(np.int32)
+        df = arrivals.signed_df(count_tokens(terms, tokens, count).numbers, sections)
         ids, make_run = self._term_ids(terms, df)
         self._terms.add_run(make_run())
-        row, lengths, totals = rows.encode(tokens, 1, ids, sections, (len(self._manifest.tokens), padded(1)))
+        new, lengths, totals = rows.encode(
+            tokens, count, ids, sections, (len(self._manifest.tokens), padded(count))
+        )
         # Adding first keeps a fold from shedding the terms that both versions have.
-        self._manifest.documents += 1
         self._count_tokens(totals, 1)
         self._terms.change(ids, df)
         self._uncount(self._draft.segments[place], numbers)
-        self._rewrite(range(place, place + 1), lambda old: segment.with_row(old, document, row, lengths))
+        self._rewrite(
+            range(place, place + 1), lambda old: segment.with_rows(old, numbers & PLACE, new, lengths)
+        )
 
     def _rewrite(
         self, places: range, edit: Callable[[Contents], Contents] = lambda contents: contents

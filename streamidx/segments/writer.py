@@ -18,7 +18,7 @@ import xxhash
 
 from streamidx.errors import InputError, StorageError, StreamidxError, unknown_id
 from streamidx.records import Tally
-from streamidx.segments import arrivals, columns
+from streamidx.segments import arrivals
 from streamidx.segments.backlog import Backlog
 from streamidx.segments.batch import Batch
 from streamidx.segments.reader import Reader
@@ -97,8 +97,7 @@ class Transaction:
         self.generation = self.state.generation + 1
         self._readers, self._settings = readers, self.snapshot.settings
         self._first_page = self.snapshot.manifest.next_page
-        self._backlog = Backlog(self._settings)
-        self._deleted: list[int] = []
+        self._clear_pending()
         self.written: dict[int, bytes] = {}  # some of the new arrays, by their first pages
         self._now = time.time_ns() // 1000
         self._failed = False
@@ -144,15 +143,13 @@ class Transaction:
         new.append("", id, merged, old.label if label is UNCHANGED else label)
         if new.labels == [old.label] and _same_json(old.metadata, new.metadata[0]):
             return
-        before, fields = (
-            arrivals.field_streams(self._settings, one) for one in ([old.metadata], new.metadata)
-        )
-        is_searched = list(map(bytes, before)) != list(map(bytes, fields))
         with self.changing():
             self._check_tokeniser()
             documents.overwrite(self.connection, old._replace(label=new.labels[0], metadata=new.metadata[0]))
-            changed = columns.build(new.metadata, new.labels, np.array([old.added]))
-            self.edit(lambda writer: writer.update(old.seq, changed, fields if is_searched else None))
+            self._updated.add(old.seq)
+            before, after = (arrivals.searched(self._settings, one) for one in (old.metadata, *new.metadata))
+            if before != after:
+                self._fields_changed.add(old.seq)
 
     def remove(self, seqs: list[int]) -> int:
         """Delete live documents by seq, each given once."""
@@ -193,9 +190,12 @@ class Transaction:
                 writer.add(group)
             if self._deleted:
                 writer.delete(np.sort(self._deleted))
+            if updated := self._updated.difference(self._deleted):
+                writer.update(np.array(sorted(updated)), self._fields_changed)
             if change:
                 change(writer)
-            self.snapshot, self._deleted = writer.finish(), []
+            self.snapshot = writer.finish()
+            self._clear_pending()
             self.advance()
             self._readers.release(reader)
 
@@ -235,14 +235,19 @@ class Transaction:
                     self.connection.execute(f"ROLLBACK TO {name}")
                     self.connection.execute(f"RELEASE {name}")
                     self.state, self.snapshot, self.written = state, snapshot, {}
-                    self._backlog, self._deleted = Backlog(self._settings), []
+                    self._clear_pending()
             raise
         with self.changing():
             self.connection.execute(f"RELEASE {name}")
 
     def _flush(self) -> None:
-        if self._backlog or self._deleted:
+        if self._backlog or self._deleted or self._updated:
             self.edit()
+
+    def _clear_pending(self) -> None:
+        """What the documents table has and the segments do not yet. All but the backlog are seqs."""
+        self._backlog, self._deleted = Backlog(self._settings), list[int]()
+        self._updated, self._fields_changed = set[int](), set[int]()
 
     def _reader(self) -> Reader:
         reader = Reader(self.connection, self.snapshot, self._readers.cache, self._readers.workspace())
