@@ -1,6 +1,6 @@
 """Weights as users read them: vectors, keywords, matrices, and the reasons for a score."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,11 +28,11 @@ class Matrix(NamedTuple):
 
 
 def df(reader: Reader, term: str) -> int:
-    return max(0, int(reader.df(_ids_of(reader, [checked_text("the term", term)]))[0]))
+    return max(0, int(reader.df(reader.term_ids(Terms.of([checked_text("the term", term)])))[0]))
 
 
 def idf(reader: Reader, term: str, weighting: Weighting | None) -> float:
-    ids = _ids_of(reader, [checked_text("the term", term)])
+    ids = reader.term_ids(Terms.of([checked_text("the term", term)]))
     return float(scoring.weights(reader, reader.chosen(weighting)).of(reader, ids)[0])
 
 
@@ -122,7 +122,7 @@ def transform(
     names = None if terms is None else checked_texts("terms", terms)
     if names is not None and len(set(names)) < len(names):
         raise InputError("terms has a term twice")
-    columns = _sorted_ids(reader, weighting)[0] if names is None else _ids_of(reader, names)
+    columns = _sorted_ids(reader, weighting)[0] if names is None else reader.term_ids(Terms.of(names))
     return _csr(reader, _known_entries(reader, counted), columns, weighting)
 
 
@@ -143,10 +143,6 @@ def _sorted_ids(reader: Reader, weighting: Weighting) -> tuple[I64, Terms]:
     ids, terms = reader.sorted_terms()
     kept = np.flatnonzero(weighting.admits(reader.snapshot.statistics.documents, reader.all_df()[ids]))
     return ids[kept], terms.take(kept)
-
-
-def _ids_of(reader: Reader, terms: Sequence[str]) -> I64:
-    return reader.term_ids(Terms.of(terms))
 
 
 def _known_entries(reader: Reader, counted: Counts) -> Entries:

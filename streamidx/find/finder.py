@@ -17,8 +17,8 @@ from streamidx.records import Hit
 from streamidx.search import collectors
 from streamidx.search.collectors import Matches
 from streamidx.search.hits import bare_hits, filled_hits
-from streamidx.search.top_k import Found
 from streamidx.search.tree import Marked, Query
+from streamidx.search.work import Found
 from streamidx.segments.reader import Reader
 
 if TYPE_CHECKING:

@@ -123,9 +123,8 @@ class Lexicon:
 
     def _find(self, stream: U8, tokens: int) -> tuple[I64, I32]:
         """The ids and df of the tokens of one text."""
-        ids = np.empty(tokens + 1, np.int64)
-        self.reader.token_ids(stream, ids)
-        return ids[:-1], np.abs(self.reader.df(ids[:-1]))
+        ids = self.reader.stream_ids(stream, tokens + 1)[:-1]
+        return ids, np.abs(self.reader.df(ids))
 
     def _walk(self, tokens: list[str], edits: int, is_prefix: bool, any_accents: bool) -> Walked:
         return walk(self.reader, tokens, edits, is_prefix, any_accents)

@@ -11,15 +11,13 @@ from streamidx.find.lexicon import Completions, Expansion, Token
 from streamidx.find.query import Interpretation
 from streamidx.find.syntax import Excluded, Word
 from streamidx.scoring.weighting import BM25_B, BM25_K1, idf_of
-from streamidx.search import collectors, scoring
+from streamidx.search import collectors, scoring, searcher
 from streamidx.search.collectors import Matches
 from streamidx.search.compiler import compiled
-from streamidx.search.options import Options
 from streamidx.search.scoring import UNIONS
-from streamidx.search.searcher import Searcher
-from streamidx.search.top_k import Queries
 from streamidx.search.tree import AnyTerm, Query
 from streamidx.search.unions import back_to_back, counts_of
+from streamidx.search.work import Queries
 from streamidx.segments.arrivals import field_prefix, value_token
 from streamidx.segments.dictionary import END_OF_TEXT
 
@@ -34,7 +32,6 @@ _SHORT_QUERY, _LEAST_FIELD_SHARE = 3, 1 / 6
 _OTHER_SPELLING_SHARE = 0.9
 # A field that few documents have would otherwise seem very long in each of them.
 _LEAST_MEAN_LENGTH = 3
-_OPTIONS = {name: Options(scoring=name) for name in ("bm25", "cosine")}
 
 
 class Ranked(NamedTuple):
@@ -58,11 +55,10 @@ class Ranker:
 
     def __init__(self, interpretation: Interpretation, formula: str) -> None:
         self.reader = reader = interpretation.lexicon.reader
-        self._interpretation, self._options = interpretation, _OPTIONS[formula]
+        self._interpretation = interpretation
         self.tokens: list[Token] = []
         self.boosts: list[float] = []
         self.completed: dict[int, AnyTerm] = {}  # by the id that stands for them
-        self._unions: list[U8] = []
         analyzer = reader.analyzer
         self._are_words_terms = not analyzer.word_mark and analyzer.name != "jieba"
         self._is_by_words = formula == "bm25" and self._are_words_terms
@@ -111,10 +107,9 @@ class Ranker:
         if not self.tokens or not depth:
             return NO_HITS
         ids, sections, _, _ = zip(*self.tokens, (END_OF_TEXT, 0, 0, 0), strict=True)
-        searcher = Searcher(self.reader, self._options)
-        searcher.scoring, searcher.program = self.scoring, compiled(self.reader, parts, for_ranking=True)
         query = Queries(np.array(ids), np.array(self.boosts), np.array(sections), 1)
-        found = searcher.top(self.reader, query, len(ids), depth)
+        program = compiled(self.reader, parts, for_ranking=True)
+        found = searcher.best(self.reader, self.scoring, program, query, len(ids), depth, 0.0)
         return Ranked(found.numbers.copy(), found.scores.copy())
 
     def best(
@@ -189,10 +184,12 @@ class Ranker:
         idf, whole = self._idf(completions.df), [*expansion.own, *expansion.others]
         if whole:
             idf = min(idf, _COMPLETIONS_SHARE * self._idf(max(token.df for token in whole)))
-        start = sum(len(counts) for counts in self._unions)
-        self._unions.append(counts_of(self.reader, completions.union))
+        start = sum(map(len, self._union_counts()))
         self._add(Token(UNIONS + start, completions.section, completions.df), boost * idf)
         self.completed[UNIONS + start] = completions.union
+
+    def _union_counts(self) -> list[U8]:
+        return [counts_of(self.reader, union) for union in self.completed.values()]
 
     def _add_values(self) -> None:
         """A field that equals the query is like one more word of that field."""
@@ -227,8 +224,8 @@ class Ranker:
                     weights.append(_PAIR_SHARE * self._idf(max(one.df, other.df)))
         if pairs and self.reader.snapshot.settings.store_text:
             self.scoring = self.scoring._replace(pairs=np.array(pairs), pair_weights=np.array(weights))
-        if self._unions:
-            self.scoring = self.scoring._replace(unions=back_to_back(self._unions))
+        if self.completed:
+            self.scoring = self.scoring._replace(unions=back_to_back(self._union_counts()))
         if any(token.section for token in self.tokens):
             per_token = np.minimum(self.scoring.per_token, BM25_K1 * BM25_B / _LEAST_MEAN_LENGTH)
             per_token[0] = self.scoring.per_token[0]

@@ -180,7 +180,7 @@ class ClassSums:
             before, most_classes = self.df[terms], np.minimum(df[kept], len(firsts) - turn, dtype=np.int64)
             self.cells, self.cells_end = self.cells.plus(self.cells_end, terms, code, totals, most_classes)
             self.df[terms] = after = before + totals[:, DOCUMENTS]
-            self.vocabulary_size += np.count_nonzero(after) - np.count_nonzero(before)
+            self.vocabulary_size += int(np.count_nonzero(after) - np.count_nonzero(before))
             self.tokens[code] += totals[:, SUMS].sum()
             self.classes.sizes[code] += sign * (end - first)
         self.documents += sign * len(rows)

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from streamidx.analysis.counts import Terms
 from streamidx.records import Hit
 from streamidx.search.scoring import Weights
-from streamidx.search.top_k import Found
+from streamidx.search.work import Found
 from streamidx.segments.reader import Reader
 from streamidx.store import documents
 
@@ -45,5 +44,5 @@ def highlighter(reader: Reader, weights: Weights, query: str) -> "Highlighter":
     from streamidx.analysis.snippets import Highlighter
 
     terms = list(set(reader.analyzer(query)))
-    sizes = weights.of(reader, reader.term_ids(Terms.of(terms))).tolist()
+    sizes = weights.of(reader, reader.ids_of(terms)).tolist()
     return Highlighter(reader.analyzer, dict(zip(terms, sizes, strict=True)))

@@ -8,10 +8,10 @@ from streamidx.analysis.characters import copy_bytes
 from streamidx.analysis.counts import Terms
 from streamidx.arrays import I64, U8, U16, all_with_room
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
-from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit
+from streamidx.kernels.primitives import LANES, bits_equal
 from streamidx.search import collectors, fields
 from streamidx.search.collectors import Matches
-from streamidx.search.matching import YES
+from streamidx.search.matching import YES, list_marked
 from streamidx.search.operands import BUILT_IN
 from streamidx.segments import strings
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead, fetch, fetch_piece
@@ -161,7 +161,7 @@ def _gather_segment(
     base, values, numbers = int(bounds[0]) & INDEX, found.used[_VALUES], found.used[_NUMBERS]
     left = min(wanted.most, matches.counts[segment]) if wanted.is_single else INDEX
     step, few = -1 if wanted.is_descending else 1, found.used[_PLACES:]
-    few = few[: _list_marks(marks, record[DOCUMENTS], few) if matches.counts[segment] <= _FEW else 0]
+    few = few[: list_marked(marks, 0, record[DOCUMENTS], few) if matches.counts[segment] <= _FEW else 0]
     entry = size - 1 if wanted.is_descending else 0
     while left > 0 and can_look_ahead(pages):
         entry = _next_match(documents, entry, step, marks, few)
@@ -195,16 +195,6 @@ def _gather_segment(
         return False
     found.used[_VALUES], found.used[_NUMBERS] = values, numbers
     return True
-
-
-@inlined
-def _list_marks(marks: U8, documents: int, places: I64) -> int:
-    count = 0
-    for group in range(0, documents, LANES):
-        bits = bits_above(marks, group, 0)
-        while bits:
-            places[count], count, bits = group + lowest_bit(bits), count + 1, bits & bits - 1
-    return count
 
 
 @inlined

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamidx.arrays import I64, U8
+from streamidx.arrays import I64, U8, Array
 from streamidx.kernels import INDEX, inlined, subroutine
-from streamidx.kernels.primitives import LANES, bits_equal
+from streamidx.kernels.primitives import LANES, bits_above, bits_equal, lowest_bit
 from streamidx.segments.cache import Pages
 from streamidx.segments.column_search import count_of, documents_of, values_between, values_of
 from streamidx.segments.postings import DENSE, fetch_postings, lower_bound, padded
@@ -129,6 +129,17 @@ def _mark_term(pages: Pages, record: I64, term: int, mask: U8) -> None:
         _mark_column(pages.u8[at:], mask[: padded(record[DOCUMENTS])])
     elif at >= 0:
         _mark_places(pages, (at >> 1, size), mask, YES)
+
+
+@inlined
+def list_marked(mask: U8, start: int, end: int, places: Array) -> int:
+    """Write the places from `start`, a multiple of LANES, whose mark is not NO. Gives how many."""
+    count = 0
+    for group in range(start, end, LANES):
+        bits = bits_above(mask, group, NO)
+        while bits:
+            places[count & INDEX], count, bits = group + lowest_bit(bits), count + 1, bits & bits - 1
+    return count
 
 
 @subroutine

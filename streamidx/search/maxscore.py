@@ -11,9 +11,8 @@ import numpy as np
 
 from streamidx.arrays import F64, I64, U8
 from streamidx.kernels import INDEX, inlined
-from streamidx.kernels.primitives import LANES, bits_above, lowest_bit
 from streamidx.search import conjunctions
-from streamidx.search.matching import Program
+from streamidx.search.matching import Program, list_marked
 from streamidx.search.scoring import OVERLAP, UNIONS
 from streamidx.search.sweep import sweep
 from streamidx.search.window import (
@@ -52,7 +51,9 @@ def find_candidates(window: Window, program: Program, mask: U8) -> int:
     shortest, postings = conjunctions.shortest(pages, program, record)
     postings = postings * width // record[DOCUMENTS]
     if is_masked and _count(mask[window.start : window.end]) * WALK_COST * 2 < min(width, 4 * walked):
-        count = _list_mask(window, mask)
+        count = list_marked(mask, window.start, window.end, window.sums.candidates)
+        for place in window.sums.candidates[:count]:
+            window.sums.by_document[place] = TINY
     elif shortest >= 0 and postings < walked and postings * WALK_COST < width:
         count, lead = conjunctions.documents_with(window, program, shortest), shortest
     elif walked * WALK_COST < width:
@@ -116,18 +117,6 @@ def _count(mask: U8) -> int:
     for i in range(len(mask)):
         count = np.uint16(count + np.uint16(mask[i] != 0))
     return int(count)
-
-
-@inlined
-def _list_mask(window: Window, mask: U8) -> int:
-    count = 0
-    for group in range(window.start, window.end, LANES):
-        bits = bits_above(mask, group, 0)
-        while bits:
-            place = window.sums.candidates[count & INDEX] = group + lowest_bit(bits)
-            window.sums.by_document[place & INDEX] = TINY
-            count, bits = count + 1, bits & bits - 1
-    return count
 
 
 @inlined

@@ -22,7 +22,7 @@ from streamidx.scoring.weighting import (
     idf_of,
     tf_of,
 )
-from streamidx.search.matching import NO_BYTES
+from streamidx.search.matching import NO_BYTES, NO_NUMBERS
 from streamidx.segments.cache import Pages
 from streamidx.segments.frequencies import Frequencies, df_of
 from streamidx.segments.norms import HEADROOM
@@ -42,7 +42,7 @@ UNIONS = 1 << 32
 
 _FEW_TERMS = 1 << 10
 _editions = count(1)
-_NO_WEIGHTS, _NO_NORMS, _NO_PLACES = np.zeros(0), np.zeros(0, np.uint16), np.zeros(0, np.int64)
+_NO_WEIGHTS, _NO_NORMS = np.zeros(0), np.zeros(0, np.uint16)
 
 
 class Weights(NamedTuple):
@@ -85,7 +85,7 @@ class Scoring(NamedTuple):
     optimism: float
     edition: int  # tells one set of exact norms from another
     # For BM25: two ids, and a weight with which their count side by side in the text scores as a term's does.
-    pairs: I64 = _NO_PLACES
+    pairs: I64 = NO_NUMBERS
     pair_weights: F64 = _NO_WEIGHTS
     # For BM25: the id UNIONS + n is that of a union whose counts start at `unions[n]`. It has no idf.
     unions: U8 = NO_BYTES
@@ -124,7 +124,7 @@ def scoring(reader: Reader, weighting: Weighting | None, wants_norms: bool = Tru
     if found is not None:
         return found
     term_weights, (documents, tokens, supplied, _) = weights(reader, weighting), snapshot.statistics
-    bound, tf, norms, places = SATURATION, TF["count"], _NO_NORMS, _NO_PLACES
+    bound, tf, norms, places = SATURATION, TF["count"], _NO_NORMS, NO_NUMBERS
     if weighting is not None:
         bound, tf, saved = NORMS, TF[weighting.tf], snapshot.settings.weighting
         is_saved = weighting == saved or replace(weighting, norm=saved.norm) == saved

@@ -9,10 +9,12 @@ import numpy as np
 from streamidx.arrays import I64, U8
 from streamidx.checks import checked_text, checked_texts
 from streamidx.records import Hit
-from streamidx.search import matching, scoring
 from streamidx.search.hits import bare_hits, filled_hits, highlighter
+from streamidx.search.matching import EVERYTHING, Program
 from streamidx.search.options import TOLERANCE, Options
-from streamidx.search.top_k import RESULTS, Found, Queries, top_k
+from streamidx.search.scoring import Scoring, scoring
+from streamidx.search.top_k import top_k
+from streamidx.search.work import RESULTS, Found, Queries
 from streamidx.search.workspace import search_space
 from streamidx.segments.dictionary import END_OF_TEXT
 from streamidx.segments.reader import Reader
@@ -56,6 +58,22 @@ def similar(reader: Reader, id: str | int, options: Options) -> list[Hit]:
     return searcher.hits(searcher.like(number), (text or "",))
 
 
+def best(
+    reader: Reader, formula: Scoring, program: Program, queries: Queries, items: int, depth: int, floor: float
+) -> Found:
+    """The best `depth` for each query, of up to `items` terms, as views into the reader's workspace."""
+    snapshot = reader.snapshot
+    depth = min(depth, snapshot.manifest.documents)
+    if not depth:
+        return Found(np.zeros(queries.size, np.int64), np.zeros(0), np.zeros(0, np.int64))
+    ids = max(snapshot.manifest.ids, len(formula.weights.by_id))
+    work = search_space(reader).fit(ids, items, queries.size, depth, program.depth)
+    work.state.fill(0)
+    reader.run(top_k, snapshot.table, formula, program, queries, work, depth, floor)
+    (sizes, scores, numbers), size = work.found, work.state[RESULTS]
+    return Found(sizes[: queries.size], scores[:size], numbers[:size])
+
+
 class Searcher:
     """Ranks under one set of options."""
 
@@ -64,12 +82,12 @@ class Searcher:
     def __init__(self, reader: Reader, options: Options) -> None:
         self.reader, self.options = reader, options
         weighting = None if options.scoring == "bm25" else reader.chosen(options.weighting)
-        self.scoring = scoring.scoring(reader, weighting, options.min_score < _HIGH_SCORE)
+        self.scoring = scoring(reader, weighting, options.min_score < _HIGH_SCORE)
         self._depth = options.k and options.k + options.offset
         self._floor = float(min(max(options.min_score, 0), 1e30)) - TOLERANCE if options.min_score else 0.0
         if "snippet" in options.include:
             reader.need_text("a snippet")
-        self.program = matching.EVERYTHING
+        self.program = EVERYTHING
         if options.where is not None or options.require or options.exclude:
             # Imported here, since a command that searches once should not wait for what it does not use.
             from streamidx.search.compiler import compiled
@@ -81,7 +99,10 @@ class Searcher:
         """The results for each text of a token stream, as views into the reader's workspace."""
         ids, counts, sections, _ = search_space(reader).fit_plain(len(stream))
         reader.token_ids(stream, ids[: len(stream)])
-        return self._page(self.top(reader, Queries(ids, counts, sections, texts), len(stream), self._depth))
+        queries = Queries(ids, counts, sections, texts)
+        return self._page(
+            best(reader, self.scoring, self.program, queries, len(stream), self._depth, self._floor)
+        )
 
     def like(self, number: int) -> Found:
         """The results for a stored document, without itself."""
@@ -89,22 +110,10 @@ class Searcher:
         _, terms, counts = reader.entries(np.array([number]))
         ids, _, sections, _ = search_space(reader).fit_plain(len(terms) + 1)
         ids[: len(terms)], ids[len(terms)] = terms, END_OF_TEXT
-        found = self.top(reader, Queries(ids, counts.astype(float), sections, 1), len(terms), self._depth + 1)
+        query = Queries(ids, counts.astype(float), sections, 1)
+        found = best(reader, self.scoring, self.program, query, len(terms), self._depth + 1, self._floor)
         kept = (found.numbers != number).nonzero()[0][: self._depth]
         return self._page(Found(np.array([len(kept)]), found.scores[kept], found.numbers[kept]))
-
-    def top(self, reader: Reader, queries: Queries, items: int, depth: int) -> Found:
-        """The best `depth` for each of some queries, none of which has more than `items` terms."""
-        snapshot = reader.snapshot
-        depth = min(depth, snapshot.manifest.documents)
-        if not depth:
-            return Found(np.zeros(queries.size, np.int64), np.zeros(0), np.zeros(0, np.int64))
-        ids = max(snapshot.manifest.ids, len(self.scoring.weights.by_id))
-        work = search_space(reader).fit(ids, items, queries.size, depth, self.program.depth)
-        work.state.fill(0)
-        reader.run(top_k, snapshot.table, self.scoring, self.program, queries, work, depth, self._floor)
-        (sizes, scores, numbers), size = work.found, work.state[RESULTS]
-        return Found(sizes[: queries.size], scores[:size], numbers[:size])
 
     def many(self, texts: Sequence[str], threads: int | None) -> list[tuple[Sequence[str], Found]]:
         """The results of the texts, in order, a group at a time."""

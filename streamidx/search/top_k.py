@@ -5,28 +5,47 @@ threshold follows a share of the k-th bound. If the k-th score ends below it, th
 """
 
 import math
-from typing import NamedTuple
 
-from streamidx.arrays import F64, I64, U8
-from streamidx.kernels import INDEX, inlined, kernel, subroutine
+from streamidx.arrays import I64
+from streamidx.kernels import inlined, kernel, subroutine
 from streamidx.scoring.sums import ZERO, plus
 from streamidx.scoring.weighting import tf_of
 from streamidx.search import conjunctions, maxscore
-from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
+from streamidx.search.heap import keep_best, sort_best_first
 from streamidx.search.matching import Program, fill_mask
-from streamidx.search.rescoring import Scratch, exact_score, read_ahead
+from streamidx.search.pool import offer, rescore
 from streamidx.search.scoring import NORMS, OVERLAP, SATURATION, UNIONS, Scoring, weight_of
 from streamidx.search.sweep import fetch_masses
 from streamidx.search.window import (
     TINY,
-    Sums,
-    Terms,
     Window,
     enter_segment,
     essential_terms,
     fetch_divisors,
     fetch_term,
     size_here,
+)
+from streamidx.search.work import (
+    BEST,
+    CAREFUL,
+    IS_RESCORING,
+    ITEM,
+    MASKED,
+    POOL,
+    POOLED,
+    QUERY,
+    RESULTS,
+    SEEN,
+    SEGMENT,
+    START,
+    STATES,
+    STEPS,
+    TERMS,
+    Queries,
+    Search,
+    Work,
+    enter,
+    least_score,
 )
 from streamidx.segments.cache import MISSED, Pages, can_look_ahead
 from streamidx.segments.dictionary import END_OF_TEXT
@@ -44,7 +63,6 @@ from streamidx.segments.segment import (
 )
 
 LEAST_SCORE = 1e-15
-POOL = 2 * MOST_DOCUMENTS
 # Twice what one float32 operation can lose.
 _ROUNDING = 2.0**-23
 # A window is this many times the documents before it, so that the threshold rises early.
@@ -55,62 +73,6 @@ _GUESSED_WINDOW = 4096
 _GUESSED_FROM = 100
 _TERMS_GUESSED_FROM = 4
 _SEGMENTS_AHEAD = 8
-_DOCUMENTS_AHEAD = 32
-_READ_TOGETHER = 16
-
-# The places of `Work.state`. QUERY is under way. It begins at ITEM of the queries, after RESULTS results.
-QUERY, ITEM, RESULTS, STEPS = range(4)
-# It has TERMS terms, or 0 until they are weighed. SEEN documents lie before START of SEGMENT.
-TERMS, SEGMENT, START, SEEN, LOCATED, MASKED = range(4, 10)
-# The sizes of the pool, of the heap of bounds, and of that of results. A CAREFUL pass scores as it goes.
-POOLED, BOUNDS, BEST, IS_RESCORING, HEAPED, READ_UNTIL, CAREFUL, STATES = range(10, 18)
-
-
-class Queries(NamedTuple):
-    """Each query is some terms and then END_OF_TEXT. Unknown terms are negative, and any may repeat."""
-
-    ids: I64
-    counts: F64  # for BM25, any boost
-    sections: I64
-    size: int
-
-
-class Found(NamedTuple):
-    """Query q has `sizes[q]` results, best first, right after those of the query before it."""
-
-    sizes: I64
-    scores: F64
-    numbers: I64
-
-
-class Pool(NamedTuple):
-    bounds: F64  # negated, so that a heap has the highest on top
-    numbers: I64
-    best_bounds: F64  # the k highest
-    best_numbers: I64
-
-
-class Work(NamedTuple):
-    """All the memory that one thread writes to."""
-
-    state: I64
-    threshold: F64  # a lower bound is passed over; then the share of the k-th bound that it follows
-    terms: Terms
-    sums: Sums
-    masks: U8
-    pool: Pool
-    scratch: Scratch
-    found: Found
-
-
-class _Search(NamedTuple):
-    pages: Pages
-    table: I64
-    scoring: Scoring
-    program: Program
-    work: Work
-    k: int
-    floor: float
 
 
 @kernel
@@ -119,7 +81,7 @@ def top_k(
     min_score: float,
 ) -> int:  # fmt: skip
     """`work.state` is all zero before the first call. Returns a number that rises as it gets on."""
-    search, state = _Search(pages, table, scoring, program, work, k, max(min_score, LEAST_SCORE)), work.state
+    search, state = Search(pages, table, scoring, program, work, k, max(min_score, LEAST_SCORE)), work.state
     is_restricted = len(program.steps) + len(program.required) > 0
     while state[QUERY] < queries.size:
         end = state[ITEM]
@@ -146,7 +108,7 @@ def top_k(
 
 
 @subroutine
-def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
+def _weigh(search: Search, queries: Queries, start: int, end: int) -> int:
     """Fill in the terms that weigh something, and count them. What they multiply is never negative."""
     scoring, terms, tally = search.scoring, search.work.terms, search.work.scratch.tally
     items, count = search.work.scratch.counts, 0
@@ -195,7 +157,7 @@ def _weigh(search: _Search, queries: Queries, start: int, end: int) -> int:
 
 
 @subroutine
-def _guess_threshold(search: _Search, count: int) -> float:
+def _guess_threshold(search: Search, count: int) -> float:
     """The heaviest terms' lists are short, and give most of the best documents most of their scores."""
     pages, table, scoring, _, (_, _, terms, sums, _, pool, _, _), k, _ = search
     left, best = _GUESSED_FROM * k if scoring.optimism else 0, 0
@@ -227,7 +189,7 @@ def _guess_threshold(search: _Search, count: int) -> float:
 
 
 @inlined
-def _begin(search: _Search, threshold: float, is_careful: bool) -> None:
+def _begin(search: Search, threshold: float, is_careful: bool) -> None:
     state = search.work.state
     for place in range(SEGMENT, STATES):
         state[place] = 0
@@ -235,48 +197,33 @@ def _begin(search: _Search, threshold: float, is_careful: bool) -> None:
 
 
 @inlined
-def _least_score(search: _Search) -> float:
-    """What a document must reach to be among the results."""
-    state = search.work.state
-    return search.work.found.scores[state[RESULTS]] if state[BEST] == search.k else search.floor
-
-
-@inlined
-def _answer(search: _Search) -> bool:
+def _answer(search: Search) -> bool:
     """False on a miss."""
     state, threshold, segments = search.work.state, search.work.threshold, len(search.table) // WIDTH
     while True:
         is_over = state[SEGMENT] == segments
         if is_over or state[IS_RESCORING] or state[POOLED] > (0 if state[CAREFUL] else POOL - MOST_DOCUMENTS):
-            if not _rescore(search):
+            if not rescore(search):
                 return False
-            threshold[0] = max(threshold[0], _least_score(search))
+            threshold[0] = max(threshold[0], least_score(search))
         if not is_over:
             if not _scan_window(search):
                 _look_ahead(search)
                 return False
-        elif state[CAREFUL] or threshold[0] <= _least_score(search):
+        elif state[CAREFUL] or threshold[0] <= least_score(search):
             # Every document passed over has a bound, and so a score, below the threshold.
             return True
         else:
-            _begin(search, _least_score(search), True)
-
-
-@inlined
-def _enter(search: _Search, segment: int) -> None:
-    state = search.work.state
-    if state[LOCATED] != segment + 1:
-        enter_segment(search.work.terms, state[TERMS], segment)
-        state[LOCATED] = segment + 1
+            _begin(search, least_score(search), True)
 
 
 @subroutine
-def _scan_window(search: _Search) -> bool:
+def _scan_window(search: Search) -> bool:
     pages, table, scoring, program, work, k, _ = search
     state, terms, segment = work.state, work.terms, work.state[SEGMENT]
     record, threshold = table[record_span(segment)], work.threshold[0]
     threshold = threshold * threshold if scoring.bound == OVERLAP else threshold
-    _enter(search, segment)
+    enter(search, segment)
     if not state[START]:
         prefetch_terms(pages, record[POSTINGS:], record[SHIFT] & 31, terms.ids[: state[TERMS]])
     is_hopeless = True
@@ -314,7 +261,7 @@ def _scan_window(search: _Search) -> bool:
         for place in work.sums.candidates[: max(count, 0)]:
             bound = maxscore.bound_of(window, place)
             if place < record[DOCUMENTS] and not is_deleted(pages, record, tombstones, place):
-                _pool(search, segment << PLACE_BITS | int(place), bound)
+                offer(search, segment << PLACE_BITS | int(place), bound)
     if pages.misses[MISSED]:
         return False
     state[SEEN], state[START], state[STEPS] = state[SEEN] + end - state[START], end, state[STEPS] + 1
@@ -323,79 +270,8 @@ def _scan_window(search: _Search) -> bool:
     return True
 
 
-@inlined
-def _pool(search: _Search, number: int, bound: float) -> None:
-    state, pool, threshold = search.work.state, search.work.pool, search.work.threshold
-    if bound < threshold[0]:
-        return
-    pool.bounds[state[POOLED] & INDEX], pool.numbers[state[POOLED] & INDEX] = -bound, number
-    state[POOLED] += 1
-    if not state[CAREFUL] and bound < math.inf:
-        state[BOUNDS] = keep_best(pool.best_bounds, pool.best_numbers, state[BOUNDS], search.k, bound, number)
-        if state[BOUNDS] == search.k:
-            threshold[0] = max(threshold[0], threshold[1] * pool.best_bounds[0])
-
-
 @subroutine
-def _rescore(search: _Search) -> bool:
-    """Empty the pool. The k highest bounds go first, so that few of the others still reach the k-th score."""
-    pages, table, scoring, program, work, k, floor = search
-    state, (bounds, numbers, _, _) = work.state, work.pool
-    if not state[IS_RESCORING]:
-        _arrange_pool(search)
-    scores, best = work.found.scores[state[RESULTS] :], work.found.numbers[state[RESULTS] :]
-    ahead = 0
-    while ahead < state[POOLED]:
-        last = state[POOLED] - 1
-        is_heaped = last < state[HEAPED]
-        if is_heaped and -bounds[0] < _least_score(search):
-            break
-        if not is_heaped and not ahead and state[STEPS] >= state[READ_UNTIL]:
-            coming = numbers[max(last + 1 - _READ_TOGETHER, 0) : last + 1]
-            read_ahead(pages, table, scoring, program, state[TERMS], work.scratch, coming)
-            state[READ_UNTIL] = state[STEPS] + _READ_TOGETHER
-        at, score = ahead if is_heaped else last - ahead, 0.0
-        number = numbers[at]
-        if -bounds[at] >= _least_score(search):
-            _enter(search, number >> PLACE_BITS)
-            score = exact_score(
-                pages, table, scoring, program, work.terms, state[TERMS], work.scratch, number
-            )
-        if pages.misses[MISSED]:
-            ahead += 1
-            if ahead >= max(_DOCUMENTS_AHEAD, k - state[BEST]) or not can_look_ahead(pages):
-                break
-            continue
-        if score >= floor:
-            state[BEST] = keep_best(scores, best, state[BEST], k, score, number)
-        if is_heaped:
-            sift_down(bounds, numbers, last, 0, bounds[last], numbers[last])
-        state[POOLED], state[STEPS] = last, state[STEPS] + 1
-    if pages.misses[MISSED]:
-        return False
-    state[POOLED] = state[IS_RESCORING] = 0
-    return True
-
-
-@inlined
-def _arrange_pool(search: _Search) -> None:
-    """Drop what is below the threshold. The k highest bounds, if known, go last, the rest into a heap."""
-    state, (bounds, numbers, best_bounds, _) = search.work.state, search.work.pool
-    high = best_bounds[0] if state[BOUNDS] == search.k else 0.0
-    kept = heaped = 0
-    for i in range(state[POOLED]):
-        bound, number = bounds[i], numbers[i]
-        if -bound >= search.work.threshold[0]:
-            at = heaped if -bound < high else kept
-            bounds[kept], numbers[kept] = bounds[at], numbers[at]
-            bounds[at], numbers[at] = bound, number
-            kept, heaped = kept + 1, heaped + int(-bound < high)
-    heapify(bounds, numbers, heaped)
-    state[POOLED], state[HEAPED], state[IS_RESCORING] = kept, heaped, 1
-
-
-@subroutine
-def _look_ahead(search: _Search) -> None:
+def _look_ahead(search: Search) -> None:
     """Ask for what the next segments are likely to need, so that one round of loading serves several."""
     pages, table, scoring, program, work, _, _ = search
     state, terms = work.state, work.terms
@@ -407,7 +283,7 @@ def _look_ahead(search: _Search) -> None:
         if not can_look_ahead(pages):
             break
         record = table[record_span(segment)]
-        _enter(search, segment)
+        enter(search, segment)
         walked = maxscore.postings_of(pages, terms, record, essential)
         is_swept = may_sweep and walked * maxscore.WALK_COST >= record[DOCUMENTS]
         for i in range(state[TERMS]):

@@ -8,8 +8,8 @@ from streamidx.arrays import Array, all_with_room, with_room
 from streamidx.search.matching import MASK, YES
 from streamidx.search.rescoring import KEPT, KEPT_WIDTH, Scratch
 from streamidx.search.sweep import BLOCK
-from streamidx.search.top_k import POOL, STATES, Found, Pool, Queries, Work
 from streamidx.search.window import Sums, Terms
+from streamidx.search.work import POOL, STATES, Found, Pool, Queries, Work
 from streamidx.segments.reader import Reader
 
 _CACHE_LINE = 64

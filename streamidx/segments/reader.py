@@ -60,17 +60,19 @@ class Reader(Loader):
             # The vocabulary may have grown for a later snapshot.
             ids[absent] = np.where(found < len(self.all_df()), found, dictionary.ABSENT)
 
-    def term_ids(self, terms: Terms) -> I64:
-        ids = np.empty(terms.size, np.int64)
-        self.token_ids(strings.joined(terms, TOKEN_END)[0], ids)
+    def stream_ids(self, stream: U8, size: int) -> I64:
+        """The same in a new array, given how many tokens and ends there are."""
+        ids = np.empty(size, np.int64)
+        self.token_ids(stream, ids)
         if self.snapshot.statistics.foreign is None and ids.max(initial=-1) >= self.snapshot.manifest.ids:
             raise damaged("its dictionary has a term that does not exist")
         return ids
 
+    def term_ids(self, terms: Terms) -> I64:
+        return self.stream_ids(strings.joined(terms, TOKEN_END)[0], terms.size)
+
     def ids_of(self, tokens: Sequence[str]) -> I64:
-        ids = np.empty(len(tokens) + 1, np.int64)
-        self.token_ids(stream_of([tokens]), ids)
-        return ids[:-1]
+        return self.stream_ids(stream_of([tokens]), len(tokens) + 1)[:-1]
 
     def terms(self, ids: Array) -> list[str]:
         """How the terms with these ids are spelt."""

@@ -14,7 +14,7 @@ from streamidx.arrays import Array, offsets
 from streamidx.records import HIT_FIELDS, Hit
 from streamidx.search.options import Options
 from streamidx.search.searcher import Searcher
-from streamidx.search.top_k import Found
+from streamidx.search.work import Found
 from streamidx.segments.reader import Reader
 from streamidx.sharded.cluster import Reading
 from streamidx.sharded.shard import Shard

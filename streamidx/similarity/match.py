@@ -14,7 +14,8 @@ from streamidx.scoring.weighting import IdfCurve
 from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.restrictions import restrictions
 from streamidx.search.searcher import Searcher, Taken, hits_of_each
-from streamidx.search.top_k import LEAST_SCORE, Found
+from streamidx.search.top_k import LEAST_SCORE
+from streamidx.search.work import Found
 from streamidx.segments.reader import Reader
 from streamidx.similarity.duplicates import entries_of
 from streamidx.similarity.nearest import UnitRows, inverted, nearest

@@ -13,7 +13,7 @@ from streamidx.arrays import F32, F64, I64, U8, U32, offsets
 from streamidx.kernels import INDEX, inlined, kernel, subroutine
 from streamidx.scoring.sums import rounded
 from streamidx.search.heap import heapify, keep_best, sift_down, sort_best_first
-from streamidx.search.top_k import Found
+from streamidx.search.work import Found
 
 # Sums are kept in float32. They decide speed, never a result, so bounds are this much higher.
 _SLACK = 1e-4

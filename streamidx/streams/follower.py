@@ -13,8 +13,8 @@ from streamidx.search.compiler import compiled
 from streamidx.search.hits import filled_hits
 from streamidx.search.options import Options
 from streamidx.search.restrictions import restrictions
-from streamidx.search.top_k import Found
 from streamidx.search.tree import And
+from streamidx.search.work import Found
 from streamidx.segments import segment
 from streamidx.segments.reader import Reader
 from streamidx.segments.readers import Readers
