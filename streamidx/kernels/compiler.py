@@ -7,6 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding
+from numba.core.codegen import CPUCodeLibrary, JITCPUCodegen
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
@@ -17,12 +19,45 @@ from streamidx.kernels.loader import MachineCode
 from streamidx.kernels.signature import Signature
 from streamidx.kernels.wrapper import Wrapper, numba_signature
 
+
+class _Library(CPUCodeLibrary):
+    """Only gathers IR. numba would optimise and emit each subroutine, and again inside each caller."""
+
+    def _optimize_final_module(self) -> None: ...
+
+    def _finalize_specific(self) -> None: ...
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _Codegen(JITCPUCodegen):
+    _library_class: Any = _Library
+
+    def __init__(self) -> None:
+        super().__init__("kernels")
+        # So that a numba that still asks for machine code raises an error, and gets no null address.
+        self._unused_engine = vars(self).pop("_engine")
+
+    def _add_module(self, module: Any) -> None: ...
+
+    def set_env(self, name: str, environment: Any) -> None: ...
+
+
+class _Pipeline(Compiler):
+    codegen = _Codegen()
+
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, self.codegen.create_library("kernel"), *rest)
+
+
 # No reference counts (kernels do not allocate) and no division checks: both keep loops from vectorising.
 _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "no_cpython_wrapper": True,
+    "pipeline_class": _Pipeline,
 }
 
 # numba's own helpers still count references, but a kernel's arrays have no owner to destroy.
