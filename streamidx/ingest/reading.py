@@ -5,9 +5,10 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from itertools import islice
 
 from streamidx.errors import InputError
-from streamidx.ingest import databases, folders
+from streamidx.ingest import databases, folders, workers
 from streamidx.ingest.folders import Home, OnProblem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import files
@@ -16,7 +17,6 @@ from streamidx.ingest.readers.fields import Notice, Place, Rows, Skipped, one_by
 from streamidx.ingest.readers.files import STDIN, STDIN_NAME, Input
 from streamidx.ingest.readers.formats import FORMATS
 from streamidx.ingest.selection import EVERYTHING, Selection
-from streamidx.ingest.workers import Job, Pool
 from streamidx.records import Document
 from streamidx.segments.batch import Batch
 from streamidx.threads import thread_count
@@ -101,24 +101,17 @@ def read_all(
     Rows that have not been taken when the next input is asked for are dropped.
     """
     cores = thread_count(None)
-    pool, ahead = Pool(cores), deque[Job | None]()
-    try:
-        for number, input in enumerate(inputs):
-            for later in inputs[number + len(ahead) : number + _FILES_AHEAD_PER_CORE * cores]:
-                ahead.append(job := Job(later, options, stop) if _needs_worker(later, options) else None)
-                if job:
-                    pool.submit(job)
-            job = ahead[0]
+    with workers.pool(cores) as submit:
+        jobs = (submit(workers.Job(i, options, stop)) if _needs_worker(i, options) else None for i in inputs)
+        ahead = deque(islice(jobs, _FILES_AHEAD_PER_CORE * cores - 1))
+        for input in inputs:
+            ahead += islice(jobs, 1)
+            job = ahead.popleft()
             yield input, job.rows() if job else read_rows(input, options, on_bytes)
-            ahead.popleft()
             if job:
                 job.dropped = True
                 if on_bytes:
                     on_bytes(input.size)
-    finally:
-        for job in filter(None, ahead):
-            job.dropped = True
-        pool.close()
 
 
 def _needs_worker(input: Input, options: ReadOptions) -> bool:

@@ -12,9 +12,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
+from weakref import WeakSet
 
 from streamidx.errors import InputError, LimitError
 from streamidx.ingest.options import ReadOptions
@@ -22,8 +23,8 @@ from streamidx.ingest.readers.faults import MAX_MEMORY_BYTES, explain
 from streamidx.ingest.readers.fields import Rows
 from streamidx.ingest.readers.files import Input, file_rows
 
-# A worker that sends nothing for this long has hung.
-PATIENCE_SECONDS, PATIENCE_SECONDS_PER_MB = 30.0, 5.0
+# A worker that has nothing to send for this long has hung.
+TIMEOUT_SECONDS, TIMEOUT_SECONDS_PER_MB = 30.0, 5.0
 
 COMMAND = [sys.executable, "-P", "-m", __name__]
 
@@ -31,6 +32,8 @@ COMMAND = [sys.executable, "-P", "-m", __name__]
 _MESSAGE_BYTES = 1 << 18
 _MESSAGES_AHEAD = 4
 _POLL_SECONDS = 0.1
+# How faulthandler's report of a timeout starts, and no pickle does.
+_WATCHDOG = b"T"
 
 
 class Job:
@@ -40,7 +43,8 @@ class Job:
         size = 0
         with suppress(OSError):
             size = os.path.getsize(input.location)
-        self.request = input, options, PATIENCE_SECONDS + PATIENCE_SECONDS_PER_MB * size / 1e6
+        self.input, self.options = input, options
+        self.timeout = TIMEOUT_SECONDS + TIMEOUT_SECONDS_PER_MB * size / 1e6
         self.dropped = False
         self._stop = stop
         self._messages: queue.Queue[list[Any]] = queue.Queue(_MESSAGES_AHEAD)
@@ -59,100 +63,91 @@ class Job:
         yield None, InputError("the daemon stopped before the file was read")
 
 
-class Pool:
-    """Jobs start in the order given. Each thread has a worker, which it starts when it first needs one."""
+@contextmanager
+def pool(size: int) -> Iterator[Callable[[Job], Job]]:
+    """Gives a function that queues a job. Jobs start in that order, and those left at the end are dropped."""
+    waiting, jobs = queue.SimpleQueue[Job | None](), WeakSet[Job]()
+    workers: list[_Worker] = []
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._workers: set[subprocess.Popen[bytes]] = set()
-
-    def submit(self, job: Job) -> None:
-        self._jobs.put(job)
-        if len(self._threads) < self._size:
-            self._threads.append(threading.Thread(target=self._serve, name="streamidx-read", daemon=True))
-            self._threads[-1].start()
-
-    def close(self) -> None:
-        """Every job must have been read to its end, or dropped."""
-        for _ in self._threads:
-            self._jobs.put(None)
-        for thread in self._threads:
-            while thread.is_alive():
-                for worker in list(self._workers):
-                    worker.kill()
-                thread.join(_POLL_SECONDS)
-
-    def _serve(self) -> None:
-        worker = None
-        for job in iter(self._jobs.get, None):
-            if job.dropped:
-                continue
-            finished = False
-            try:
-                worker = worker or self._start()
-                finished = _relay(worker, job)
-            except Exception as error:
-                job.put([(None, explain(error))])
-            job.put([])
-            if worker and not finished:
-                self._end(worker)
-                worker = None
-        if worker:
-            self._end(worker)
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        # In a process group of its own, Ctrl-C does not reach it and pass for a crash.
-        worker = subprocess.Popen(
-            COMMAND,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | variables,
-            process_group=0,
-        )
-        self._workers.add(worker)
-        return worker
-
-    def _end(self, worker: subprocess.Popen[bytes]) -> None:
-        with suppress(OSError), worker:
-            worker.kill()
-        worker.wait()
-        self._workers.discard(worker)
-
-
-def _relay(worker: subprocess.Popen[bytes], job: Job) -> bool:
-    """Pass a worker's rows to the job. False if that was dropped before their end."""
-    assert worker.stdin and worker.stdout
-    patience, hung = job.request[-1], threading.Event()
-
-    def give_up() -> None:
-        hung.set()
-        worker.kill()
+    def submit(job: Job) -> Job:
+        jobs.add(job)
+        waiting.put(job)
+        if len(workers) < size:
+            workers.append(_Worker(waiting))
+        return job
 
     try:
-        _send(worker.stdin, job.request)
-        while not job.dropped:
-            timer = threading.Timer(patience, give_up)
-            timer.daemon = True
-            timer.start()
+        yield submit
+    finally:
+        for job in jobs:
+            job.dropped = True
+        for _ in workers:
+            waiting.put(None)
+        for worker in workers:
+            worker.close()
+
+
+class _Worker(threading.Thread):
+    """Takes jobs from a queue up to a None, and has its process read them. That starts when it is needed."""
+
+    def __init__(self, jobs: queue.SimpleQueue[Job | None]) -> None:
+        super().__init__(name="streamidx-read", daemon=True)
+        self._jobs = jobs
+        self._process: subprocess.Popen[bytes] | None = None
+        self.start()
+
+    def run(self) -> None:
+        for job in iter(self._jobs.get, None):
             try:
-                message = pickle.load(worker.stdout)
-            finally:
-                timer.cancel()
-            if not message:
-                return True
-            job.put(message)
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-        if hung.is_set():
-            raise LimitError(f"reading it was given up after the limit of {patience:.0f} seconds") from None
+                if not job.dropped:
+                    self._relay(job)
+            except Exception as error:
+                self._end_process()
+                job.put([(None, explain(error))])
+            job.put([])
+        self._end_process()
+
+    def close(self) -> None:
+        while self.is_alive():
+            if process := self._process:
+                process.kill()
+            self.join(_POLL_SECONDS)
+
+    def _relay(self, job: Job) -> None:
+        process: Any = self._process or _start_process()
+        self._process = process
+        with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+            _send(process.stdin, (job.input, job.options, job.timeout))
+            while not process.stdout.peek(1).startswith(_WATCHDOG):
+                if not (message := pickle.load(process.stdout)):
+                    return
+                if job.dropped:
+                    return self._end_process()
+                job.put(message)
+            raise LimitError(f"reading it was given up after the limit of {job.timeout:.0f} seconds")
         raise InputError(
             f"the library that reads it crashed, or ran out of its {MAX_MEMORY_BYTES >> 30} GB of memory"
-            f" (exit status {worker.wait()})"
-        ) from None
-    return False
+            f" (exit status {process.wait()})"
+        )
+
+    def _end_process(self) -> None:
+        if process := self._process:
+            with suppress(OSError), process:
+                process.kill()
+            self._process = None
+
+
+def _start_process() -> subprocess.Popen[bytes]:
+    variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    # In a process group of its own, Ctrl-C does not reach it and pass for a crash.
+    return subprocess.Popen(
+        COMMAND,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | variables,
+        process_group=0,
+    )
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -169,7 +164,8 @@ def _messages(rows: Rows) -> Iterator[list[Any]]:
         if size >= _MESSAGE_BYTES:
             yield message
             message, size = [], 0
-    yield from [message, []] if message else [[]]
+    if message:
+        yield message
 
 
 def work() -> None:
@@ -185,14 +181,14 @@ def work() -> None:
     with open(os.dup(1), "wb") as answers, suppress(EOFError):
         os.dup2(2, 1)
         while True:
-            input, options, patience = pickle.load(sys.stdin.buffer)
-            # This ends a hung worker whose parent was killed.
-            faulthandler.dump_traceback_later(2 * patience, exit=True)
-            for message in _messages(file_rows(input, options)):
+            input, options, timeout = pickle.load(sys.stdin.buffer)
+            messages, message = _messages(file_rows(input, options)), None
+            while message != []:
+                # This watchdog needs neither the GIL nor a parent that is still alive.
+                faulthandler.dump_traceback_later(timeout, file=answers, exit=True)
+                message = next(messages, [])
                 faulthandler.cancel_dump_traceback_later()
                 _send(answers, message)
-                if message:
-                    faulthandler.dump_traceback_later(2 * patience, exit=True)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def test_files_come_in_order_and_a_crash_costs_only_its_own():
 
 
 def test_a_hang_is_given_up(monkeypatch):
-    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(workers, "TIMEOUT_SECONDS", 0.5)
     (message,) = (outcome(rows) for _, rows in read_all(pages("hang"), ReadOptions()))
     assert "given up after" in message
 
