@@ -6,7 +6,6 @@ import re
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 import xxhash
 
@@ -128,14 +127,6 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-class _Inherited(NamedTuple):
-    """What a folder hands down: the .gitignore files, innermost first, and whether --include took it."""
-
-    gitignores: tuple[Rules, ...]
-    included: bool
-    listed: bool
-
-
 def scan(
     root: str,
     home: Home,
@@ -144,27 +135,25 @@ def scan(
     only: Iterable[str] | None = None,
 ) -> Iterator[tuple[str, os.stat_result]]:
     """The files to read under `root`, by name within each folder; or `only` at or under these paths."""
-    own, (include, exclude) = home.own_files(), chosen.rules(root)
+    own, why_not_chosen = home.own_files(), chosen.under(root)
     tops = {root} if only is None else set(only)
     ways = _ways_to(tops, root)
-    stack = [(root, _Inherited((), include is None, False))]
+    # With each path go the .gitignore files above it, innermost first, and whether it lies under a top.
+    stack: list[tuple[str, tuple[Rules, ...], bool]] = [(root, (), False)]
     while stack:
-        path, (gitignores, included, listed) = stack.pop()
+        path, gitignores, listed = stack.pop()
         try:
             status = os.lstat(path)
             is_folder = stat.S_ISDIR(status.st_mode)
             if path in home.own_paths or (status.st_dev, status.st_ino) in own:
                 raise Skipped("part of the index")
-            if path != root:
-                if exclude and exclude.match(path, is_folder):
-                    raise Skipped(selection.EXCLUDED)
-                if gitignores and _is_ignored(gitignores, path, is_folder):
-                    raise Skipped(selection.IGNORED)
-                if include and (verdict := include.match(path, is_folder)) is not None:
-                    included = verdict
+            if (reason := why_not_chosen(path, is_folder)) == selection.EXCLUDED:
+                raise Skipped(reason)
+            if gitignores and _is_ignored(gitignores, path, is_folder):
+                raise Skipped(selection.IGNORED)
             if stat.S_ISREG(status.st_mode):
-                if not included:
-                    raise Skipped(selection.NOT_INCLUDED)
+                if reason:
+                    raise Skipped(reason)
                 yield path, status
             elif stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION:
                 # Whoever can put a link in the folder must not thereby publish files outside it.
@@ -176,12 +165,12 @@ def scan(
                 names = os.listdir(path) if listed else ways.get(path, set())
                 if (not listed or selection.GITIGNORE in names) and (rules := selection.gitignore_of(path)):
                     gitignores = (rules, *gitignores)
-                prefix, inherited = os.path.join(path, ""), _Inherited(gitignores, included, listed)
+                prefix = os.path.join(path, "")
                 for name in sorted(names, reverse=True):
                     if reason := selection.unwanted(name):
                         on_problem(prefix + name, Skipped(reason))
                     else:
-                        stack.append((prefix + name, inherited))
+                        stack.append((prefix + name, gitignores, listed))
         except Skipped as skipped:
             on_problem(path, skipped)
         except (FileNotFoundError, NotADirectoryError):

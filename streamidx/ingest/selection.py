@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from io import BytesIO
 from typing import TYPE_CHECKING
 
 import webencodings
@@ -61,8 +62,6 @@ def gitignore_of(folder: str) -> Rules | None:
 
 @lru_cache(256)
 def _compiled(text: str) -> list["Pattern"]:
-    from io import BytesIO
-
     from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
     lines = read_ignore_patterns(BytesIO(os.fsencode(text)))
@@ -78,15 +77,25 @@ class Selection:
         self._exclude = [_glob("--exclude", glob) for glob in exclude]
         self._current = os.getcwd() if include or exclude else ""
 
-    def rules(self, root: str) -> tuple[Rules | None, Rules | None]:
-        """Those of --include and of --exclude, if given."""
+    def under(self, root: str) -> Callable[[str, bool], str | None]:
+        """A function that gives why the globs leave out a path, given whether that is a folder."""
         if not (self._include or self._exclude):
-            return None, None
-        folders = root, self._current, os.path.abspath(os.sep)
-        include, exclude = (
-            Rules(given, folders) if given else None for given in (self._include, self._exclude)
-        )
-        return include, exclude
+            return lambda path, is_folder: None
+        folders, inside = (root, self._current, os.path.abspath(os.sep)), os.path.join(root, "")
+        include, exclude = Rules(self._include, folders), Rules(self._exclude, folders)
+
+        @lru_cache(1 << 16)
+        def reason(path: str, is_folder: bool) -> str | None:
+            if inside.startswith(path + os.sep) or (parent := os.path.dirname(path)) == path:
+                return NOT_INCLUDED if self._include else None
+            # Nothing comes back from an excluded folder. For --include, the innermost match decides.
+            inherited = reason(parent, True)
+            if inherited == EXCLUDED or (self._exclude and exclude.match(path, is_folder)):
+                return EXCLUDED
+            included = include.match(path, is_folder) if self._include else None
+            return inherited if included is None else None if included else NOT_INCLUDED
+
+        return reason
 
 
 EVERYTHING = Selection()

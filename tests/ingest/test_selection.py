@@ -106,9 +106,15 @@ def test_include_and_exclude(flags, expected):
     assert ids() == expected.split()
 
 
-def test_tailed_files_can_be_excluded_too():
-    patterns = Patterns(["docs/**"], Selection(include=["*.txt"], exclude=["secret*", "build/"]))
-    assert [os.path.basename(seen.path) for seen in patterns.survey((), ()).values()] == ["a.txt"]
+@pytest.mark.parametrize(
+    ("include", "exclude", "expected"),
+    [(["*.txt"], ["secret*", "build/"], ["a.txt"]), (["sub/", "!secret*"], [], ["d.md"])],
+)
+def test_a_tail_chooses_files_as_a_scan_does(docs, include, exclude, expected):
+    chosen = Selection(include, exclude)
+    tailed = [file.path for file in Patterns(["docs/**"], chosen).survey((), ()).values()]
+    assert tailed == [path for path, _ in folders.scan(str(docs), folders.Home(), lambda *_: None, chosen)]
+    assert list(map(os.path.basename, tailed)) == expected
 
 
 def test_a_glob_that_is_none_is_refused():

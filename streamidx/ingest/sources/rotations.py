@@ -61,16 +61,15 @@ def split_pattern(pattern: str) -> tuple[str, str]:
 class Patterns:
     def __init__(self, patterns: Iterable[str], chosen: Selection = EVERYTHING) -> None:
         self.given = list(patterns)
-        self._patterns = [(*split_pattern(pattern), _chooser(pattern, chosen)) for pattern in self.given]
+        split = map(split_pattern, self.given)
+        self._patterns = [(folder, name, chosen.under(_fixed_part(folder))) for folder, name in split]
 
-    def folders(self) -> Iterator[tuple[str, str, Callable[[str], bool]]]:
-        """Each folder as it is spelt, the pattern of its names, and a test of --include and --exclude."""
-        for pattern, name, is_chosen in self._patterns:
-            found = (
-                [pattern] if os.path.isdir(pattern) else glob.glob(os.path.join(pattern, ""), recursive=True)
-            )
-            for folder in found:
-                yield folder, name, is_chosen
+    def folders(self) -> Iterator[tuple[str, str, Callable[[str, bool], str | None]]]:
+        """Each folder as it is spelt, the pattern of its names, and what `Selection.under` gives for it."""
+        for pattern, name, why_not_chosen in self._patterns:
+            is_plain = os.path.isdir(pattern)
+            for folder in [pattern] if is_plain else glob.glob(os.path.join(pattern, ""), recursive=True):
+                yield folder, name, why_not_chosen
 
     def coverage(self) -> Callable[[str], bool] | None:
         """A test of whether a path is tailed, for the folders that there are now. None if there are none."""
@@ -85,7 +84,7 @@ class Patterns:
     def survey(self, known: Container[str], inodes: Container[str]) -> dict[Identity, Sighting]:
         """The files to follow, by identity, given the live paths and the inodes read before."""
         found: dict[Identity, Sighting] = {}
-        for folder, pattern, is_chosen in self.folders():
+        for folder, pattern, why_not_chosen in self.folders():
             try:
                 with os.scandir(folder := os.path.realpath(folder)) as listing:
                     entries = {entry.name: entry for entry in listing}
@@ -113,7 +112,7 @@ class Patterns:
                 identity = folders.identity(status, entry.path)
                 if not stat.S_ISREG(status.st_mode) or not (live or str(identity[1]) in inodes):
                     continue
-                if live and not is_chosen(prefix + (own or base or name)):
+                if live and why_not_chosen(prefix + (own or base or name), False):
                     continue
                 seen = Sighting(
                     entry.path,
@@ -131,20 +130,9 @@ class Patterns:
         return found
 
 
-def _chooser(pattern: str, chosen: Selection) -> Callable[[str], bool]:
-    """The globs are taken from the part of the pattern that has no wildcards, as from a scanned folder."""
-    above = folders.ancestors(split_pattern(pattern)[0])
-    root = os.path.realpath(next(folder for folder in above if not glob.has_magic(folder)))
-    include, exclude = chosen.rules(root)
-
-    @lru_cache(maxsize=1 << 16)
-    def is_chosen(path: str) -> bool:
-        steps = [(step, step != path) for step in folders.ancestors(path) if not folders.is_under(root, step)]
-        if exclude and any(exclude.match(*step) for step in steps):
-            return False
-        return not include or any(include.match(*step) for step in steps)
-
-    return is_chosen
+def _fixed_part(pattern: str) -> str:
+    """The folder above any wildcards. --include and --exclude are taken from it, as from a scanned one."""
+    return os.path.realpath(next(above for above in folders.ancestors(pattern) if not glob.has_magic(above)))
 
 
 @lru_cache(maxsize=1 << 16)
