@@ -8,8 +8,8 @@ import pytest
 from streamidx import Index, InputError
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import Notice, one_by_one
-from streamidx.ingest.readers.files import stream_rows
 from streamidx.ingest.reading import read_documents
+from streamidx.ingest.sources.lines import stream_rows
 from tests.cli.running import run
 
 pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.usefixtures("in_scratch")]

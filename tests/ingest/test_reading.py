@@ -7,6 +7,7 @@ import random
 import sqlite3
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -200,9 +201,9 @@ def test_lines_taken_in_runs_give_what_they_give_one_by_one():
         names = ["text", *rng.sample(["ID", "label", "metadata", "added", "year"], rng.randrange(6))]
         lines = [json.dumps({name: rng.choice([*values, *"xyz" * 3]) for name in names}) for _ in range(6)]
         options = ReadOptions(id_prefix=rng.choice(["", "p"]), id=rng.choice([None, None, "text"]))
-        default, results = rng.choice([None, "folder"]), []
+        options, results = replace(options, default_label=rng.choice([None, "folder"])), []
         for parse in (json_records.json_runs, json_records.json_lines):
-            rows, batch = list(Fields(options, default).rows(parse(lines, 5, options))), SourceBatch("")
+            rows, batch = list(Fields(options).rows(parse(lines, 5, options))), SourceBatch("")
             in_columns += isinstance(rows[0][1], Columns)
             batch.fill(iter(rows))
             results.append((vars(batch.documents), batch.places, batch.bad))

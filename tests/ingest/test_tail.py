@@ -31,7 +31,7 @@ class Logs:
     """A folder of logs, and a tailer that is stepped by hand."""
 
     def __init__(self, index, sink, folder):
-        self.index = index
+        self.index, self.options = index, ReadOptions()
         self.sink, self.folder, self.pattern, self.tailer = sink, folder, "*.log", None
         folder.mkdir()
 
@@ -59,7 +59,7 @@ class Logs:
         self.tailer = None
 
     def step(self):
-        self.tailer = self.tailer or Tail(self.index, Patterns([str(self / self.pattern)]), ReadOptions())
+        self.tailer = self.tailer or Tail(self.index, Patterns([str(self / self.pattern)]), self.options)
         return self.sink.drain(self.tailer)
 
     def texts(self):
@@ -197,16 +197,18 @@ def test_bad_lines_are_set_aside_and_the_stream_goes_on(logs, monkeypatch):
     assert [reject.record for reject in rejects[:4]] == bad and "limit" in rejects[4].reason
 
 
-def test_add_and_tail_of_one_file_agree(logs, index):
+@pytest.mark.parametrize("label", [None, "logs"])
+def test_add_and_tail_of_one_file_agree(logs, index, label):
     def add():
         inputs = find_inputs([logs / "app.jsonl"], Home(index.database.path), print)
-        loading.load(index, inputs, ReadOptions(), Report(print))
+        loading.load(index, inputs, logs.options, Report(print))
 
-    logs.pattern = "*.jsonl"
+    logs.pattern, logs.options = "*.jsonl", ReadOptions(label_from_folder=bool(label))
     logs.append('"a"\n"a"\n', "app.jsonl")
     add()
     logs.append('"a"\n"b"\n', "app.jsonl")
     assert logs.texts() == ["a", "a", "a", "b"]
+    assert {document.label for document in index.documents()} == {label}
     add()
     assert logs.texts() == ["a", "a", "a", "b"]
 

@@ -130,13 +130,11 @@ def clean_label(label: Any) -> Any:
 class Fields:
     """Turns records into rows. The search for fields is done once for each set of names."""
 
-    def __init__(self, options: ReadOptions, default_label: str | None = None) -> None:
+    def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._default_label = default_label or clean_label(options.default_label)
+        self._default_label = clean_label(options.default_label)
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._saw_label = False
-        self._ids: set[Any] = set()
-        self._repeats: list[tuple[Place, Any]] = []
 
     @property
     def lacks_label(self) -> bool:
@@ -145,37 +143,12 @@ class Fields:
 
     def rows(self, records: Records) -> Rows:
         for place, record in records:
-            if type(record) is Run and not self._options.keep_fields and (columns := self._columns(record)):
-                if type(ids := columns.parts[1]) is list:
-                    self._note_ids(columns.places, ids)
+            if type(record) is not Run:
+                yield place, self._row(record)
+            elif not self._options.keep_fields and (columns := self._columns(record)):
                 yield place, columns
-                continue
-            for own_place, one in (
-                enumerate(record.records, record.first) if type(record) is Run else [(place, record)]
-            ):
-                if type(row := self._row(one)) is tuple and row[1] is not None:
-                    self._note_ids([own_place], [row[1]])
-                yield own_place, row
-
-    def repeated_ids(self) -> Rows:
-        """Notices of the rows so far that have replaced an earlier one."""
-        for number, (place, id) in enumerate(self._repeats[:_REPEATS_SHOWN], 1):
-            more = len(self._repeats) - number if number == _REPEATS_SHOWN else 0
-            notice = f"an earlier row has the id {str(id)[:60]!r} too, and this one replaces it"
-            yield place, Notice(notice + f"; the same goes for {more:,} more" * bool(more))
-
-    def _note_ids(self, places: Iterable[Place], ids: list[Any]) -> None:
-        # An id that cannot be hashed is refused later.
-        with suppress(TypeError):
-            if len(self._ids) + len(self._repeats) >= _MOST_IDS:
-                return
-            if self._ids.isdisjoint(ids) and len(set(ids)) == len(ids):
-                self._ids.update(ids)
-                return
-            for place, id in zip(places, ids, strict=True):
-                if id in self._ids and id is not None:
-                    self._repeats.append((place, id))
-                self._ids.add(id)
+            else:
+                yield from enumerate(map(self._row, record.records), record.first)
 
     def _row(self, record: Any) -> Row | InputError:
         if type(record) is not dict:
@@ -237,6 +210,35 @@ class Fields:
         layout = self._layouts[tuple(record)] = layout_of(record, self._options)
         self._saw_label |= layout.label is not None
         return layout
+
+
+def report_repeated_ids(rows: Rows) -> Rows:
+    """The rows, and then notices of those that have replaced an earlier one."""
+    seen: set[Any] = set()
+    repeats: list[tuple[Place, Any]] = []
+
+    def note(places: Iterable[Place], ids: list[Any]) -> None:
+        # An id that cannot be hashed is refused later.
+        with suppress(TypeError):
+            if len(seen) + len(repeats) >= _MOST_IDS:
+                return
+            if seen.isdisjoint(ids) and len(set(ids)) == len(ids):
+                return seen.update(ids)
+            for place, id in zip(places, ids, strict=True):
+                if id in seen and id is not None:
+                    repeats.append((place, id))
+                seen.add(id)
+
+    for place, row in rows:
+        if type(row) is tuple and row[1] is not None:
+            note([place], [row[1]])
+        elif type(row) is Columns and type(ids := row.parts[1]) is list:
+            note(row.places, ids)
+        yield place, row
+    for number, (place, id) in enumerate(repeats[:_REPEATS_SHOWN], 1):
+        more = len(repeats) - number if number == _REPEATS_SHOWN else 0
+        notice = f"an earlier row has the id {str(id)[:60]!r} too, and this one replaces it"
+        yield place, Notice(notice + f"; the same goes for {more:,} more" * bool(more))
 
 
 def _refusal(record: Any) -> InputError:

@@ -6,7 +6,8 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import orjson
@@ -28,8 +29,9 @@ from streamidx.ingest.readers.fields import (
     Rows,
     Skipped,
     clean_label,
+    report_repeated_ids,
 )
-from streamidx.ingest.readers.formats import FORMATS, LINE_PARSERS, format_of_name
+from streamidx.ingest.readers.formats import FORMATS, format_of_name, maildir_of
 
 STDIN = "-"
 STDIN_NAME = "standard input"
@@ -46,9 +48,7 @@ class Input(NamedTuple):
 
 
 def named_format(input: Input, options: ReadOptions) -> str | None:
-    return options.format or (
-        "email" if formats.maildir_of(input.location) else format_of_name(input.location)
-    )
+    return options.format or ("email" if maildir_of(input.location) else format_of_name(input.location))
 
 
 def format_of_content(input: Input, options: ReadOptions) -> str | None:
@@ -56,6 +56,14 @@ def format_of_content(input: Input, options: ReadOptions) -> str | None:
     with suppress(Exception), open(input.location, "rb") as file:
         return formats.format_of(formats.unzipped(file), None, options)
     return None
+
+
+def with_folder_label(path: str, options: ReadOptions) -> ReadOptions:
+    """The options for one file: with --label-from-folder, its folder's name is the default label."""
+    if not options.label_from_folder:
+        return options
+    folder = os.path.basename(maildir_of(path) or os.path.dirname(path))
+    return replace(options, default_label=clean_label(folder) or options.default_label)
 
 
 def file_rows(
@@ -71,26 +79,20 @@ def file_rows(
     """
     name = None
     try:
-        with ExitStack() as stack:
-            raw = part or (
-                sys.stdin.buffer
-                if input.location == STDIN
-                else stack.enter_context(open(input.location, "rb"))
-            )
+        stream = part or (sys.stdin.buffer if input.location == STDIN else None)
+        with nullcontext(stream) if stream else open(input.location, "rb") as raw:
             file = formats.unzipped(io.BufferedReader(_Counted(raw, input.location, on_bytes), 1 << 16))
             name = _format(input, file, options)
             for place, row in _rows(input, file, name, options, date_orders):
-                yield (
-                    place,
-                    _with_hint(row, input, options) if input.scanned and type(row) is NoTextField else row,
-                )
+                needs_hint = input.scanned and type(row) is NoTextField
+                yield place, _with_hint(row, input, options) if needs_hint else row
     except NoTextField as error:
         yield None, _with_hint(error, input, options)
     except Exception as error:
         yield None, explain(error, name and FORMATS[name].extra)
 
 
-def _with_hint(error: NoTextField, input: Input, options: ReadOptions) -> InputError:
+def _with_hint(error: Any, input: Input, options: ReadOptions) -> InputError:
     can_be_whole = input.name != STDIN_NAME and not options.keep_fields
     return InputError(f"{error}, or give --whole-files") if can_be_whole else error
 
@@ -100,11 +102,7 @@ def _format(input: Input, file: io.BufferedReader, options: ReadOptions) -> str:
     if input.scanned and not named and not file.peek(1):
         raise Skipped("empty")
     # A Maildir's messages are written in tmp/, and then moved.
-    if (
-        input.scanned
-        and formats.maildir_of(input.location)
-        and os.path.dirname(input.location).endswith("tmp")
-    ):
+    if input.scanned and os.path.dirname(path := input.location).endswith("tmp") and maildir_of(path):
         raise Skipped("temporary")
     try:
         return formats.format_of(file, named, options, piped=input.name == STDIN_NAME)
@@ -117,24 +115,22 @@ def _format(input: Input, file: io.BufferedReader, options: ReadOptions) -> str:
 def _rows(
     input: Input, file: Any, name: str, options: ReadOptions, date_orders: dict[str, str] | None
 ) -> Rows:
-    format, label = FORMATS[name], clean_label(options.default_label)
-    if options.label_from_folder and input.name != STDIN_NAME:
-        folder = formats.maildir_of(input.location) or os.path.dirname(input.location)
-        label = clean_label(os.path.basename(folder)) or label
+    format, is_file = FORMATS[name], input.name != STDIN_NAME
+    options = with_folder_label(input.location, options) if is_file else options
     if format.binary and (isinstance(file.raw, gzip.GzipFile) or not file.seekable()):
         file = io.BytesIO(decoding.whole_file(file))
     if format.records and not options.whole_files:
-        yield from rows_of(format.records(file, options), input.name, options, label, date_orders)
+        yield from rows_of(format.records(file, options), input.name, options, date_orders)
     elif name == "mbox":
-        yield from _messages(input, file, options, label)
+        yield from _messages(input, file, options)
     else:
         content = format.content(file, options)
-        if input.name != STDIN_NAME and not formats.maildir_of(input.location):
+        if is_file and not maildir_of(input.location):
             content.metadata["filename"] = input.name.rpartition("/")[2]
-        yield from _document(None, content, input, "", options, label)
+        yield from _document(None, content, input, "", options)
 
 
-def _messages(input: Input, file: Any, options: ReadOptions, label: str | None) -> Rows:
+def _messages(input: Input, file: Any, options: ReadOptions) -> Rows:
     """A message is known by its content, as its place changes when an earlier one is deleted."""
     copies: Counter[str] = Counter()
     for number, data in enumerate(mail.split_mailbox(file), 1):
@@ -146,14 +142,12 @@ def _messages(input: Input, file: Any, options: ReadOptions, label: str | None) 
         digest = xxhash.xxh3_64_hexdigest(orjson.dumps([content.text, content.metadata]))
         copies[digest] += 1
         suffix = f"#{digest}" + f"-{copies[digest]}" * (copies[digest] > 1)
-        yield from _document(f"message {number}", content, input, suffix, options, label)
+        yield from _document(f"message {number}", content, input, suffix, options)
 
 
-def _document(
-    place: Place, content: Content, input: Input, suffix: str, options: ReadOptions, label: str | None
-) -> Rows:
+def _document(place: Place, content: Content, input: Input, suffix: str, options: ReadOptions) -> Rows:
     id = None if input.name == STDIN_NAME else options.id_prefix + input.name + suffix
-    row = (content.text, id, content.metadata, label)
+    row = (content.text, id, content.metadata, clean_label(options.default_label))
     yield from ((place, Notice(notice)) for notice in content.notices)
     if options.passages:
         yield place, passages.cut(row, content.sections, options.passages, input.name)
@@ -163,36 +157,13 @@ def _document(
 
 
 def rows_of(
-    records: Records,
-    name: str,
-    options: ReadOptions,
-    default_label: str | None = None,
-    date_orders: dict[str, str] | None = None,
+    records: Records, name: str, options: ReadOptions, date_orders: dict[str, str] | None = None
 ) -> Rows:
     """The rows of all the records of the source `name`."""
-    fields = Fields(options, default_label)
-    yield from _finished(fields.rows(records), name, options, date_orders)
-    yield from fields.repeated_ids()
+    fields = Fields(options)
+    yield from _finished(report_repeated_ids(fields.rows(records)), name, options, date_orders)
     if options.label is not None and fields.lacks_label:
         raise InputError(f"no record has the field {options.label!r} that --label names")
-
-
-def stream_rows(
-    lines: list[str], first: int, source: str, learnt: str | None, options: ReadOptions
-) -> tuple[Rows, str | None]:
-    """The rows of a stream's next lines, and what to give as `learnt` with the lines after them.
-
-    That is the stream's format and, after a space, the order of day and month in each column that showed it.
-    """
-    format, _, saved = (learnt or "").partition(" ")
-    start = next(filter(None, (line.strip("\ufeff").strip() for line in lines)), None)
-    if not (format := options.format or format):
-        if start is None:
-            return iter(()), None
-        format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
-    orders = orjson.loads(saved or "{}")
-    rows = list(rows_of_stream(LINE_PARSERS[format](lines, first, options), source, options, orders))
-    return iter(rows), f"{format} {orjson.dumps(orders).decode()}" if orders else format
 
 
 def rows_of_stream(records: Records, name: str, options: ReadOptions, date_orders: dict[str, str]) -> Rows:

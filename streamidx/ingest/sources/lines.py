@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+
+import orjson
 
 from streamidx.errors import InputError
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding
-from streamidx.ingest.readers.files import stream_rows
-from streamidx.ingest.readers.formats import LINE_PARSERS
+from streamidx.ingest.readers.fields import Rows
+from streamidx.ingest.readers.files import rows_of_stream
+from streamidx.ingest.readers.formats import LINE_PARSERS, format_of_name
 from streamidx.store.sources import Position
 
 BLOCK = 4 << 20
@@ -65,7 +67,8 @@ def take_lines(
         end = len(data)
     if not end:
         return batch, at
-    batch.original = _lines_by_number(data, first)
+    raw_lines = cache(lambda: data.split(b"\n"))
+    batch.original = lambda number: raw_lines()[number - first]
     text = str(memoryview(data)[:end], options.codec, decoding.MARK_ERRORS)
     lines = text.split("\n", _MOST_LINES)
     if len(lines) > _MOST_LINES:
@@ -77,9 +80,21 @@ def take_lines(
     return batch, at._replace(bytes=at.bytes + end, line=at.line + len(lines), format=format)
 
 
-def _lines_by_number(data: bytes, first: int) -> Callable[[Any], bytes]:
-    split = cache(lambda: data.split(b"\n"))
-    return lambda number: split()[number - first]
+def stream_rows(
+    lines: list[str], first: int, source: str, state: str | None, options: ReadOptions
+) -> tuple[Rows, str | None]:
+    """The rows of a stream's next lines, and the `state` to give with the lines after them.
+
+    That is the stream's format and, after a space, the order of day and month in each column that showed it.
+    """
+    format, _, saved = (state or "").partition(" ")
+    if not (format := options.format or format):
+        if not (start := next(filter(None, (line.strip("\ufeff").strip() for line in lines)), None)):
+            return iter(()), None
+        format = "jsonl" if format_of_name(source) in ("jsonl", "json") or start[0] == "{" else "lines"
+    orders = orjson.loads(saved or "{}")
+    rows = list(rows_of_stream(LINE_PARSERS[format](lines, first, options), source, options, orders))
+    return iter(rows), f"{format} {orjson.dumps(orders).decode()}" if orders else format
 
 
 def name_rows(batch: SourceBatch, position: Position) -> None:

@@ -14,6 +14,7 @@ from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.loading import home_of
 from streamidx.ingest.numbering import NUMBERED, Earlier
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers.files import with_folder_label
 from streamidx.ingest.sources import compression, file_cursor, lines
 from streamidx.ingest.sources.file_cursor import FileCursor
 from streamidx.ingest.sources.rotations import Patterns
@@ -102,7 +103,7 @@ class Tail(Source):
         if source not in self._added_before:
             self._added_before[source] = Earlier(self._index, source, NUMBERED)
         try:
-            batch = cursor.read(self._options)
+            batch = cursor.read(with_folder_label(cursor.live, self._options))
         except file_cursor.Replaced:
             self._files.truncated(cursor)
             return []
