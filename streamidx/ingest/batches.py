@@ -12,7 +12,7 @@ from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.numbering import TAILED, content_key, row_key, stem
 from streamidx.ingest.readers.fields import Columns, Notice, Passages, Place, Rows, Skipped
-from streamidx.ingest.reading import STDIN_NAME, spelt
+from streamidx.ingest.reading import STDIN_NAME, place_name, where
 from streamidx.records import PASSAGE_MARK, Tally
 from streamidx.segments.batch import Batch
 from streamidx.sources import Sources
@@ -36,7 +36,7 @@ class SourceBatch:
     skipped: list[tuple[Place, str]] = field(default_factory=list)
     notices: list[tuple[Place, str]] = field(default_factory=list)
     original: Callable[[Any], bytes] | None = None
-    spell_place: Callable[[Any], str | None] = spelt
+    place_name: Callable[[Any], str | None] = place_name
     # Ids that the source has deleted, before these rows.
     deletes: list[str] = field(default_factory=list)
     # Ids of documents that these rows stand in for.
@@ -73,7 +73,8 @@ class SourceBatch:
             except InputError as error:
                 (self.skipped if isinstance(error, Skipped) else bad).append((place, str(error)))
             if len(places) >= most or documents.bytes >= most_bytes or len(bad) >= most:
-                return True
+                # A fault that ends the source must be in its last batch, or that would pass for complete.
+                return not self.failed
         return False
 
     def _take(self, columns: Columns) -> None:
@@ -109,6 +110,9 @@ class SourceBatch:
                 if ids[row] is None:
                     ids[row] = prefix + suffix_of(place) + (f"{PASSAGE_MARK}{passage}" if passage > 1 else "")
 
+    def where(self, place: Place) -> str:
+        return where(self.source, self.place_name(place))
+
     @property
     def failed(self) -> bool:
         """Whether the source could not be read to its end."""
@@ -122,8 +126,8 @@ class Receipt:
     `displaced` names the sources whose documents were overwritten.
     """
 
-    tally: Tally
-    rejects: list[Reject]
+    tally: Tally = field(default_factory=Tally)
+    rejects: list[Reject] = field(default_factory=list)
     stale: int = 0
     contested: int = 0
     displaced: set[str] = field(default_factory=set)
@@ -140,41 +144,36 @@ def deliver(
     screen: "Screen | None" = None,
 ) -> Receipt:
     """Write a batch in the open transaction. If its rows have ids, a failed commit can be repeated."""
-    sources, documents = index.sources, batch.documents
+    sources, documents, places = index.sources, batch.documents, batch.places
     if batch.withdrawn:
-        return Receipt(Tally(), [], stale=sources.withdraw(batch.source))
+        return Receipt(stale=sources.withdraw(batch.source))
     # Like the API, standard input owns nothing: what it held cannot be told from what it holds now.
     source = None if batch.source == STDIN_NAME else sources.number(batch.source)
-    deleted = sources.passages_of(list(set(batch.deletes)), source) if batch.deletes else []
-    removed = sources.remove(list({seq for seq, _ in deleted}))
+    receipt, refused = Receipt(), []
+    if batch.deletes:
+        receipt.stale = sources.remove(list({seq for seq, _ in sources.passages_of(batch.deletes, source)}))
     owners = sources.other_owners(documents.ids, source)
-    refused, twins = [], 0
     if owners and replace:
         sources.take_over(list(owners), source)
+        receipt.displaced = set(owners.values())
     elif owners:
-        refused = _clashes(sources, batch, owners)
-        documents = documents.take(row for row, id in enumerate(documents.ids) if id not in owners)
-        twins = len(batch.documents) - len(documents) - len(refused)
+        own = [row for row, id in enumerate(documents.ids) if id not in owners]
+        receipt.contested, refused = len(documents) - len(own), _clashes(sources, batch, owners)
+        documents, places = documents.take(own), [places[row] for row in own]
     if batch.supersedes:
         index.delete(*batch.supersedes)
     _remove_old_passages(sources, batch, source)
-    receipt = Receipt(Tally(), _rejects(batch, batch.bad + refused))
     if screen:
         receipt.tally, repeats = sources.put_new(documents, source, batch.so_far, screen)
-        places = [
-            place
-            for place, id in zip(batch.places, batch.documents.ids, strict=True)
-            if replace or id not in owners
-        ]
         receipt.repeats = [(places[row], f"{score:.3f} like {id!r}") for row, id, score in repeats]
     else:
         receipt.tally = sources.put(documents, source)
     # A longer version of a document may have come earlier in this very batch.
     if len(documents) > 1:
         _remove_old_passages(sources, batch, source)
-    receipt.tally.unchanged += twins
-    receipt.stale, receipt.contested = removed, twins + len(refused)
-    receipt.displaced = set(owners.values()) if replace else set()
+    # A row that equals another source's is no clash.
+    receipt.tally.unchanged += receipt.contested - len(refused)
+    receipt.rejects = [_reject(batch, place, reason) for place, reason in batch.bad + refused]
     if batch.opens or batch.rereads:
         sources.clear_rereadable_rejects(batch.source, batch.rereads)
     if receipt.rejects:
@@ -205,16 +204,10 @@ def _clashes(sources: Sources, batch: SourceBatch, owners: dict[str, str]) -> li
     return clashes
 
 
-def _rejects(batch: SourceBatch, bad: list[tuple[Any, str]]) -> list[Reject]:
-    return [
-        Reject(
-            batch.source,
-            batch.spell_place(place),
-            reason.encode(errors="backslashreplace").decode(),
-            batch.original(place)[:MAX_KEPT_BYTES] if batch.original else None,
-        )
-        for place, reason in bad
-    ]
+def _reject(batch: SourceBatch, place: Place, reason: str) -> Reject:
+    record = batch.original(place)[:MAX_KEPT_BYTES] if batch.original else None
+    reason = reason.encode(errors="backslashreplace").decode()
+    return Reject(batch.source, batch.place_name(place), reason, record)
 
 
 def grouped(batches: Iterable[SourceBatch], most: int, most_bytes: int) -> Iterator[list[SourceBatch]]:

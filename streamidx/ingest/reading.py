@@ -25,10 +25,10 @@ _FILES_AHEAD_PER_CORE = 8
 
 
 def where(name: str, place: Place) -> str:
-    return name if place is None else f"{name}, {spelt(place)}"
+    return name if place is None else f"{name}, {place_name(place)}"
 
 
-def spelt(place: Place) -> str | None:
+def place_name(place: Place) -> str | None:
     return f"line {place}" if isinstance(place, int) else place
 
 

@@ -44,7 +44,7 @@ class Report:
             self._say(f"{name}: {problem}")
 
     def count(self, batch: SourceBatch, receipt: Receipt) -> None:
-        documents, source = batch.documents, batch.source
+        documents = batch.documents
         self.counts.update(
             asdict(receipt.tally), skipped=len(receipt.repeats), empty=documents.sizes.count(0)
         )
@@ -52,12 +52,12 @@ class Report:
         self.labels.update(documents.labels)
         self._fields.update(*map(parse_metadata, documents.metadata[:1]))
         if receipt.stale:
-            self._stale[source] += receipt.stale
+            self._stale[batch.source] += receipt.stale
         shown = receipt.repeats[: _ROWS_SHOWN - len(self._repeats)]
-        self._repeats += [f"{where(source, place)}: skipped, {why}" for place, why in shown]
-        self._notices += [f"{where(source, place)}: {notice}" for place, notice in batch.notices]
+        self._repeats += [f"{batch.where(place)}: skipped, {why}" for place, why in shown]
+        self._notices += [f"{batch.where(place)}: {notice}" for place, notice in batch.notices]
         for place, why in batch.skipped:
-            self.problem(where(source, place), Skipped(why))
+            self.problem(batch.where(place), Skipped(why))
         for reject in receipt.rejects:
             self._reject(reject)
 
@@ -92,9 +92,8 @@ class Report:
         if self._held and rows + files == 1:
             return self._held[0] + "; the rest is committed" * self.any_committed
         self._release()
-        parts = [counted(rows, "bad row")] * bool(rows) + [f"all or part of {counted(files, 'file')}"] * bool(
-            files
-        )
+        parts = [counted(rows, "bad row")] if rows else []
+        parts += [f"all or part of {counted(files, 'file')}"] if files else []
         more = f"; '{lister}' lists them all" * bool(lister and rows > _ROWS_SHOWN)
         return f"left out {' and '.join(parts)}{more}" if parts else None
 

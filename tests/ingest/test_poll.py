@@ -1,5 +1,6 @@
 """Following a table, and telling databases apart, on SQLite and on a real PostgreSQL."""
 
+import logging
 import os
 import threading
 
@@ -9,6 +10,8 @@ import sqlalchemy
 from bench.scenarios import servers
 from bench.scenarios.daemons import kill_repeatedly, wait_until
 from streamidx import InputError
+from streamidx.ingest.daemon.sink import Sink
+from streamidx.ingest.funnel import Funnel
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources import table
 from streamidx.ingest.sources.table import Poll, PolledTable
@@ -130,6 +133,14 @@ def test_a_bad_row_is_set_aside_once(app, start, polled, index):
         assert polled(start(app, "SELECT 'x' AS id, text, updated FROM posts")) == ["other"]
     (reject,) = rejects_of(index)
     assert reject.place == "id 'x'" and "came from a.csv" in reject.reason
+
+
+def test_a_skipped_duplicate_is_logged_by_its_id(tmp_path, start, index, caplog):
+    caplog.set_level(logging.INFO)
+    (app := App(f"sqlite:///{tmp_path}/app.db")).post((7, "red fox", 1), (8, "red fox", 2))
+    with Funnel(index, skip_duplicates=0.9) as funnel:
+        Sink(funnel, threading.Event()).drain(start(app))
+    assert "id '8': 1.000 like '7'" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,12 @@ from streamidx import InputError
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.databases import public_url
 from streamidx.ingest.folders import Home
+from streamidx.ingest.loading import batches_of
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import csv_records, decoding, json_records
 from streamidx.ingest.readers.cells import typed
 from streamidx.ingest.readers.fields import Columns, Fields, one_by_one
-from streamidx.ingest.reading import find_inputs, read_documents, read_rows
+from streamidx.ingest.reading import Input, find_inputs, read_documents, read_rows
 
 CLEAN = [("007", "café, hot", {"year": 2020}, "drink"), ("8", 'say "hi"', {"year": 2019}, None)]
 CSV = 'id,text,year,label\n007,"café, hot",2020,drink\n8,"say ""hi""",2019,\n'
@@ -209,6 +210,12 @@ def test_lines_taken_in_runs_give_what_they_give_one_by_one():
             results.append((vars(batch.documents), batch.places, batch.bad))
         assert results[0] == results[1]
     assert in_columns > 200
+
+
+def test_a_fault_that_fills_a_batch_prunes_nothing():
+    rows = [(1, ("fine", "a", None, None)), (2, InputError("a bad row")), (None, InputError("cut short"))]
+    *_, last = batches_of(Input("a.csv", "a.csv"), iter(rows), None, seen_before=True, most=2)
+    assert last.failed and last.present is None
 
 
 def test_a_quote_in_unquoted_tsv_swallows_no_rows():

@@ -200,6 +200,24 @@ def test_a_root_that_becomes_a_link_is_the_same_source(root, start, synced):
     assert synced(watcher) == synced(start()) == {"inbox/sub/b.txt": "two"}
 
 
+def test_change_reports_follow_a_link_to_its_new_folder(root, start, sink, monkeypatch):
+    def reports(folder, stop):
+        while True:
+            reported.append(folder)
+            yield set()
+
+    reported, link = [], root.with_name("current")
+    monkeypatch.setattr(folder_source, "change_reports", reports)
+    link.symlink_to(root)
+    watcher = start(link)
+    watcher.wait(sink.stop)
+    link.unlink()
+    link.symlink_to(root / "sub")
+    sink.drain(watcher)
+    watcher.wait(sink.stop)
+    assert reported == [str(root), str(root / "sub")]
+
+
 def test_a_file_that_add_brought_and_that_has_since_gone_is_removed(root, start, synced, index):
     run("add", index.database.path, root)
     (root / "a.txt").unlink()
@@ -233,7 +251,7 @@ def test_a_passing_fault_deletes_nothing_and_is_tried_again(
     def no_handles(*arguments, **options):
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
 
-    monkeypatch.setattr(folder_source, "_REST", 1e9)
+    monkeypatch.setattr(folder_source, "_IDLE_FACTOR", 1e9)
     watcher = start()
     before = synced(watcher)
     (root / "sub" / "c.txt").write_text("three")

@@ -82,13 +82,13 @@ class Sink:
         self.commit(partial(self._write, delivery), sum(map(len, documents)), size)
         for batch, receipt in zip(delivery.batches, delivery.receipts, strict=True):
             for place, notice in batch.notices:
-                log.warning("%s: %s", where(batch.source, batch.spell_place(place)), notice)
+                log.warning("%s: %s", batch.where(place), notice)
             room = max(0, _REJECTS_LOGGED - self._counts["set aside"])
             for reject in receipt.rejects[:room]:
                 log.warning("set aside %s: %s", where(reject.source, reject.place), reject.reason)
             room = max(0, _REJECTS_LOGGED - self._counts["skipped as duplicates"])
             for place, why in receipt.repeats[:room]:
-                log.info("skipped %s: %s", where(batch.source, place), why)
+                log.info("skipped %s: %s", batch.where(place), why)
             self.count(**{"skipped as duplicates": len(receipt.repeats)})
             self.count(**asdict(receipt.tally), removed=receipt.stale, **{"set aside": len(receipt.rejects)})
 

@@ -4,6 +4,7 @@ import errno
 import os
 import threading
 import time
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from streamidx.ingest.batches import SourceBatch, grouped
 from streamidx.ingest.loading import batches_of
 from streamidx.ingest.numbering import Earlier
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.readers.fields import Rows, Skipped
-from streamidx.ingest.reading import Input, read_all, where
+from streamidx.ingest.readers.fields import Skipped
+from streamidx.ingest.reading import Input, read_all
 from streamidx.ingest.sources import growing_table
-from streamidx.ingest.sources.growing_table import ROWS_PER_COMMIT, GrowingTable
+from streamidx.ingest.sources.growing_table import ROWS_PER_COMMIT, GrowingTable, is_table_of_lines
 from streamidx.ingest.sources.source import Deliveries, Delivery
 from streamidx.ingest.sources.watched_files import WatchedFiles
 from streamidx.segments.batch import BULK_BYTES
@@ -64,13 +65,13 @@ class FileUpdates:
         self._options = options
         self._on_skip = on_skip
         # Other options make other documents of the same file.
-        self._recipe = xxhash.xxh32_hexdigest(ascii(options).encode())
+        self._salt = xxhash.xxh32_hexdigest(ascii(options).encode())
         # For a file that failed: why, and how long it was then left.
         self._failures: dict[str, tuple[str, float]] = {}
 
     def stamp(self, status: os.stat_result) -> str:
         # On Windows st_ctime is the time of creation, which a replacement inherits; its inode it does not.
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {self._recipe}"
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {self._salt}"
 
     def forget(self, name: str) -> None:
         self.due.pop(name, None)
@@ -83,93 +84,73 @@ class FileUpdates:
     def read(self, updates: Collection[Update], stop: threading.Event | None) -> Deliveries:
         states: dict[str, Watched] = {}
         freed = False
+
+        def save(sources: Sources) -> None:
+            sources.save_watched(self._states_after(delivery, states))
+
         for group in grouped(self._batches(updates, states, stop), ROWS_PER_COMMIT, BULK_BYTES):
-            delivery = Delivery(group)
-            saved: dict[str, Watched] = {}
-            delivery.save_position = partial(self._save, delivery, states, saved)
-            yield delivery
-            self._files.update(saved)
+            yield (delivery := Delivery(group, save))
+            self._files.update(self._states_after(delivery, states))
             freed |= any(receipt.stale for receipt in delivery.receipts)
             for batch in group:
                 for place, why in batch.skipped:
-                    self._on_skip(where(batch.source, place), Skipped(why))
+                    self._on_skip(batch.where(place), Skipped(why))
         if freed:
             self.offer_freed_ids()
 
-    def _save(
-        self,
-        delivery: Delivery,
-        states: dict[str, Watched],
-        saved: dict[str, Watched],
-        sources: Sources,
-    ) -> None:
+    def _states_after(self, delivery: Delivery, states: dict[str, Watched]) -> dict[str, Watched]:
+        """Of the files that a commit has read, and of those whose rows it has overwritten."""
+        changed: dict[str, Watched] = {}
+        files = ChainMap(changed, self._files)
         for batch, receipt in zip(delivery.batches, delivery.receipts, strict=True):
-            state = states[batch.source]
-            if receipt.contested:
-                state = states[batch.source] = state._replace(trouble=_CONTESTED)
+            state, before = states[batch.source], None if batch.opens else files.get(batch.source)
+            if receipt.contested or (before and before.trouble == _CONTESTED):
+                state = state._replace(trouble=_CONTESTED)
             # Until its last batch a file has a stamp that matches nothing, so that a crash has it read again.
-            saved[batch.source] = state if batch.closes else state._replace(stamp="", position=None)
-            for name in receipt.displaced:
-                if loser := saved.get(name) or self._files.get(name):
-                    saved[name] = loser._replace(trouble=_CONTESTED)
-        sources.save_watched(saved)
+            changed[batch.source] = state if batch.closes else state._replace(stamp="", position=None)
+            changed |= {n: files[n]._replace(trouble=_CONTESTED) for n in receipt.displaced if n in files}
+        return changed
 
     def _batches(
         self, updates: Collection[Update], states: dict[str, Watched], stop: threading.Event | None
     ) -> Iterator[SourceBatch]:
-        inputs = [Input(update.name, update.path, scanned=True) for update in updates]
+        """Before a file's last batch is given, `states` has what to save with that."""
+        inputs = [Input(update.name, update.path, update.status.st_size, scanned=True) for update in updates]
         for update, (input, rows) in zip(updates, read_all(inputs, self._options, stop=stop), strict=True):
-            name, status, known = update.name, update.status, self._files.get(update.name)
+            name, known, table = update.name, self._files.get(update.name), None
             is_due = self.due.pop(name, float("inf")) <= time.monotonic()
             # The size alone matches nothing, so the file is read once more when it has settled.
-            stamp = self.stamp(status) if update.settled else str(status.st_size)
-            states[name] = Watched(stamp, self._files.volume(status))
-            resume_at = known.position if known and not is_due else None
-            for batch, table in self._batches_of(update, input, rows, resume_at):
+            stamp = self.stamp(update.status) if update.settled else str(input.size)
+            states[name] = Watched(stamp, self._files.volume(update.status))
+            may_grow = input.size >= growing_table.LEAST_BYTES or not update.settled
+            if may_grow and is_table_of_lines(input, self._options):
+                table = GrowingTable(self._index, input, self._options, settled=update.settled)
+                position = known.position if known and not is_due else None
+                batches = table.batches(position, seen_before=bool(known))
+            else:
+                earlier_of = partial(Earlier, self._index)
+                batches = batches_of(input, rows, earlier_of, seen_before=bool(known), most=ROWS_PER_COMMIT)
+            for batch in batches:
                 if stop and stop.is_set():
                     return
                 # Half a PDF is not worth a report.
                 if not self._is_intact(update, batch) or (batch.failed and not (update.settled or table)):
                     break
-                if batch.closes:
-                    states[name] = self._state_at_end(name, states[name], batch, table)
                 if batch.failed:
-                    is_same = bool(known and known.stamp == stamp)
-                    is_news = self._plan_retry(name, batch.bad[-1][1], is_same)
+                    states[name] = states[name]._replace(trouble=_FAILED)
+                    is_news = self._plan_retry(name, batch.bad[-1][1], bool(known and known.stamp == stamp))
                     if batch.opens and not (is_news or batch.documents):
                         break
+                elif batch.closes:
+                    states[name] = self._state_at_end(states[name], batch, table)
                 yield batch
 
-    def _state_at_end(
-        self, name: str, state: Watched, batch: SourceBatch, table: GrowingTable | None
-    ) -> Watched:
-        if batch.failed:
-            return state._replace(trouble=state.trouble or _FAILED)
-        self._failures.pop(name, None)
-        skips = (SKIPPED + why for place, why in batch.skipped if place is None)
-        state = state._replace(trouble=state.trouble or next(skips, None))
+    def _state_at_end(self, state: Watched, batch: SourceBatch, table: GrowingTable | None) -> Watched:
+        self._failures.pop(batch.source, None)
+        trouble = next((SKIPPED + why for place, why in batch.skipped if place is None), None)
         if table and table.appended:
-            self.due[name] = self._reread_time(state)
-            state = state._replace(trouble=state.trouble or self._files[name].trouble or _APPENDED)
-        return state._replace(position=table.position if table else None)
-
-    def _batches_of(
-        self, update: Update, input: Input, rows: Rows, resume_at: str | None
-    ) -> Iterator[tuple[SourceBatch, GrowingTable | None]]:
-        size, seen_before = update.status.st_size, update.name in self._files
-        may_grow = size >= growing_table.LEAST_BYTES or not update.settled
-        if not (may_grow and (file := growing_table.open_table(input, self._options))):
-            earlier_of = partial(Earlier, self._index)
-            for batch in batches_of(input, rows, earlier_of, seen_before=seen_before, most=ROWS_PER_COMMIT):
-                yield batch, None
-            return
-        with file:
-            table = GrowingTable(self._index, input, file, size, self._options, settled=update.settled)
-            try:
-                for batch in table.batches(resume_at, seen_before=seen_before):
-                    yield batch, table
-            except OSError as error:
-                yield SourceBatch(update.name, bad=[(None, error.strerror or str(error))], closes=True), None
+            trouble, self.due[batch.source] = _APPENDED, self._reread_time(state)
+        return state._replace(trouble=trouble, position=table.position if table else None)
 
     def _is_intact(self, update: Update, batch: SourceBatch) -> bool:
         """What was read from a file that was rewritten meanwhile may be half of it."""

@@ -20,17 +20,17 @@ from streamidx.ingest.sources.change_reports import change_reports
 from streamidx.ingest.sources.file_updates import FileUpdates, Update
 from streamidx.ingest.sources.rotations import Patterns
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, log
-from streamidx.ingest.sources.watched_files import WatchedFiles
+from streamidx.ingest.sources.watched_files import NOT_LOOKED_UP, WatchedFiles
 from streamidx.wording import first_few
 
 SETTLE_SECONDS = 2.0
 
 # How long a file may keep changing before it is read anyway, in settling times. One that has shrunk is
 # probably being written anew, and reading it would delete rows that are about to come back.
-_PATIENCE, _PATIENCE_IF_SHRUNK = 2, 10
+_MOST_WAITS, _MOST_WAITS_IF_SHRUNK = 2, 10
 _SHORTEST_PERIOD = 5.0
 # The period of whole scans, as a multiple of the processor time that one takes.
-_REST = 250
+_IDLE_FACTOR = 250
 
 
 class _Change(NamedTuple):
@@ -74,23 +74,15 @@ class Folder(Source):
             raise InputError(f"--watch {folder}: no such folder")
 
     def _open(self, root: str) -> None:
-        self._home = home_of(self._index)
-        self._inner = tuple(
-            os.path.join(o, "") for o in self._others if o != root and folders.is_under(o, root)
-        )
-        self._files = WatchedFiles(
-            self._index,
-            self._home,
-            root,
-            lambda p: folders.is_under(p, root) and not p.startswith(self._inner),
-        )
+        self.close()
+        self.root, self._home = root, home_of(self._index)
+        inner = [other for other in self._others if other != root and folders.is_under(other, root)]
+        self._inner = tuple(os.path.join(other, "") for other in inner)
+        self._files = WatchedFiles(self._index, self._home, root, self._inner)
         self._updates = FileUpdates(self._index, self._files, self._options, self._note_skip, self._expiring)
         self._changes: dict[str, _Change] = {}
-        self._tops: set[str] = set()
-        self._faulty: dict[str, float] = {}
-        self._scan_due = 0.0
-        self._is_missing = False
-        self.root = root
+        # When to scan each path next. That of the root is the timer of whole scans.
+        self._scans = {root: 0.0}
 
     def wait(self, stop: threading.Event) -> None:
         self._stop = stop
@@ -99,17 +91,15 @@ class Folder(Source):
 
     def look_at(self, paths: Collection[str] | None) -> None:
         """Have the next reading scan these paths, or with None the whole folder."""
-        if paths is None:
-            self._scan_due = 0.0
-        for path in paths or ():
+        for path in [self.root] if paths is None else paths:
             folder, name = os.path.split(path)
             if folders.is_under(path, self.root) and path not in self._home.own_paths:
-                self._tops.add(folder if name == selection.GITIGNORE else path)
+                self._scans[folder if name == selection.GITIGNORE else path] = 0.0
 
     def read(self) -> Deliveries:
         try:
             yield from self._check_root()
-            if not self._is_missing:
+            if self._files.root_inode is not None:
                 yield from self._scan()
                 yield from self._apply()
         except Exception:
@@ -130,27 +120,23 @@ class Folder(Source):
             moves.locate(self._index, [root], self._options, {self.root: root})
             self._open(root)
         inode = os.stat(self.root).st_ino if os.path.isdir(self.root) else None
-        if inode != self._files.root_inode:
-            if self._is_missing or self._files.root_inode is not None:
-                self.close()
+        before, self._files.root_inode = self._files.root_inode, inode
+        if before not in (inode, NOT_LOOKED_UP):
+            self.close()
             self.look_at(None)
-        self._files.root_inode = inode
-        if inode is None and not self._is_missing:
+        if inode is None and before is not None:
             log.warning("%s is not there; its documents stay", self.root)
             self._changes.clear()
             yield from self._files.mark_away()
-        self._is_missing = inode is None
 
     def _scan(self) -> Deliveries:
         """Note what differs from the index: where there are signs of change, and on a timer everywhere."""
         now, start, files = time.monotonic(), time.thread_time(), self._files
-        self._tops.update(path for path, due in self._faulty.items() if due <= now)
-        self._faulty = {path: due for path, due in self._faulty.items() if due > now}
         troubled = {name for name, due in self._updates.due.items() if due <= now} - self._changes.keys()
         self._changes |= dict.fromkeys(troubled, _Change(None, 0, -float("inf"), -float("inf")))
-        tops, self._tops = None if now >= self._scan_due else self._tops, set()
-        if tops is not None and not tops:
+        if not (tops := {path for path, due in self._scans.items() if due <= now}):
             return
+        self._scans = {path: due for path, due in self._scans.items() if path not in tops}
         is_tailed = self._tailed and self._tailed.coverage()
         present, remounted = set(), {}
         for path, status in folders.scan(self.root, self._home, self._note_problem, self._chosen, tops):
@@ -162,10 +148,11 @@ class Folder(Source):
                 self._note(name, status, now)
             if file and file.volume and file.volume != (volume := files.volume(status)):
                 remounted[file.volume] = volume
-        for name in (files.keys() if tops is None else files.under(tops)) - present:
+        for name in files.under(tops) - present:
             self._note(name, None, now)
-        if tops is None:
-            self._scan_due = now + max(_SHORTEST_PERIOD, _REST * (time.thread_time() - start))
+        if self.root in tops:
+            period = max(_SHORTEST_PERIOD, _IDLE_FACTOR * (time.thread_time() - start))
+            self._scans.setdefault(self.root, now + period)
         elif remounted:
             self.look_at(None)
         yield from files.remount(remounted)
@@ -182,29 +169,29 @@ class Folder(Source):
             self._changes[name] = _Change(stamp, status.st_size if status else 0, first, last)
         return self._changes[name]
 
-    def _is_ripe(self, name: str, change: _Change, now: float) -> bool:
+    def _is_ready(self, name: str, change: _Change, now: float) -> bool:
         has_shrunk = name in self._files and change.size < self._files[name].size
-        patience = self._settle * (_PATIENCE_IF_SHRUNK if has_shrunk else _PATIENCE)
-        return change.last <= now - self._settle or (bool(change.stamp) and change.first <= now - patience)
+        longest = self._settle * (_MOST_WAITS_IF_SHRUNK if has_shrunk else _MOST_WAITS)
+        return change.last <= now - self._settle or (bool(change.stamp) and change.first <= now - longest)
 
     def _apply(self) -> Deliveries:
         now = time.monotonic()
-        ripe = {self._home.path(n): n for n, change in self._changes.items() if self._is_ripe(n, change, now)}
-        if not ripe:
+        ready = {self._home.path(n): n for n, c in self._changes.items() if self._is_ready(n, c, now)}
+        if not ready:
             return
-        found, reasons = folders.recheck(self.root, self._home, self._chosen, ripe)
+        found, reasons = folders.recheck(self.root, self._home, self._chosen, ready)
         updates, leaving = [], {}
-        for path in [*(path for path in found if path in ripe), *(ripe.keys() - found.keys())]:
-            name, status = ripe[path], found.get(path)
+        for path in [*(path for path in found if path in ready), *(ready.keys() - found.keys())]:
+            name, status = ready[path], found.get(path)
             change = self._note(name, status, now)
-            if self._is_ripe(name, change, now):
+            if self._is_ready(name, change, now):
                 del self._changes[name]
                 if status:
                     updates.append(Update(name, path, status, change.last <= now - self._settle))
                     continue
                 self._updates.forget(name)
                 if path not in reasons:
-                    self._faulty[path] = now + _SHORTEST_PERIOD
+                    self._scans.setdefault(path, now + _SHORTEST_PERIOD)
                 elif name in self._files:
                     leaving[name] = reasons[path]
         # Removals go first: the rows of a renamed file take back their ids.
@@ -240,7 +227,7 @@ class Folder(Source):
 
     def _note_problem(self, path: str, problem: InputError) -> None:
         if not isinstance(problem, Skipped):
-            self._faulty[path] = time.monotonic() + _SHORTEST_PERIOD
+            self._scans.setdefault(path, time.monotonic() + _SHORTEST_PERIOD)
         # These come and go as editors and downloads do their work.
         if path not in self._home.own_paths and str(problem) not in (folders.GONE, selection.TEMPORARY):
             self._note_skip(self._home.name(path), problem)

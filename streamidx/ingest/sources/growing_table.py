@@ -9,7 +9,6 @@ import io
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -24,7 +23,7 @@ from streamidx.ingest.numbering import Earlier, stem
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers import decoding, files, formats, tables
 from streamidx.ingest.readers.fields import Columns, Rows, one_by_one
-from streamidx.ingest.reading import Input, spelt
+from streamidx.ingest.reading import Input, place_name
 
 # A smaller file is read whole in no time.
 LEAST_BYTES = 1 << 16
@@ -49,57 +48,49 @@ class Checkpoint(NamedTuple):
     date_orders: dict[str, str]
 
 
-def open_table(input: Input, options: ReadOptions) -> io.BufferedReader | None:
-    """The file, if its rows end with the byte of a newline. Any fault is left for its reader to report."""
+def is_table_of_lines(input: Input, options: ReadOptions) -> bool:
+    """Whether its rows end with the byte of a newline. Any fault is left for its reader to report."""
     named = files.named_format(input, options)
-    if options.whole_files or named not in (*_FORMATS, "json"):
-        return None
-    with suppress(OSError):
-        file = open(input.location, "rb")  # noqa: SIM115
-        with suppress(OSError, InputError):
+    if named in (*_FORMATS, "json") and not options.whole_files:
+        with suppress(OSError, InputError), open(input.location, "rb") as file:
             is_plain = formats.unzipped(file) is file and b"\0" not in file.peek(1024)[:1024]
-            if is_plain and formats.format_of(file, named, options) in _FORMATS:
-                return file
-        file.close()
-    return None
+            return is_plain and formats.format_of(file, named, options) in _FORMATS
+    return False
 
 
 class GrowingTable:
-    """One reading of the first `size` bytes. Unless the file has `settled`, an unfinished row waits.
+    """One reading of an input, up to its size. Unless the file has `settled`, an unfinished row waits.
 
     By the last batch, `position` is set if another reading can go on from this one.
     """
 
-    def __init__(
-        self, index: Index, input: Input, file: Any, size: int, options: ReadOptions, *, settled: bool
-    ) -> None:
+    def __init__(self, index: Index, input: Input, options: ReadOptions, *, settled: bool) -> None:
         self.position: str | None = None
         self.appended = False
         self._index = index
         self._input = input
-        self._file = file
-        self._size = size
+        self._size = input.size
         self._options = options
         self._settled = settled
-        self._earlier: Earlier | None = None
-        self._digest = ""
         # For each block of the file, the number of newlines before it.
         self._newlines = [0]
-        self._can_resume = True
 
     def batches(self, position: str | None, *, seen_before: bool) -> Iterator[SourceBatch]:
         checkpoint = Checkpoint(*orjson.loads(position)) if position else None
-        if not self._settled:
-            self._size = self._end_of_last_line()
-        if self._survey(checkpoint) and checkpoint:
-            self.appended = True
-            for batch in self._read(checkpoint, seen_before=False):
-                yield batch
-                if batch.closes:
-                    return
-        self.appended = False
-        if self._size or self._settled:
-            yield from self._read(None, seen_before=seen_before)
+        try:
+            with open(self._input.location, "rb") as self._file:
+                if not self._settled:
+                    self._size = self._end_of_last_line()
+                digest, self.appended = self._hash(checkpoint)
+                for batch in self._read(checkpoint, digest, seen_before=False) if self.appended else ():
+                    yield batch
+                    if batch.closes:
+                        return
+                self.appended = False
+                if self._size or self._settled:
+                    yield from self._read(None, digest, seen_before=seen_before)
+        except OSError as error:
+            yield SourceBatch(self._input.name, bad=[(None, error.strerror or str(error))], closes=True)
 
     def _end_of_last_line(self) -> int:
         for end in range(self._size, max(0, self._size - decoding.MAX_RECORD), -_BLOCK):
@@ -108,8 +99,11 @@ class GrowingTable:
                 return start + found
         return 0
 
-    def _survey(self, checkpoint: Checkpoint | None) -> bool:
-        """Hash the file and count its lines. True if it begins with all that the checkpoint has seen."""
+    def _hash(self, checkpoint: Checkpoint | None) -> tuple[str, bool]:
+        """Count the file's lines, and give its digest and whether it begins with all that a checkpoint saw.
+
+        The digest is empty if no reading can go on from this one.
+        """
         hashed, extends, returns = xxhash.xxh3_128(ascii(self._options).encode()), False, 0
         previous = b""
         self._file.seek(0)
@@ -126,9 +120,8 @@ class GrowingTable:
                 returns += int(np.count_nonzero((codes[:-1] == ord("\r")) & ~ends[1:]))
             returns += previous == b"\r" and not block.startswith(b"\n")
             previous = block[-1:]
-        # Readers count a lone carriage return as a line, and then their numbers lead to no offsets.
-        self._digest, self._can_resume = hashed.hexdigest(), not returns
-        return extends and self._can_resume
+        # Readers count a lone carriage return as a line, so their line numbers lead to no offsets.
+        return ("", False) if returns else (hashed.hexdigest(), extends)
 
     def _offset(self, line: int) -> int:
         block = bisect_left(self._newlines, line - 1) - 1
@@ -136,19 +129,21 @@ class GrowingTable:
         data = self._file.read(_BLOCK)
         return start + len(data) - len(data.split(b"\n", line - 1 - self._newlines[block])[-1])
 
-    def _read(self, before: Checkpoint | None, *, seen_before: bool) -> Iterator[SourceBatch]:
+    def _read(self, before: Checkpoint | None, digest: str, *, seen_before: bool) -> Iterator[SourceBatch]:
         """After a checkpoint, it ends without a last batch where only a whole reading will do."""
-        ranges = [(0, self._size)]
+        input, ranges, orders = self._input, [(0, self._size)], {}
         if before:
             ranges = [(0, self._offset(before.top)), (self._offset(before.last), self._size)]
-        orders = dict(before.date_orders) if before else {}
-        rows = files.file_rows(self._input, self._options, None, _Excerpt(self._file, ranges), orders)
+            orders = dict(before.date_orders)
+            earlier = Earlier(self._index, input.name, "", self._numbered(before), before.numbered)
+        else:
+            earlier = Earlier(self._index, input.name)
+        rows = files.file_rows(input, self._options, None, _Excerpt(self._file, ranges), orders)
         if before:
             rows = _renumbered(rows, before.top, before.last - before.top)
-        self._earlier = None
-        top, last, ids = (before.top, 0, []) if before else (0, 0, [])
-        earlier_of = partial(self._earlier_rows, before)
-        for batch in batches_of(self._input, rows, earlier_of, seen_before=seen_before, most=ROWS_PER_COMMIT):
+        top, last, ids = before.top if before else 0, 0, []
+        batches = batches_of(input, rows, lambda _: earlier, seen_before=seen_before, most=ROWS_PER_COMMIT)
+        for batch in batches:
             if before and not self._continue(batch, before, orders):
                 return
             lines = cast(list[int], batch.places)
@@ -159,18 +154,10 @@ class GrowingTable:
             if batch.closes and not self._settled:
                 # Its quoted cell may go on in lines that are yet to come.
                 batch.bad = [bad for bad in batch.bad if bad[0] != last]
-            if batch.closes and self._can_resume and 0 < top <= last and not batch.failed:
-                numbered = self._earlier.last if self._earlier else before.numbered if before else 0
-                checkpoint = Checkpoint(self._size, self._digest, top, last, ids, numbered, orders)
+            if batch.closes and digest and 0 < top <= last and not batch.failed:
+                checkpoint = Checkpoint(self._size, digest, top, last, ids, earlier.last, orders)
                 self.position = orjson.dumps(tuple(checkpoint)).decode()
             yield batch
-
-    def _earlier_rows(self, before: Checkpoint | None, source: str) -> Earlier:
-        if before:
-            self._earlier = Earlier(self._index, source, "", self._numbered(before), before.numbered)
-        else:
-            self._earlier = Earlier(self._index, source)
-        return self._earlier
 
     def _numbered(self, before: Checkpoint) -> list[str]:
         return [id for id in before.ids if id.startswith(stem(self._input.name))]
@@ -180,7 +167,7 @@ class GrowingTable:
         if batch.failed or any(orders[column] != order for column, order in before.date_orders.items()):
             return False
         if batch.opens:
-            batch.opens, batch.rereads = False, spelt(before.last)
+            batch.opens, batch.rereads = False, place_name(before.last)
             batch.supersedes = list(set(before.ids) - set(batch.documents.ids))
         # An id that was cut short may have overwritten the row that really has it.
         return set(batch.supersedes) <= set(self._numbered(before))
@@ -208,14 +195,13 @@ class _Excerpt(io.RawIOBase):
         self._ranges = ranges
 
     def readinto(self, buffer: Any) -> int:
-        view, count = memoryview(buffer), 0
-        while self._ranges and count < len(view):
-            start, end = self._ranges.pop(0)
-            self._file.seek(start)
-            read = self._file.readinto(view[count : count + end - start])
-            if start + read < end:
-                if not read:
-                    raise OSError("the file was cut short while it was read")
-                self._ranges.insert(0, (start + read, end))
-            count += read
+        if not self._ranges:
+            return 0
+        start, end = self._ranges.pop(0)
+        self._file.seek(start)
+        count = self._file.readinto(memoryview(buffer)[: end - start])
+        if start + count < end:
+            if not count:
+                raise OSError("the file was cut short while it was read")
+            self._ranges.insert(0, (start + count, end))
         return count

@@ -1,6 +1,5 @@
 """Where a Kafka topic is, and how to reach it. Credentials are neither stored nor printed."""
 
-import importlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,9 +17,10 @@ _FIXED = {"enable.auto.commit": False, "auto.offset.reset": "error", "enable.par
 
 def client_library() -> Any:
     try:
-        return importlib.import_module("confluent_kafka")
+        import confluent_kafka
     except ImportError:
         raise missing_extra("--kafka", "kafka") from None
+    return confluent_kafka
 
 
 @dataclass(frozen=True)

@@ -178,7 +178,7 @@ class PolledTable(Source):
         batch.supersedes = list(self._added_before.claim(batch.documents).values())
         batch.name_rows(lambda number: f"{rows[number].key % (1 << 64):016x}")
         column = self._cursor if self._id is None else self._id
-        batch.spell_place = lambda n: f"{self._names[column]} {tables.as_text(rows[n].cells[column])[:80]!r}"
+        batch.place_name = lambda n: f"{self._names[column]} {tables.as_text(rows[n].cells[column])[:80]!r}"
 
         def save(sources: Sources) -> None:
             sources.save_polled(self._source, {row.key: row.digest for row in rows})

@@ -11,7 +11,7 @@ import orjson
 from streamidx.index import Index
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.options import ReadOptions
-from streamidx.ingest.sources.kafka_messages import MessageReader, fingerprint
+from streamidx.ingest.sources.kafka_messages import fingerprint, message_batches
 from streamidx.ingest.sources.kafka_settings import KafkaSettings, client_library
 from streamidx.ingest.sources.source import Deliveries, Delivery, Source, Unavailable, log
 from streamidx.sources import Sources
@@ -20,6 +20,7 @@ TIMEOUT_SECONDS = 5.0
 _POLL_SECONDS = 0.1
 _METADATA_SECONDS = 10.0
 _MESSAGES_PER_COMMIT = 20_000
+_MADE_ANEW = "all partitions", "the topic has been made anew or cut short: read from its start"
 
 
 class Topic(Source):
@@ -87,19 +88,19 @@ class Topic(Source):
         ranges = {n: self._consumer.get_watermark_offsets(place(n), TIMEOUT_SECONDS) for n in partitions}
         if None in ranges.values():
             raise Unavailable("the brokers did not give the partitions' offsets in time")
-        batch = SourceBatch(source, original=lambda _: b"")
+        losses = []
         if any(offset > ranges.get(number, (0, 0))[1] for number, (offset, _) in self._offsets.items()):
-            self._start_again(batch)
+            self._offsets, losses = {}, [_MADE_ANEW]
         starts = []
         for number, (oldest, _) in ranges.items():
             offset, mark = self._offsets.get(number, (oldest, ""))
             if offset < oldest:
                 reason = f"up to {oldest - offset:,} messages were lost to retention before they were read"
-                self._report(batch, f"partition {number}, offsets {offset} to {oldest - 1}", reason)
+                losses.append((f"partition {number}, offsets {offset} to {oldest - 1}", reason))
             if offset <= oldest:
                 offset, mark = self._offsets[number] = oldest, ""
             starts.append(place(number, offset - bool(mark)))
-        yield self._delivery([batch] if batch.bad else [])
+        yield self._delivery(self._reported(losses))
         self._consumer.assign(starts)
         self._assigned = partitions
 
@@ -113,13 +114,11 @@ class Topic(Source):
             if message.offset() >= offset:
                 messages.append(message)
             elif message.offset() == offset - 1 and mark and fingerprint(message) != mark:
-                self._start_again(batch := SourceBatch(self._source, original=lambda _: b""))
-                self._assigned = []
-                yield self._delivery([batch])
+                self._offsets, self._assigned = {}, []
+                yield self._delivery(self._reported([_MADE_ANEW]))
                 return
         if messages:
-            reader = MessageReader(self._source, self._options, self._date_orders)
-            batches = list(reader.batches(messages))
+            batches = list(message_batches(messages, self._source, self._options, self._date_orders))
             for number, last in {message.partition(): message for message in messages}.items():
                 self._offsets[number] = last.offset() + 1, fingerprint(last)
             yield self._delivery(batches)
@@ -129,15 +128,11 @@ class Topic(Source):
             # An offset is out of range, and assigning will find out why.
             self._assigned = []
 
-    def _start_again(self, batch: SourceBatch) -> None:
-        self._report(
-            batch, "all partitions", "the topic has been made anew or cut short: read from its start"
-        )
-        self._offsets = {}
-
-    def _report(self, batch: SourceBatch, place: str, reason: str) -> None:
-        log.error("%s, %s: %s", self.name, place, reason)
-        batch.bad.append((place, reason))
+    def _reported(self, losses: list[Any]) -> list[SourceBatch]:
+        """Log each place and reason, and have it set aside."""
+        for place, reason in losses:
+            log.error("%s, %s: %s", self.name, place, reason)
+        return [SourceBatch(self._source, bad=losses, original=lambda _: b"")] if losses else []
 
     def _delivery(self, batches: list[SourceBatch]) -> Delivery:
         offsets = [(number, *at) for number, at in self._offsets.items()]

@@ -6,7 +6,7 @@ folder that has other files.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Collection
 from functools import partial
 
 from streamidx.index import Index
@@ -17,39 +17,42 @@ from streamidx.ingest.sources.source import Deliveries, Delivery
 from streamidx.sources import Sources
 from streamidx.store.sources import Watched
 
+NOT_LOOKED_UP = -1
+
 _AWAY = "away"
 
 
 class WatchedFiles(dict[str, Watched]):
-    """By name. Those that `add` brought have no stamp or volume."""
+    """By name, less those in the `inner` folders. Those that `add` brought have no stamp or volume."""
 
-    def __init__(self, index: Index, home: Home, root: str, is_own: Callable[[str], bool]) -> None:
+    def __init__(self, index: Index, home: Home, root: str, inner: tuple[str, ...]) -> None:
         added = dict.fromkeys(whole_files_in(index), Watched("", ""))
-        files = added | index.sources.watched()
-        super().__init__((name, file) for name, file in files.items() if is_own(home.path(name)))
+        for name, file in (added | index.sources.watched()).items():
+            if folders.is_under(path := home.path(name), root) and not path.startswith(inner):
+                self[name] = file
         self._home = home
         self._root = root
-        self.root_inode: int | None = None
+        # None while the folder is missing.
+        self.root_inode: int | None = NOT_LOOKED_UP
 
     def volume(self, status: os.stat_result) -> str:
         return f"{status.st_dev} {self.root_inode}"
 
-    def under(self, tops: Iterable[str]) -> set[str]:
+    def under(self, tops: Collection[str]) -> set[str]:
         """The names at or under these paths."""
+        if self._root in tops:
+            return set(self)
         names = {self._home.name(top): top for top in tops}
         inside = tuple(os.path.join(top, "") for name, top in names.items() if name not in self)
         below = {name for name in self if self._home.path(name).startswith(inside)} if inside else set()
         return below | (names.keys() & self)
 
-    def save(self, files: dict[str, Watched]) -> Deliveries:
-        if files:
-            yield Delivery(save_position=partial(Sources.save_watched, files=files))
-            self.update(files)
-
     def remount(self, volumes: dict[str, str]) -> Deliveries:
         """One file that is back shows that its volume is, under whatever number."""
-        moved = {name: file for name, file in self.items() if file.volume in volumes} if volumes else {}
-        return self.save({name: file._replace(volume=volumes[file.volume]) for name, file in moved.items()})
+        if volumes:
+            moved = {n: f._replace(volume=volumes[f.volume]) for n, f in self.items() if f.volume in volumes}
+            yield Delivery(save_position=partial(Sources.save_watched, files=moved))
+            self.update(moved)
 
     def mark_away(self) -> Deliveries:
         """A folder made in the root's place may well get the same inode."""
