@@ -4,8 +4,9 @@ import io
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from typing import Any
 
 from streamidx.errors import InputError
@@ -106,78 +107,77 @@ class _File:
     """All lines of a file, which may be gzipped or standard input."""
 
     def __init__(self, path: str, encoding: str, index_path: str | None) -> None:
-        self._options = ReadOptions(encoding=encoding, format="lines")
         self.format = format_of_name(path)
         inputs = find_inputs([path], Home(index_path), lambda name, error: None)
         if len(inputs) != 1 or inputs[0].scanned or (self.format and FORMATS[self.format].binary):
             raise InputError(f"{path}: expected one text file, such as JSON Lines, CSV or TSV")
         self.name = inputs[0].name if path == "-" else path
         self.lines: list[str] = []
-        for number, row in one_by_one(read_rows(inputs[0], self._options)):
-            if isinstance(row, InputError):
-                raise type(row)(f"{where(self.name, number)}: {row}")
-            self.lines += ["\n"] * (int(number or 0) - 1 - len(self.lines)) + [row[0] + "\n"]
-        self.top = [line for line in self.lines if not line.isspace()][: tables.TOP_ROWS]
+        rows = read_rows(inputs[0], ReadOptions(encoding=encoding, format="lines"))
+        for number, row in self._checked(one_by_one(rows)):
+            self.lines += ["\n"] * (number - 1 - len(self.lines)) + [row[0] + "\n"]
+        filled = [number for number, line in enumerate(self.lines, 1) if not line.isspace()]
+        self.top = self.lines[: max(filled[: tables.TOP_ROWS], default=0)]
         # An array is often saved as JSON Lines.
         if self.format is None or (self.format == "jsonl" and "".join(self.top).lstrip().startswith("[")):
             self.format = "json" if self.format else format_of_stream("".join(self.top))
         self.is_json = self.format in ("json", "jsonl")
+
+    def error(self, place: Place, error: InputError | str) -> InputError:
+        return (InputError if isinstance(error, str) else type(error))(f"{where(self.name, place)}: {error}")
 
     @contextmanager
     def at(self, place: Place) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            raise type(error)(f"{where(self.name, place)}: {error}") from None
+            raise self.error(place, error) from None
+
+    def _checked(self, records: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+        for place, record in records:
+            if isinstance(record, InputError):
+                raise self.error(place, record)
+            yield place, record
 
     def json(self) -> Records:
-        read = FORMATS[self.format or "json"].records
-        assert read is not None
+        read: Any = FORMATS[self.format or "json"].records
+        file = io.BufferedReader(io.BytesIO("".join(self.lines).encode()))
         with self.at(None):
-            yield from one_by_one(
-                read(io.BufferedReader(io.BytesIO("".join(self.lines).encode())), ReadOptions())
-            )
+            return self._checked(list(one_by_one(read(file, ReadOptions()))))
 
-    def rows(self, separator: str, lines: Sequence[str] | None = None) -> Iterator[tuple[int, Any]]:
-        """The rows that are not empty, each a list of cells or an error."""
-        lines = self.lines if lines is None else lines
-        rows: Iterable[tuple[int, Any]] = (
-            enumerate(map(str.split, lines), 1)
-            if separator == _SPACES
-            else split_rows(iter(lines), separator, 1)
-        )
-        for number, cells in rows:
-            if isinstance(cells, Notice):
-                continue
-            if isinstance(cells, InputError):
-                yield number, cells
-            elif width := tables.width(cells):
-                yield number, [cell.strip() for cell in cells[:width]]
+    def rows(self, separator: str, first: int = 1) -> Iterator[tuple[int, list[str]]]:
+        return self._checked(_split(self.lines[first - 1 :], separator, first))
 
-    def top_rows(self, separator: str) -> list[list[str]]:
-        return [cells if isinstance(cells, list) else [] for _, cells in self.rows(separator, self.top)]
+    def top_rows(self, separator: str) -> dict[int, list[str]]:
+        """By line. One that cannot be split has no cells."""
+        return {n: cells if isinstance(cells, list) else [] for n, cells in _split(self.top, separator, 1)}
 
     def under_header(self, names: Names, needed: set[str], separators: str) -> Records | None:
         """Records, if some row has the needed names and only a narrower title stands above it."""
         for separator in separators:
             widest = 0
-            for cells in self.top_rows(separator):
+            for number, cells in self.top_rows(separator).items():
                 if len(cells) > widest and needed <= _columns(cells, names).keys():
-                    return self._records(separator, cells)
+                    return self._records(cells, self.rows(separator, number))
                 widest = max(widest, len(cells))
         return None
 
-    def _records(self, separator: str, header: list[str]) -> Records:
-        started = False
-        for number, cells in self.rows(separator):
-            if cells == header:
-                started = True
-            elif started and isinstance(cells, InputError):
-                yield number, cells
-            elif started and len(cells) > len(header):
-                yield number, InputError(f"the row has {len(cells)} cells and the header {len(header)}")
-            elif started:
-                yield number, dict(zip(header, cells + [""] * len(header), strict=False))
+    def _records(self, header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Records:
+        for number, cells in rows:
+            if len(cells) > len(header):
+                raise self.error(number, f"the row has {len(cells)} cells and the header {len(header)}")
+            if cells != header:
+                yield number, dict(zip_longest(header, cells, fillvalue=""))
+
+
+def _split(lines: list[str], separator: str, first: int) -> Iterator[tuple[int, Any]]:
+    """The rows that are not empty, each a list of cells or an error."""
+    by_spaces = enumerate(map(str.split, lines), first)
+    for number, cells in by_spaces if separator == _SPACES else split_rows(iter(lines), separator, first):
+        if not isinstance(cells, InputError):
+            cells = [cell.strip() for cell in cells[: tables.width(cells)]]
+        if cells and not isinstance(cells, Notice):
+            yield number, cells
 
 
 def _columns(given: Iterable[str], names: Names) -> dict[str, str]:
@@ -196,36 +196,29 @@ def _query_rows(file: _File) -> Records:
     if records := file.under_header(_QUERY, {"id", "text"}, _SEPARATORS):
         return records
     # One word alone is a query, unless the file is named as a table.
-    widest_first = sorted(_SEPARATORS, key=lambda s: -len((file.top_rows(s) or [[]])[0]))
+    widest_first = sorted(_SEPARATORS, key=lambda s: -len(next(iter(file.top_rows(s).values()), ())))
     for role in ("text", "id") if is_table else ():
         if records := file.under_header(_QUERY, {role}, "".join(widest_first)):
             return records
     for separator in _SEPARATORS if is_table else "\t":
-        rows = file.top_rows(separator)
+        rows = file.top_rows(separator).values()
         # A comma after several words is part of a query; a tab is not.
         paired = sum(len(cells) > 1 and (separator == "\t" or " " not in cells[0]) for cells in rows)
         if 2 * paired > len(rows) or (paired and is_table and separator == "\t"):
-            return _pairs(file.rows(separator), separator)
+            return _pairs(file, separator)
     return ((number, line.strip()) for number, line in enumerate(file.lines, 1) if not line.isspace())
 
 
-def _pairs(rows: Iterable[tuple[int, Any]], separator: str) -> Records:
-    for number, cells in rows:
-        if isinstance(cells, InputError):
-            yield number, cells
-        elif len(cells) == 2 and " " not in cells[0]:
-            yield number, {"id": cells[0], "text": cells[1]}
-        else:
-            yield (
-                number,
-                InputError(f"expected an id, {separator!r} and a query; other columns need a header{_HINT}"),
-            )
+def _pairs(file: _File, separator: str) -> Records:
+    for number, cells in file.rows(separator):
+        if len(cells) != 2 or " " in cells[0]:
+            expected = f"expected an id, {separator!r} and a query"
+            raise file.error(number, f"{expected}; other columns need a header{_HINT}")
+        yield number, {"id": cells[0], "text": cells[1]}
 
 
 def _queries_in(record: Any, columns: Names, alone: bool) -> Iterable[tuple[Any, Any]]:
     """An object that is `alone` in its file may map ids to texts."""
-    if isinstance(record, InputError):
-        raise record
     if not isinstance(record, dict):
         return [(None, record)]
     fields = _columns(record, columns)
@@ -242,23 +235,21 @@ def _judgement_rows(file: _File) -> Records:
         return records
 
     def fit(separator: str) -> tuple[int, int]:
-        rows = file.top_rows(separator)
+        rows = file.top_rows(separator).values()
         graded = sum(len(cells) in (3, 4) and _grade(cells[-1]) is not None for cells in rows)
         return graded, sum(len(cells) == 2 for cells in rows)
 
-    return _by_position(file.rows(max(separators, key=fit)))
+    return _by_position(file, max(separators, key=fit))
 
 
-def _by_position(rows: Iterable[tuple[int, Any]]) -> Records:
+def _by_position(file: _File, separator: str) -> Records:
     width = 0
-    for number, cells in rows:
-        if isinstance(cells, InputError):
-            yield number, cells
-        elif not width and len(cells) == 3 and not any(map(_has_digit, cells)):
+    for number, cells in file.rows(separator):
+        if not width and len(cells) == 3 and not any(map(str.isdigit, "".join(cells))):
             width = 3  # a header in other words
         elif len(cells) != (width := width or len(cells)) or not 2 <= width <= 4:
             wanted = f"{width} cells as above" if len(cells) != width else "a query, a document and a grade"
-            yield number, InputError(f"expected {wanted}, not {listing(cells[:6])}")
+            raise file.error(number, f"expected {wanted}, not {listing(cells[:6])}")
         else:
             # TREC's second column is unused.
             query, document, grade = (cells[0], *cells[2:]) if width == 4 else (*cells, 1)[:3]
@@ -266,8 +257,6 @@ def _by_position(rows: Iterable[tuple[int, Any]]) -> Records:
 
 
 def _judgements_in(record: Any) -> Iterable[tuple[Any, Any, Any]]:
-    if isinstance(record, InputError):
-        raise record
     if not isinstance(record, dict):
         raise InputError(f"expected a JSON object, not {type(record).__name__}")
     if all(isinstance(grades, dict) for grades in record.values()):
@@ -277,10 +266,6 @@ def _judgements_in(record: Any) -> Iterable[tuple[Any, Any, Any]]:
     if not {"query", "document"} <= fields.keys() or (spare and "grade" not in fields):
         raise InputError(f"expected the fields query_id, doc_id and grade (found: {listing(record)})")
     return [(record[fields["query"]], record[fields["document"]], record.get(fields.get("grade"), 1))]
-
-
-def _has_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _name(what: str, value: Any) -> str:

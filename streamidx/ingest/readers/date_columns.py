@@ -11,14 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from streamidx.ingest.readers import dates
 from streamidx.ingest.readers.dates import DAY_FIRST, Reading
-from streamidx.ingest.readers.fields import Columns, Notice, Place, Rows
+from streamidx.ingest.readers.fields import Columns, Notice, Place, Records, Rows
 from streamidx.records import MAX_METADATA_DEPTH
 
-# Rows are surveyed a chunk at a time, and held for longer while a column's order is in doubt.
+# Rows are inspected a chunk at a time, and held for longer while a column's order is in doubt.
 _CHUNK_ROWS, _HELD_ROWS, _HELD_IN_DOUBT = 1000, 10_000, 250_000
 _HELD_CHARACTERS = 32 << 20
 _SHARE_OF_DATES = 0.6
@@ -40,14 +40,14 @@ Cell = tuple[Place, dict[str, Any], str]
 
 @dataclass
 class _Column:
-    """`spelt` are the held cells that can be read as dates, and `unread` the first that cannot."""
+    """`readable` are the held cells that can be read as dates, and `unread` the first that cannot."""
 
     name: str
     dates: int = 0
     others: int = 0
     plain_dates: int = 0
     orders: set[str] = field(default_factory=set)
-    spelt: list[tuple[Cell, Reading]] = field(default_factory=list)
+    readable: list[tuple[Cell, Reading]] = field(default_factory=list)
     unread: Cell | None = None
     ambiguous: bool = False
 
@@ -77,9 +77,8 @@ class DateColumns:
         count = size = 0
         fault = None
         try:
-            for item in rows:
-                held.append(item)
-                place, row = held[-1]
+            for place, row in cast(Records, rows):
+                held.append((place, row))
                 if type(row) is tuple:
                     places.append(place)
                     records.append(row[2])
@@ -92,7 +91,7 @@ class DateColumns:
                 elif len(held) == 1:
                     yield held.pop()
                 if len(records) >= _CHUNK_ROWS or size > _HELD_CHARACTERS or len(held) > _HELD_IN_DOUBT:
-                    self._survey(places, records, "", 1)
+                    self._inspect(places, records, "", 1)
                     count, places, records = count + len(records), [], []
                     if size > _HELD_CHARACTERS or max(count, len(held)) >= self._rows_to_hold():
                         yield from self._released(held)
@@ -100,22 +99,22 @@ class DateColumns:
         except Exception as error:
             # The rows before a fault are good.
             fault = error
-        self._survey(places, records, "", 1)
+        self._inspect(places, records, "", 1)
         yield from self._released(held)
         if fault:
             raise fault
 
     def _rows_to_hold(self) -> int:
-        waiting = [column for column in self._columns.values() if column.spelt]
+        waiting = [column for column in self._columns.values() if column.readable]
         if any(c.ambiguous and c.holds_dates and not self._order(c) for c in waiting):
             return _HELD_IN_DOUBT
         return _HELD_ROWS if waiting else 0
 
-    def _survey(self, places: list[Place], records: list[Any], prefix: str, depth: int) -> None:
+    def _inspect(self, places: list[Place], records: list[Any], prefix: str, depth: int) -> None:
         for key, rows, values in _by_key(records):
             name, types = prefix + key, set(map(type, values))
             if dict in types and depth < MAX_METADATA_DEPTH:
-                self._survey([places[row] for row in rows], values, name + ".", depth + 1)
+                self._inspect([places[row] for row in rows], values, name + ".", depth + 1)
             if self._may_hold_dates(name, values, types):
                 column = self._columns.setdefault(name, _Column(name))
                 for row, value in zip(rows, values, strict=True):
@@ -137,7 +136,7 @@ class DateColumns:
         if not unfit and (not is_text or len(value) <= 100) and (reading := self._read(value)):
             column.dates += 1
             column.plain_dates += not reading.versionlike
-            column.spelt.append((cell, reading))
+            column.readable.append((cell, reading))
             column.ambiguous |= reading.is_ambiguous
             if reading.proves:
                 column.orders.add(reading.proves)
@@ -165,45 +164,38 @@ class DateColumns:
                     self._reported.add(column.name)
                     value = str(record[key])[:60]
                     notices.append((place, Notice(f"{value!r} in {column.name[:60]!r} {remark}")))
-            column.spelt, column.unread, column.ambiguous = [], None, False
+            column.readable, column.unread, column.ambiguous = [], None, False
         yield from held
         yield from notices
 
     def _settle(self, column: _Column) -> Iterator[tuple[Cell, str]]:
         """Rewrite a column's held cells, and give those that the user should hear of."""
-        named_as_date = _kind_of_name(column.name) == "date"
         if not column.holds_dates:
-            if (
-                (cell := column.unread)
-                and "date" in column.name.lower()
-                and dates.is_serial(cell[1][cell[2]])
-            ):
-                yield cell, f"stays a number; if it is a date, give --date-format {dates.SERIAL}"
+            if column.unread and "date" in column.name.lower():
+                _, record, key = column.unread
+                if dates.is_serial(record[key]):
+                    yield column.unread, f"stays a number; if it is a date, give --date-format {dates.SERIAL}"
             return
-        if column.spelt and not (column.plain_dates or named_as_date):
-            yield (
-                column.spelt[0][0],
-                "may be a date or a code, and stays text; for a date, give --date-format",
-            )
+        if column.readable and not (column.plain_dates or _kind_of_name(column.name) == "date"):
+            cell, _ = column.readable[0]
+            yield cell, "may be a date or a code, and stays text; for a date, give --date-format"
             return
         if order := self._order(column):
             self._orders[column.name] = order
-        for cell, reading in column.spelt:
+        for cell, reading in column.readable:
+            _, record, key = cell
             # Nobody writes the month first with dots, unless the column shows otherwise.
             taken = order or (DAY_FIRST if reading.dotted else None)
             if not reading.is_ambiguous:
-                cell[1][cell[2]] = reading.day_first or reading.month_first
+                record[key] = reading.day_first or reading.month_first
             elif taken and taken != _MIXED:
-                cell[1][cell[2]] = reading.day_first if taken == DAY_FIRST else reading.month_first
+                record[key] = reading.day_first if taken == DAY_FIRST else reading.month_first
             elif taken:
                 yield cell, "stays text, as the column has dates both ways round; see --date-format"
             else:
                 self._orders[column.name] = ""
-                yield (
-                    cell,
-                    "may have the day or the month first, so such dates stay text;"
-                    " say which with --date-format %d/%m/%Y or %m/%d/%Y",
-                )
+                hint = "say which with --date-format %d/%m/%Y or %m/%d/%Y"
+                yield cell, f"may have the day or the month first, so such dates stay text; {hint}"
         if column.unread:
             yield column.unread, "is not a date that can be read, and stays as it is; see --date-format"
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain, islice
@@ -75,10 +75,11 @@ class Table:
         """The records of numbered rows. An error or a notice in place of a row is passed on."""
         found = ((n, cells if isinstance(cells, InputError) else self.record(cells)) for n, cells in rows)
         top: list[tuple[int, Any]] = []
+        fault = None
         try:
             top += islice(found, TOP_ROWS)
         except InputError as error:
-            found = _raising(error)
+            fault = error  # The rows before it are good.
         # Data frames write whole numbers as 1.0, 2.0, ... once their column has a gap. 1.0, 1.1 are names.
         numbered = [
             name
@@ -96,6 +97,8 @@ class Table:
                     yield number, Notice(notice)
             if record is not None:
                 yield number, record
+        if fault:
+            raise fault
 
     def _remark(self, record: dict[str, Any]) -> str | None:
         """What is odd about a record. An error in place of its id is dropped."""
@@ -128,12 +131,6 @@ class Table:
         for column, name in self._keys:
             record[name] = as_text(cells[column]).strip()
         return record
-
-
-def _raising(error: InputError) -> Generator[Any, None, None]:
-    """For a fault that must wait until the rows before it are taken."""
-    yield from ()
-    raise error
 
 
 def _distinct(names: list[str]) -> list[str]:
