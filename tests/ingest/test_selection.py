@@ -112,7 +112,7 @@ def test_include_and_exclude(flags, expected):
 )
 def test_a_tail_chooses_files_as_a_scan_does(docs, include, exclude, expected):
     chosen = Selection(include, exclude)
-    tailed = [file.path for file in Patterns(["docs/**"], chosen).survey((), ()).values()]
+    tailed = [file.path for file in Patterns(["docs/**"], chosen).scan((), ()).values()]
     assert tailed == [path for path, _ in folders.scan(str(docs), folders.Home(), lambda *_: None, chosen)]
     assert list(map(os.path.basename, tailed)) == expected
 

@@ -122,7 +122,7 @@ class Daemon:
         if plan.tail:
             found.append(Tail(index, patterns, plan.options))
             log.info(
-                "tailing %s%s", found[-1].name, "" if patterns.survey((), ()) else " (no file matches yet)"
+                "tailing %s%s", found[-1].name, "" if patterns.scan((), ()) else " (no file matches yet)"
             )
         if plan.poll:
             found.append(PolledTable(index, plan.poll, plan.options, replace=plan.replace))

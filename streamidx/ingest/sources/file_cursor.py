@@ -4,6 +4,7 @@ import io
 import math
 import os
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +14,7 @@ from streamidx.ingest import folders
 from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.sources import compression, lines
-from streamidx.ingest.sources.parse_ahead import ParseAhead
-from streamidx.ingest.sources.rotations import Sighting
+from streamidx.ingest.sources.rotations import ListedFile
 from streamidx.store.sources import Position
 
 # How long a rotated file must lie still before a last line without an end counts as whole.
@@ -30,7 +30,7 @@ class Replaced(Exception):
     """The file no longer holds what was read from it."""
 
 
-def open_sighting(seen: Sighting) -> Any:
+def open_listed(seen: ListedFile) -> Any:
     file = compression.open_file(seen.path)
     if folders.identity(os.fstat(file.fileno()), seen.path) != seen.identity:
         file.close()
@@ -63,14 +63,14 @@ def holds(file: Any, position: Position) -> bool:
     )
 
 
-def is_start_of(file: Any, seen: Sighting, other: str) -> bool:
+def is_start_of(file: Any, seen: ListedFile, other: str) -> bool:
     if compression.is_compressed(seen.path) or not os.path.isfile(other):
         return False
     with open(other, "rb", 0) as longer:
         return _edges(file, seen.size) == _edges(longer, seen.size)
 
 
-def age_of(seen: Sighting) -> float:
+def age_of(seen: ListedFile) -> float:
     return time.time() - seen.modified / 1e9
 
 
@@ -90,7 +90,7 @@ class FileCursor:
         self.saved = position
         self.live = live
         self.was_live = False
-        self.seen: Sighting | None = None
+        self.seen: ListedFile | None = None
         self.file: Any = None
         self.active = time.monotonic()
         self._edges = b"", b""
@@ -98,10 +98,11 @@ class FileCursor:
         self._ahead = b""
         self._read_to: object = None
         self._retry_at: float | None = None
-        self._parser = ParseAhead()
+        # The next block is parsed while the last one commits: what `take_lines` was given, and its result.
+        self._parsing: tuple[object, Future[tuple[SourceBatch, Position]]] | None = None
         self._unended = False
 
-    def continues_in(self, seen: Sighting, file: Any) -> bool:
+    def continues_in(self, seen: ListedFile, file: Any) -> bool:
         # An open file that has come back under its name is itself, whatever stood there meanwhile.
         may = self._is_rotation(seen) or self.position.retired is None or self.is_linked
         return may and holds(file, self.position)
@@ -112,7 +113,7 @@ class FileCursor:
             return None
         return self.position._replace(bytes=end, fingerprint=_fingerprint(*_edges(file, end)))
 
-    def attach(self, seen: Sighting, position: Position) -> None:
+    def attach(self, seen: ListedFile, position: Position) -> None:
         self.close()
         self.seen, self._read_to, self.active = seen, None, time.monotonic()
         self.was_live |= seen.path == self.live
@@ -126,12 +127,12 @@ class FileCursor:
 
     def open(self) -> None:
         if self.file is None and self.seen:
-            self.file, self._is_checked = open_sighting(self.seen), False
+            self.file, self._is_checked = open_listed(self.seen), False
 
     def close(self) -> None:
         if self.file:
             self.file.close()
-            self.file, self._ahead, self._parser = None, b"", ParseAhead()
+            self.file, self._ahead, self._parsing = None, b"", None
 
     def give_up(self, error: Exception) -> None:
         """Leave the file alone until it changes, or the fault may have passed."""
@@ -146,7 +147,7 @@ class FileCursor:
     def is_rotated(self) -> bool:
         return self.seen is not None and self._is_rotation(self.seen)
 
-    def _is_rotation(self, seen: Sighting) -> bool:
+    def _is_rotation(self, seen: ListedFile) -> bool:
         return seen.path != seen.live or (seen.base is not None and seen.path != self.live)
 
     @property
@@ -159,7 +160,7 @@ class FileCursor:
         return bool(self.file and os.fstat(self.file.fileno()).st_nlink)
 
     @property
-    def has_news(self) -> bool:
+    def has_unread(self) -> bool:
         if (state := self._state()) is None:
             return False
         is_due = self._retry_at is not None and time.monotonic() >= self._retry_at
@@ -167,7 +168,7 @@ class FileCursor:
 
     @property
     def is_drained(self) -> bool:
-        return not self.file or not (self.has_news or self._unended)
+        return not self.file or not (self.has_unread or self._unended)
 
     def _state(self) -> object:
         return self.seen or (os.fstat(self.file.fileno()).st_size if self.file else None)
@@ -202,7 +203,8 @@ class FileCursor:
             # Checked after the read, so that a truncation cannot come between the two unnoticed.
             self.check()
         final = compressed or self._is_finished()
-        batch, after = self._parser.take_lines(data, before, options, final)
+        parsing, self._parsing, block = self._parsing, None, (data, before, options, final)
+        batch, after = parsing[1].result() if parsing and parsing[0] == block else lines.take_lines(*block)
         taken = after.bytes - before.bytes
         if taken:
             head, last = self._edges
@@ -221,5 +223,8 @@ class FileCursor:
             # The position has moved, so the batch must get out; the next read will meet the same fault.
             with suppress(OSError):
                 self.file.seek(self.position.bytes)
-                self._parser.start(lines.read_block(self.file.read), self.position, options, final)
+                block = lines.read_block(self.file.read), self.position, options, final
+                thread = ThreadPoolExecutor(1, "streamidx-parse")
+                self._parsing = block, thread.submit(lines.take_lines, *block)
+                thread.shutdown(wait=False)
         return batch

@@ -41,9 +41,7 @@ def read_block(read: Callable[[int], bytes]) -> bytes:
     return b"".join(blocks)
 
 
-def take_lines(
-    data: bytes, at: Position, options: ReadOptions, *, final: bool
-) -> tuple[SourceBatch, Position]:
+def take_lines(data: bytes, at: Position, options: ReadOptions, final: bool) -> tuple[SourceBatch, Position]:
     """The whole lines at the start of `data`, which begins at `at`, and the position after them.
 
     If the data is `final`, its last line needs no end.

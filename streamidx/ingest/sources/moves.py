@@ -9,20 +9,19 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any
 
 from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest import databases, folders
-from streamidx.ingest.batches import SourceBatch
 from streamidx.ingest.folders import Home
 from streamidx.ingest.loading import home_of
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.readers.decoding import is_misdecoded
+from streamidx.ingest.readers.fields import one_by_one
 from streamidx.ingest.reading import STDIN_NAME, Input, read_all
 from streamidx.ingest.sources import compression, file_cursor
 from streamidx.segments.writer import digest
-
-Item = TypeVar("Item")
 
 # Files whose content is compared, and files for which a new place is sought.
 _COMPARED, _SOUGHT = 10, 200
@@ -36,9 +35,8 @@ def locate(index: Index, paths: Iterable[str], options: ReadOptions, moved: Mapp
     home, paths = home_of(index), list(paths)
     roots = [folders.absolute(path) for path in paths]
     # A folder that has become a link has moved to where that leads.
-    links = {old: new for old, new in zip(map(_unresolved, paths), roots, strict=True) if old != new} | {
-        **moved
-    }
+    links = {old: new for old, new in zip(map(_unresolved, paths), roots, strict=True) if old != new}
+    links.update(moved)
     recorded = index.sources.home()
     if recorded == folders.as_text(home.folder) and not links:
         return home
@@ -80,8 +78,7 @@ def identify(
                 raise InputError(f"{databases.public_url(input.location)}: {error}") from None
         return input.name if input.name == STDIN_NAME else home.name(input.location)
 
-    named = [input._replace(name=name_of(input)) for input in inputs]
-    return home, named
+    return home, [input._replace(name=name_of(input)) for input in inputs]
 
 
 def query_name(index: Index, url: str, query: str, options: ReadOptions) -> str:
@@ -99,12 +96,10 @@ def query_name(index: Index, url: str, query: str, options: ReadOptions) -> str:
 
 def _unresolved(path: str) -> str:
     """Where a folder would be if it were not itself a link."""
+    if not os.path.islink(path.rstrip("/")):
+        return folders.absolute(path)
     above, name = os.path.split(os.path.abspath(path))
-    return (
-        os.path.join(os.path.realpath(above), name)
-        if os.path.islink(path.rstrip("/"))
-        else folders.absolute(path)
-    )
+    return os.path.join(os.path.realpath(above), name)
 
 
 def _split(location: str) -> tuple[str, str, str]:
@@ -220,25 +215,22 @@ def _is_same_file(index: Index, name: str, path: str, options: ReadOptions) -> b
 
 def _resembles(index: Index, input: Input, options: ReadOptions) -> bool:
     """Whether an input has half the texts of the source of its name or, of a single text, half the words."""
-    stored: set[bytes] = set()
-    read: set[bytes] = set()
-    texts: dict[bytes, str] = {}
-
-    def gather(digests: set[bytes], contents: Iterable[str | bytes]) -> None:
-        for content in contents:
-            digests.add(hashed := digest(content) if isinstance(content, str) else content)
-            if len(digests) == 1 and isinstance(content, str):
-                texts[hashed] = content
-
-    gather(stored, index.sources.contents(input.name))
-    for _, rows in read_all([input], options):
-        while (batch := SourceBatch(input.name)).fill(rows, 10_000):
-            gather(read, batch.documents.texts)
-        gather(read, batch.documents.texts)
-    if input.query is None and len(stored) == len(read) == 1 and len(texts) == 2:
-        return _overlap(*(set(text.split()) for text in texts.values()))
+    rows = (row for _, rows in read_all([input], options) for _, row in one_by_one(rows))
+    texts = (row[0] for row in rows if type(row) is tuple and type(row[0]) is str)
+    stored, old = _digests(index.sources.contents(input.name))
+    read, new = _digests(text for text in texts if not is_misdecoded(text))
+    if input.query is None and len(stored) == len(read) == 1 and stored != read:
+        return _overlap(set(old.split()), set(new.split()))
     return _overlap(stored, read)
 
 
-def _overlap(one: set[Item], other: set[Item]) -> bool:
+def _digests(contents: Iterable[str | bytes]) -> tuple[set[bytes], str]:
+    """Of texts, or the digests stored in their place; and the last text."""
+    digests, text = set(), ""
+    for content in contents:
+        digests.add(digest(text := content) if isinstance(content, str) else content)
+    return digests, text
+
+
+def _overlap(one: set[Any], other: set[Any]) -> bool:
     return 2 * len(one & other) >= max(1, min(len(one), len(other)))

@@ -24,7 +24,7 @@ _UNREADABLE = (".zip", ".lz4")
 Identity = tuple[int, int]
 
 
-class Sighting(NamedTuple):
+class ListedFile(NamedTuple):
     """`live` is the path that a file is or was written under; None if only its inode is familiar.
 
     A name such as worker.1.jsonl does not settle that. The file then has a `base`, of which it may instead be
@@ -41,7 +41,7 @@ class Sighting(NamedTuple):
     changed: int
 
 
-class _Reading(NamedTuple):
+class _ParsedName(NamedTuple):
     own: str | None = None
     base: str | None = None
     typical: bool = False
@@ -77,13 +77,13 @@ class Patterns:
 
         def covers(path: str) -> bool:
             folder, name = os.path.split(path)
-            return any(folder == place and any(_read_name(name, pattern)) for place, pattern in tailed)
+            return any(folder == place and any(_parse_name(name, pattern)) for place, pattern in tailed)
 
         return covers if tailed else None
 
-    def survey(self, known: Container[str], inodes: Container[str]) -> dict[Identity, Sighting]:
+    def scan(self, known: Container[str], inodes: Container[str]) -> dict[Identity, ListedFile]:
         """The files to follow, by identity, given the live paths and the inodes read before."""
-        found: dict[Identity, Sighting] = {}
+        found: dict[Identity, ListedFile] = {}
         for folder, pattern, why_not_chosen in self.folders():
             try:
                 with os.scandir(folder := os.path.realpath(folder)) as listing:
@@ -96,7 +96,7 @@ class Patterns:
             for name, entry in entries.items():
                 if is_compressed(name) and plain_name(name) in entries:
                     continue  # It is still being compressed.
-                own, base, typical = _read_name(name, pattern)
+                own, base, typical = _parse_name(name, pattern)
                 if base and typical and not own:
                     own, base = base, None
                 elif base and not (base in entries or prefix + base in known):
@@ -114,7 +114,7 @@ class Patterns:
                     continue
                 if live and why_not_chosen(prefix + (own or base or name), False):
                     continue
-                seen = Sighting(
+                seen = ListedFile(
                     entry.path,
                     live and prefix + live,
                     base and prefix + base,
@@ -136,20 +136,20 @@ def _fixed_part(pattern: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _read_name(name: str, pattern: str) -> _Reading:
+def _parse_name(name: str, pattern: str) -> _ParsedName:
     """The name if the pattern matches it, and that of a matching file which it may be a rotation of."""
 
     def matches(candidate: str) -> bool:
         return candidate == pattern or (fnmatch(candidate, pattern) and not unwanted(candidate))
 
     if name.endswith(_UNREADABLE):
-        return _Reading()
+        return _ParsedName()
     plain = plain_name(name)
     own = plain if matches(plain) or matches(name) else None
     if (after := _AFTER.fullmatch(plain)) and matches(after[1]):
-        return _Reading(own, after[1], not own or bool(_SUFFIXED.fullmatch(after[1])))
+        return _ParsedName(own, after[1], not own or bool(_SUFFIXED.fullmatch(after[1])))
     inside = _INSIDE.fullmatch(plain)
-    return _Reading(own, inside[1] + inside[3] if inside and matches(inside[1] + inside[3]) else None)
+    return _ParsedName(own, inside[1] + inside[3] if inside and matches(inside[1] + inside[3]) else None)
 
 
 def _is_dated(name: str) -> bool:

@@ -43,8 +43,8 @@ class Poll(NamedTuple):
 
 
 @dataclass
-class _Look:
-    """It rests for `period` seconds, or for `rest` times as long as it took if that is longer."""
+class _Schedule:
+    """A query rests for `period` seconds, or for `rest` times as long as it took if that is longer."""
 
     period: float
     rest: float
@@ -67,8 +67,8 @@ class PolledTable(Source):
         self._index = index
         self._poll = poll
         self._options = options
-        self._recipe = xxhash.xxh3_64_intdigest(ascii((options, replace)).encode())
-        self._all, self._latest, self._new = _Look(5, 100), _Look(1, 50), _Look(0.25, 10)
+        self._salt = xxhash.xxh3_64_intdigest(ascii((options, replace)).encode())
+        self._all, self._latest, self._new = _Schedule(5, 100), _Schedule(1, 50), _Schedule(0.25, 10)
         # The cursor values of the last rows, in order.
         self._values: deque[Any] = deque(maxlen=LATEST_ROWS)
         self._held = ExitStack()
@@ -86,7 +86,7 @@ class PolledTable(Source):
                     stack.callback(setattr, self, "_connection", None)
                     self._connection = stack.enter_context(databases.connected(self._poll.url))
                     self._prepare()
-                yield from self._look()
+                yield from self._poll_once()
                 # A transaction that stayed open would hold up the server's vacuum, or see no new rows.
                 self._connection.rollback()
                 # A SQLite file may be replaced by another.
@@ -124,13 +124,13 @@ class PolledTable(Source):
             if id is None:
                 log.warning("the query has no id column, so a row that changes is added again: see --id")
 
-    def _look(self) -> Deliveries:
+    def _poll_once(self) -> Deliveries:
         now, select = time.monotonic(), self._select.order_by(self._column)
-        look = next((look for look in (self._all, self._latest) if look.due <= now), self._new)
-        if look is not self._all and self._values:
-            bound = self._column > self._values[-1] if look is self._new else self._column >= self._values[0]
+        kind = next((kind for kind in (self._all, self._latest) if kind.due <= now), self._new)
+        if kind is not self._all and self._values:
+            bound = self._column > self._values[-1] if kind is self._new else self._column >= self._values[0]
             select = select.where(bound)
-        values = deque(self._values if look is self._new else (), LATEST_ROWS)
+        values = deque(self._values if kind is self._new else (), LATEST_ROWS)
         keys, spent, start = array("q"), 0.0, now
         with self._connection.execute(select.execution_options(yield_per=databases.FETCH_ROWS)) as result:
             if list(result.keys()) != self._names:
@@ -142,27 +142,27 @@ class PolledTable(Source):
                     spent += time.monotonic() - start
                     yield self._delivery(fresh)
                     start = time.monotonic()
-        if look is self._all:
+        if kind is self._all:
             yield from self._forget_all_but(keys)
         self._values, self._has_worked, now = values, True, time.monotonic()
-        look.due = now + max(look.period, look.rest * (spent + now - start))
+        kind.due = now + max(kind.period, kind.rest * (spent + now - start))
 
     def _chunks(self, result: Iterable[Any], values: deque[Any]) -> Iterator[list[_Row]]:
         rows: list[_Row] = []
         size, previous, twins = 0, None, Counter[int]()
         for cells in map(tuple, result):
-            spelt, value = _spelt(cells), cells[self._cursor]
+            content, value = _as_bytes(cells), cells[self._cursor]
             if value != previous:
                 previous = value
                 twins.clear()
             if value is not None:
                 values.append(value)
             has_id = self._id is not None and cells[self._id] not in (None, "")
-            identity = _spelt((cells[self._id or 0], value)) if has_id else spelt
+            identity = _as_bytes((cells[self._id or 0], value)) if has_id else content
             twins[key := _hash(identity, 0)] += 1
             key = key if twins[key] == 1 else _hash(identity, twins[key])
-            rows.append(_Row(key, _hash(spelt, self._recipe), cells))
-            size += len(spelt)
+            rows.append(_Row(key, _hash(content, self._salt), cells))
+            size += len(content)
             if len(rows) >= _ROWS_PER_COMMIT or size >= BULK_BYTES:
                 yield rows
                 rows, size = [], 0
@@ -193,7 +193,7 @@ class PolledTable(Source):
             yield Delivery(save_position=partial(Sources.drop_polled, name=self._source, keys=gone))
 
 
-def _spelt(cells: tuple[Any, ...]) -> bytes:
+def _as_bytes(cells: tuple[Any, ...]) -> bytes:
     text = repr(cells)
     # Some drivers' values, such as a memoryview, show their address and not their content.
     return (repr(tables.json_value(cells)) if " at 0x" in text else text).encode(errors="backslashreplace")

@@ -52,11 +52,11 @@ class Tail(Source):
 
     def read(self) -> Deliveries:
         start = time.thread_time()
-        sightings = self._files.survey()
+        listed = self._files.scan()
         # Thousands of files are polled less often, to keep an idle daemon idle.
         pause = min(max(POLL_SECONDS, 30 * (time.thread_time() - start)), 1)
-        self._files.match(sightings)
-        waiting = sorted((cursor for cursor in self._files.cursors() if cursor.has_news), key=_reading_order)
+        self._files.match(listed)
+        waiting = sorted((c for c in self._files.cursors() if c.has_unread), key=_reading_order)
         self._hold_open(waiting)
         batches: list[SourceBatch] = []
         behind: set[str] = set()
@@ -75,7 +75,7 @@ class Tail(Source):
                     fault = error
                     break
                 size += cursor.position.bytes
-                if cursor.has_news:
+                if cursor.has_unread:
                     behind.add(cursor.live)
         self._pause = 0 if behind else pause
         yield from self._deliver([batch for batch in batches if batch.documents or batch.bad])
@@ -124,16 +124,16 @@ class Tail(Source):
 
     def _deliver(self, batches: list[SourceBatch]) -> Deliveries:
         moved = [c for c in self._files.cursors() if c.position != c.saved and c.position.bytes]
-        lapsed = self._files.lapsed(time.time() - _RETIRED_SECONDS)
+        expired = self._files.expired(time.time() - _RETIRED_SECONDS)
 
         def save(sources: Sources) -> None:
-            sources.save_positions([c.position for c in moved], dropped=[c.position.id for c in lapsed])
+            sources.save_positions([c.position for c in moved], dropped=[c.position.id for c in expired])
 
-        if batches or moved or lapsed:
+        if batches or moved or expired:
             yield Delivery(batches, save)
             for cursor in moved:
                 cursor.saved = cursor.position
-            self._files.drop(lapsed)
+            self._files.drop(expired)
 
     def _close_idle(self) -> None:
         cursors = self._files.cursors()

@@ -10,7 +10,7 @@ from streamidx.ingest import folders
 from streamidx.ingest.folders import Home
 from streamidx.ingest.sources import compression, file_cursor, lines, rotations
 from streamidx.ingest.sources.file_cursor import FileCursor
-from streamidx.ingest.sources.rotations import Identity, Patterns, Sighting
+from streamidx.ingest.sources.rotations import Identity, ListedFile, Patterns
 from streamidx.ingest.sources.source import log
 from streamidx.store.sources import Position
 
@@ -21,37 +21,38 @@ _COPY_SECONDS = 60.0
 
 
 class TailedFiles:
-    """Cursors are attached to the files in sight; a loose one waits for its file to turn up elsewhere."""
+    """Cursors are attached to the files in sight; a detached one waits for its file to turn up again."""
 
     def __init__(self, patterns: Patterns, home: Home, positions: Iterable[Position]) -> None:
         self._patterns = patterns
         self._home = home
         self._attached: dict[Identity, FileCursor] = {}
-        self._loose = [FileCursor(position, home.path(position.source)) for position in positions]
+        self._detached = [FileCursor(position, home.path(position.source)) for position in positions]
         # Files that are left alone until they change, or until a time.
-        self._passed_over: dict[Sighting, float] = {}
+        self._ignored: dict[ListedFile, float] = {}
         # Files that wait for a cursor: their size when first seen, and the time.
         self._waiting: dict[Identity, tuple[int, float]] = {}
         # Live paths whose next file must wait, and with it their newer ones.
-        self._held_up: set[str] = set()
-        self._remember()
+        self._blocked: set[str] = set()
 
     def cursors(self) -> list[FileCursor]:
-        return [*self._loose, *self._attached.values()]
+        return [*self._detached, *self._attached.values()]
 
-    def lapsed(self, retired_before: float) -> list[FileCursor]:
-        return [c for c in self._loose if not c.file and (c.position.retired or time.time()) < retired_before]
+    def expired(self, retired_before: float) -> list[FileCursor]:
+        closed = (cursor for cursor in self._detached if not cursor.file)
+        return [cursor for cursor in closed if (cursor.position.retired or time.time()) < retired_before]
 
-    def drop(self, lapsed: list[FileCursor]) -> None:
-        self._loose = [cursor for cursor in self._loose if cursor not in lapsed]
+    def drop(self, expired: list[FileCursor]) -> None:
+        self._detached = [cursor for cursor in self._detached if cursor not in expired]
 
-    def survey(self) -> dict[Identity, Sighting]:
-        return self._patterns.survey(self._lives, self._inodes)
+    def scan(self) -> dict[Identity, ListedFile]:
+        cursors = self.cursors()
+        return self._patterns.scan({c.live for c in cursors}, {c.position.inode for c in cursors})
 
-    def match(self, sightings: dict[Identity, Sighting]) -> None:
+    def match(self, listed: dict[Identity, ListedFile]) -> None:
         closed = []
         for identity, cursor in list(self._attached.items()):
-            before, seen = cursor.seen, sightings.get(identity)
+            before, seen = cursor.seen, listed.get(identity)
             # Only an open file is sure to keep its inode.
             if before and seen and (cursor.file or seen == before):
                 cursor.seen = seen
@@ -60,12 +61,12 @@ class TailedFiles:
             else:
                 closed += [cursor] * (not cursor.file and not cursor.is_rotated)
                 self._detach(cursor)
-        if self._passed_over:
-            in_sight = set(sightings.values())
-            self._passed_over = {seen: time for seen, time in self._passed_over.items() if seen in in_sight}
-        if new := [seen for seen in sightings.values() if self._needs_cursor(seen)]:
+        if self._ignored:
+            in_sight = set(listed.values())
+            self._ignored = {seen: time for seen, time in self._ignored.items() if seen in in_sight}
+        if new := [seen for seen in listed.values() if self._needs_cursor(seen)]:
             self._match_new(new)
-        self._waiting = {key: first for key, first in self._waiting.items() if key in sightings}
+        self._waiting = {key: first for key, first in self._waiting.items() if key in listed}
         if lost := [cursor.position.source for cursor in closed if not cursor.seen]:
             log.warning(
                 "%d tailed files went while they were not open, such as %s: their last lines may be lost",
@@ -79,24 +80,18 @@ class TailedFiles:
         cursor.close()
         cursor.retire()
 
-    def _remember(self) -> None:
-        self._lives = {cursor.live for cursor in self.cursors()}
-        self._inodes = {cursor.position.inode for cursor in self.cursors()}
+    def _needs_cursor(self, seen: ListedFile) -> bool:
+        return seen.identity not in self._attached and self._ignored.get(seen, 0) <= time.monotonic()
 
-    def _needs_cursor(self, seen: Sighting) -> bool:
-        return seen.identity not in self._attached and self._passed_over.get(seen, 0) <= time.monotonic()
-
-    def _match_new(self, new: list[Sighting]) -> None:
+    def _match_new(self, new: list[ListedFile]) -> None:
         # Nothing tells one unread file from another once it is closed.
-        self._loose = [cursor for cursor in self._loose if cursor.file or cursor.position.bytes]
-        self._held_up.clear()
+        self._detached = [cursor for cursor in self._detached if cursor.file or cursor.position.bytes]
+        self._blocked.clear()
         own = self._home.own_files()
-        self._passed_over |= {
-            s: float("inf") for s in new if s.identity in own or s.path in self._home.own_paths
-        }
+        self._ignored |= {s: float("inf") for s in new if s.identity in own or s.path in self._home.own_paths}
         new.sort(key=lambda seen: (seen.live == seen.path and not seen.base, seen.modified))
         by_inode = defaultdict(list)
-        for cursor in self._loose:
+        for cursor in self._detached:
             by_inode[cursor.position.inode].append(cursor)
         for seen in new:
             if same_inode := by_inode.get(str(seen.identity[1])):
@@ -109,9 +104,9 @@ class TailedFiles:
         for seen in new:
             self._try(self._adopt, seen)
         taken = {cursor.live for cursor in self._attached.values() if not cursor.is_rotated}
-        for cursor in self._loose:
+        for cursor in self._detached:
             if cursor.live in taken and cursor.position.retired is None:
-                if not (cursor.file or cursor.was_live or cursor.live in self._held_up):
+                if not (cursor.file or cursor.was_live or cursor.live in self._blocked):
                     log.warning(
                         "%s was replaced while the daemon was down, and the old file is not beside it:"
                         " any lines after line %d are lost",
@@ -119,32 +114,31 @@ class TailedFiles:
                         cursor.position.line,
                     )
                 cursor.retire()
-        self._remember()
 
-    def _try(self, attach: Callable[..., None], seen: Sighting, *arguments: object) -> None:
+    def _try(self, attach: Callable[..., None], seen: ListedFile, *arguments: object) -> None:
         if not self._needs_cursor(seen):
             return
         try:
-            with file_cursor.open_sighting(seen) as file:
+            with file_cursor.open_listed(seen) as file:
                 attach(seen, file, *arguments)
         except FileNotFoundError:
             pass  # It was renamed just now; the next look finds it.
         except compression.READ_ERRORS as error:
             if folders.is_shortage(error):
                 raise
-            if seen not in self._passed_over:
+            if seen not in self._ignored:
                 log.warning("cannot read %s: %s", seen.path, error)
-            self._passed_over[seen] = file_cursor.retry_time(error)
+            self._ignored[seen] = file_cursor.retry_time(error)
 
-    def _resume(self, seen: Sighting, file: Any, same_inode: list[FileCursor]) -> None:
+    def _resume(self, seen: ListedFile, file: Any, same_inode: list[FileCursor]) -> None:
         fitting = [c for c in same_inode if c.seen is None and c.continues_in(seen, file)]
         if fitting:
             cursor = max(fitting, key=lambda cursor: (cursor.position.retired is None, cursor.position.bytes))
             self._attach(cursor, seen, cursor.position)
 
-    def _adopt(self, seen: Sighting, file: Any) -> None:
+    def _adopt(self, seen: ListedFile, file: Any) -> None:
         if seen.live is None:
-            self._passed_over[seen] = float("inf")
+            self._ignored[seen] = float("inf")
             return
         self._waiting.setdefault(seen.identity, (seen.size, time.monotonic()))
         # The live file that this one is or may be a rotation of.
@@ -154,23 +148,23 @@ class TailedFiles:
         if parent:
             self._check_for_truncation(parent)
         family = parent and rotations.family(parent)
-        kin = [
+        related = [
             cursor
-            for cursor in self._loose
+            for cursor in self._detached
             if (cursor.live == seen.live or rotations.family(cursor.live) == family) and not cursor.is_linked
         ]
         # A deleted file that is still open may be what this one was compressed from, so it is read first.
-        if (parent or seen.live) in self._held_up or (parent and not all(c.is_drained for c in kin)):
-            self._held_up.add(parent or seen.live)
-        elif not self._take_over(seen, file, [cursor for cursor in kin if cursor.position.bytes], parent):
+        if (parent or seen.live) in self._blocked or (parent and not all(c.is_drained for c in related)):
+            self._blocked.add(parent or seen.live)
+        elif not self._take_over(seen, file, [cursor for cursor in related if cursor.position.bytes], parent):
             if (live := self._live_path(seen, seen.live)) is None:
-                self._held_up.add(parent or seen.live)
+                self._blocked.add(parent or seen.live)
                 return
             log.info("following %s", self._home.name(seen.path))
             cursor = FileCursor(lines.new_position(self._home.name(live)), live)
             self._attach(cursor, seen, cursor.position)
 
-    def _may_be_copy(self, seen: Sighting, file: Any, parent: str) -> bool:
+    def _may_be_copy(self, seen: ListedFile, file: Any, parent: str) -> bool:
         """Whether this is a copy, whole or not, of a file that has yet to be truncated."""
         if seen.base and not seen.presumed:
             # Two writers may well begin with the same lines.
@@ -179,23 +173,23 @@ class TailedFiles:
                 return False
         return file_cursor.is_start_of(file, seen, parent)
 
-    def _take_over(self, seen: Sighting, file: Any, kin: list[FileCursor], parent: str | None) -> bool:
+    def _take_over(self, seen: ListedFile, file: Any, related: list[FileCursor], parent: str | None) -> bool:
         """Whether the file holds what one of these cursors has read, and so is that one's."""
-        for cursor in sorted(kin, key=lambda cursor: -cursor.position.bytes):
+        for cursor in sorted(related, key=lambda cursor: -cursor.position.bytes):
             if cursor.continues_in(seen, file):
                 # The rest of the old file may differ from this one, so it is read first.
-                if not cursor.has_news:
+                if not cursor.has_unread:
                     self._attach(cursor, seen, cursor.position)
                 return True
         if parent and os.path.exists(parent):
             inode = str(folders.identity(os.stat(parent), parent)[1])
-            for cursor in kin:
+            for cursor in related:
                 if cursor.position.inode == inode and (end := cursor.at_end_of_short_copy(file)):
                     self._attach(cursor, seen, end)
                     return True
         return False
 
-    def _live_path(self, seen: Sighting, own: str) -> str | None:
+    def _live_path(self, seen: ListedFile, own: str) -> str | None:
         """Whose lines a new file has: its own, or its base's. None while that is not clear."""
         if not seen.base:
             return own
@@ -220,20 +214,19 @@ class TailedFiles:
             log.info("%s is being written, so it is a source of its own", self._home.name(seen.path))
             cursor.live = seen.path
             cursor.position = cursor.position._replace(source=self._home.name(seen.path), retired=None)
-            self._lives.add(seen.path)
 
     def _check_for_truncation(self, live: str) -> None:
         """A new rotation may be the copy of a file that was truncated since it was last read."""
         for cursor in [cursor for cursor in self._attached.values() if cursor.live == live]:
             try:
-                if cursor.has_news and not cursor.is_compressed:
+                if cursor.has_unread and not cursor.is_compressed:
                     cursor.check()
             except file_cursor.Replaced:
                 self.truncated(cursor)
 
-    def _attach(self, cursor: FileCursor, seen: Sighting, position: Position) -> None:
-        if cursor in self._loose:
-            self._loose.remove(cursor)
+    def _attach(self, cursor: FileCursor, seen: ListedFile, position: Position) -> None:
+        if cursor in self._detached:
+            self._detached.remove(cursor)
         cursor.attach(seen, position)
         self._attached[seen.identity] = cursor
         self._waiting.pop(seen.identity, None)
@@ -242,4 +235,4 @@ class TailedFiles:
         if cursor.seen:
             del self._attached[cursor.seen.identity]
             cursor.seen = None
-            self._loose.append(cursor)
+            self._detached.append(cursor)
