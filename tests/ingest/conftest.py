@@ -2,15 +2,8 @@ import threading
 
 import pytest
 
-from streamidx import Index
 from streamidx.ingest.daemon.sink import Sink
 from streamidx.ingest.funnel import Funnel
-
-
-@pytest.fixture
-def index(tmp_path):
-    with Index(tmp_path / "index.db") as index:
-        yield index
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import json
 import random
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +8,7 @@ import pytest
 from streamidx import Index, InputError
 from streamidx.ingest import loading
 from streamidx.ingest.options import ReadOptions
+from streamidx.ingest.sources.pipe import Pipe
 from tests.cli.running import run
 from tests.ingest import samples
 from tests.ingest.samples import read
@@ -99,15 +98,16 @@ def test_all_passages_of_a_file_share_a_commit(monkeypatch):
     assert list(stored()) == ["a.txt"]
 
 
-def test_a_streams_passages_have_ids_of_their_own_and_are_replaced():
+def test_a_streams_passages_have_ids_of_their_own_and_are_replaced(index, sink):
     lines = [
         {"text": "One. Two."},
         {"id": "a", "text": "Old. Older. Oldest."},
         {"id": "a", "text": "Six. Ten."},
     ]
-    command = [sys.executable, "-m", "streamidx", "daemon", "x.db", "--stdin", "--no-http", "--passages", "1"]
-    subprocess.run(command, input="\n".join(map(json.dumps, lines)), text=True, check=True, timeout=120)
-    assert sorted(stored().values()) == ["One.", "Six.", "Ten.", "Two."]
+    Path("piped").write_text("\n".join(map(json.dumps, lines)))
+    with open("piped", "rb") as file:
+        sink.follow(Pipe(file.fileno(), ReadOptions(passages=1)))
+    assert sorted(document.text for document in index.documents()) == ["One.", "Six.", "Ten.", "Two."]
 
 
 def test_a_row_that_replaces_a_longer_one_of_its_own_file_leaves_no_passage_behind():

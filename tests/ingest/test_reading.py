@@ -234,10 +234,10 @@ def test_another_encoding_is_named_and_never_garbled(encoding, suffix):
     content = {"csv": "\n".join(["text", *texts]), "jsonl": "\n".join(lines), "json": f"[{','.join(lines)}]"}
     raw = content.get(suffix, " ".join(texts)).encode(encoding)
     assert all("--encoding" in str(row) for row in outcomes(f"a.{suffix}", raw).values())
-    assert " ".join(row[1] for row in read(f"a.{suffix}", encoding=encoding)) == " ".join(texts)
+    assert " ".join(outcomes(f"a.{suffix}", raw, encoding=encoding).values()) == " ".join(texts)
     for marked in ("utf-8", "utf-16-le", "utf-16-be"):
         raw = ("\ufeff" + content.get(suffix, " ".join(texts))).encode(marked)
-        assert " ".join(row[1] for row in read(f"a.{suffix}", raw, encoding=encoding)) == " ".join(texts)
+        assert " ".join(outcomes(f"a.{suffix}", raw, encoding=encoding).values()) == " ".join(texts)
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt", "html", "eml"])
@@ -257,8 +257,9 @@ def test_a_quote_left_open_before_endless_lines_is_refused(monkeypatch):
 
 def test_damaged_files_are_named():
     for name in ("a.xlsx", "a.parquet", "a.pdf", "a.docx"):
-        with pytest.raises(InputError, match=f"{name}: the file is damaged"):
-            read(name, "this is something else")
+        assert str(outcomes(name, "this is something else")[None]).startswith("the file is damaged")
+    with pytest.raises(InputError, match=r"a\.pdf: the file is damaged"):
+        read("a.pdf")
     with pytest.raises(InputError, match="damaged"):
         read("a.jsonl.gz", gzip.compress(JSONL.encode())[:-12])
     with pytest.raises(InputError, match="ends too soon"):

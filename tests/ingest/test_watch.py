@@ -13,6 +13,7 @@ from streamidx import InputError
 from streamidx.ingest.daemon import sink as sink_module
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.selection import Selection
+from streamidx.ingest.sources import change_reports
 from streamidx.ingest.sources import folder as folder_source
 from streamidx.ingest.sources.folder import Folder
 from streamidx.ingest.sources.rotations import Patterns
@@ -165,6 +166,7 @@ def test_a_name_that_is_not_utf8(root, start, synced):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_reports_resume_after_a_name_that_is_not_utf8(root, start, sink, index, monkeypatch):
     monkeypatch.setattr(folder_source, "_SHORTEST_PERIOD", 1000)
+    monkeypatch.setattr(change_reports, "TICK_SECONDS", 0.05)
     thread = threading.Thread(target=sink.follow, args=(start(),))
     thread.start()
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from streamidx import InputError
-from streamidx.ingest import workers
+from streamidx.ingest import reading, workers
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.readers.fields import one_by_one
 from streamidx.ingest.reading import Input, read_all
@@ -62,10 +62,12 @@ def test_files_come_in_order_and_a_crash_costs_only_its_own():
     assert "out of memory" in greed or sys.platform != "linux"
 
 
-def test_a_hang_is_given_up(monkeypatch):
-    monkeypatch.setattr(workers, "TIMEOUT_SECONDS", 0.5)
-    (message,) = (outcome(rows) for _, rows in read_all(pages("hang"), ReadOptions()))
-    assert "given up after" in message
+def test_a_hang_is_given_up_and_the_next_file_is_read(monkeypatch):
+    monkeypatch.setattr(reading, "thread_count", lambda _: 1)
+    monkeypatch.setattr(workers, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(workers, "TIMEOUT_SECONDS_PER_MB", 1000)
+    hang, large = (outcome(rows) for _, rows in read_all(pages("hang", "x" * 10**5), ReadOptions()))
+    assert "given up after" in hang and large == "x" * 10**5
 
 
 def test_a_stop_does_not_wait_for_a_hang():
