@@ -33,20 +33,21 @@ class Rules:
 
     def __init__(self, patterns: Sequence["Pattern"], folders: Iterable[str]) -> None:
         self._patterns = patterns[::-1]
-        self._folders = {os.path.join(folder, "") for folder in folders}
+        self._folders = {_as_git_spells(os.path.join(folder, "")) for folder in folders}
 
     def match(self, path: str, is_folder: bool) -> bool | None:
         """False if the deciding pattern is negated, and None if there is none."""
-        names = [
-            os.fsencode(path[len(folder) :].replace(os.sep, "/"))
-            for folder in self._folders
-            if path.startswith(folder)
-        ]
+        whole = _as_git_spells(path)
+        names = [whole[len(folder) :] for folder in self._folders if whole.startswith(folder)]
         for pattern in self._patterns:
             for name in names:
                 if pattern.matches(name, is_folder):
                     return pattern.is_exclude
         return None
+
+
+def _as_git_spells(path: str) -> bytes:
+    return os.fsencode(path.replace(os.sep, "/"))
 
 
 def gitignore_of(folder: str) -> Rules | None:
@@ -86,10 +87,10 @@ class Selection:
 
         @lru_cache(1 << 16)
         def reason(path: str, is_folder: bool) -> str | None:
-            if inside.startswith(path + os.sep) or (parent := os.path.dirname(path)) == path:
+            if path in ("", root) or inside.startswith(path + os.sep):
                 return NOT_INCLUDED if self._include else None
             # Nothing comes back from an excluded folder. For --include, the innermost match decides.
-            inherited = reason(parent, True)
+            inherited = reason(path.rpartition(os.sep)[0], True)
             if inherited == EXCLUDED or (self._exclude and exclude.match(path, is_folder)):
                 return EXCLUDED
             included = include.match(path, is_folder) if self._include else None
