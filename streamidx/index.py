@@ -53,15 +53,13 @@ class Index:
         timeout: float = 30,
         cache_mb: int = DEFAULT_MB,
     ) -> None:
-        asked, cache_mb = (
-            OpenOptions(analyzer, weighting, store_text, fields),
-            whole_number("cache_mb", cache_mb, 1),
-        )
+        options = OpenOptions(analyzer, weighting, store_text, fields)
+        cache_bytes = whole_number("cache_mb", cache_mb, 1) << 20
 
         def fill(database: Database, connection: Connection, version: int) -> None:
             from streamidx.maintenance import upgrade
 
-            upgrade.fill(asked, database, connection, version)
+            upgrade.fill(options, database, connection, version)
 
         self.database = Database(path, fill, readonly=readonly, timeout=timeout)
         try:
@@ -70,7 +68,7 @@ class Index:
                 from streamidx.maintenance import format_1_readers
 
                 kind = format_1_readers.Format1Readers
-            self.readers = kind(self.database, asked, cache_mb << 20)
+            self.readers = kind(self.database, options, cache_bytes)
         except BaseException:
             self.database.close()
             raise

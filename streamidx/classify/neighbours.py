@@ -41,13 +41,13 @@ def vote(
         # A neighbour's vote is split as its cosine is. Norms cancel out, and old rows never change.
         entries, mine = slice(*texts.starts[text : text + 2]), slice(*starts[text : text + 2])
         numbers = texts.numbers[entries]
-        pulls = tf(texts.counts[entries].astype(np.float64)) * idf[numbers] ** 2
+        query_weights = tf(texts.counts[entries].astype(np.float64)) * idf[numbers] ** 2
         out = np.zeros(len(numbers))
         for row, signed in zip(rows[mine], votes[mine] * sides(columns[mine], winner, rival), strict=True):
             if signed:
                 theirs, counts = np.unique(tokens(copies.take(np.array([row]))), return_counts=True)
                 _, here, there = np.intersect1d(terms[numbers], theirs, return_indices=True)
-                products = pulls[here] * tf(counts[there].astype(np.float64))
+                products = query_weights[here] * tf(counts[there].astype(np.float64))
                 out[here] += signed * products / products.sum()
         return out
 

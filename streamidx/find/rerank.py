@@ -15,7 +15,7 @@ from streamidx.segments.reader import Reader
 
 DEPTH = 100
 _FEEDBACK_HITS, _FEEDBACK_TERMS, _FEEDBACK_SHARE = 5, 30, 0.3
-_NEIGHBOURS, _LONGEST_PULL = 5, 0.5
+_NEIGHBOURS, _MOST_SIMILARITY = 5, 0.5
 _MOST_FIELD_WEIGHT = 2
 _COLUMNS_AT_ONCE = 1 << 13
 
@@ -63,7 +63,7 @@ def reranked(scores: F64, texts: Vectors) -> tuple[I64, F64]:
     texts = _summed(texts)
     new = scores / scores[0]
     new += _FEEDBACK_SHARE * (_feedback(new, texts) - new)
-    new += _pull_of_neighbours(new, texts)
+    new += _neighbour_smoothing(new, texts)
     new = new.round(12)  # Sums in another order must not break a tie.
     order = np.argsort(-new, kind="stable")
     return order, np.interp(new[order], (new.min(), new.max()), (scores[-1], scores[0]))
@@ -82,7 +82,7 @@ def _feedback(scores: F64, texts: Vectors) -> F64:
     return found / found.max() if found.any() else scores
 
 
-def _pull_of_neighbours(scores: F64, texts: Vectors) -> F64:
+def _neighbour_smoothing(scores: F64, texts: Vectors) -> F64:
     """Each hit moves towards the score of each of its nearest by their cosine, over their number."""
     rows, terms, size = texts.rows, texts.terms, len(scores)
     values = (1 + np.log(texts.counts)) * texts.idf
@@ -96,5 +96,5 @@ def _pull_of_neighbours(scores: F64, texts: Vectors) -> F64:
         cosines += block @ block.T
     np.fill_diagonal(cosines, 0)
     nearest = np.argsort(-cosines.round(12), kind="stable")[:, :_NEIGHBOURS]
-    pulls = np.minimum(np.take_along_axis(cosines, nearest, 1), _LONGEST_PULL)
-    return (pulls * (scores[nearest] - scores[:, None])).mean(1)
+    similarities = np.minimum(np.take_along_axis(cosines, nearest, 1), _MOST_SIMILARITY)
+    return (similarities * (scores[nearest] - scores[:, None])).mean(1)

@@ -127,6 +127,6 @@ def note_missing(
 def labels_alike(index: Index) -> list[list[str]]:
     """Groups of the index's labels that differ only in letter case."""
     groups: dict[str, list[str]] = {}
-    for label in sorted(index.sources.labels()):
+    for label in index.labels():
         groups.setdefault(label.casefold(), []).append(label)
     return [group for group in groups.values() if len(group) > 1]

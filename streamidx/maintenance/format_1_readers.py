@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from streamidx.maintenance import upgrade
-from streamidx.segments.reader import Reader
+from streamidx.search import collectors
+from streamidx.search.tree import And
 from streamidx.segments.readers import Readers
 from streamidx.segments.rebuild import extended, private_reader, rebuild, with_progress
-from streamidx.segments.segment import PLACE_BITS
 from streamidx.segments.segment_writer import SegmentWriter
 from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.segments.snapshot import Snapshot
@@ -32,18 +32,18 @@ _MANY_DOCUMENTS = 20_000
 class Format1Readers(Readers):
     """Once somebody has migrated the file, these read it like any other."""
 
-    def __init__(self, database: Database, asked: OpenOptions, cache_bytes: int) -> None:
+    def __init__(self, database: Database, options: OpenOptions, cache_bytes: int) -> None:
         self._overlay: Database | None = None
         self._process = os.getpid()
         self._followed: State | None = None  # the file's commit that the overlay has indexed
         self._lock = threading.Lock()
-        super().__init__(database, asked, cache_bytes)
+        super().__init__(database, options, cache_bytes)
 
-    def _saved_settings(self, connection: sqlite3.Connection, asked: OpenOptions) -> Settings:
+    def _saved_settings(self, connection: sqlite3.Connection, options: OpenOptions) -> Settings:
         name = self.database.name
         if schema.version(connection, name) == 1:
-            return asked.for_format_1(Settings.load(connection, name), name)
-        return super()._saved_settings(connection, asked)
+            return options.for_format_1(Settings.load(connection, name), name)
+        return super()._saved_settings(connection, options)
 
     def snapshot(self, connection: Connection) -> Snapshot:
         if self.database.is_behind:
@@ -102,16 +102,11 @@ def _index_changes(
     if new.manifest.documents == now.documents:
         return new
     reader = private_reader(overlay, new)
-    deleted = np.setdiff1d(_live_seqs(reader), np.fromiter(documents.all_seqs(source), np.int64))
+    live = reader.seqs(collectors.all_matches(reader, And(())))
+    deleted = np.setdiff1d(live, np.fromiter(documents.all_seqs(source), np.int64))
     writer = SegmentWriter(reader)
     writer.delete(deleted)
     return writer.finish()
-
-
-def _live_seqs(reader: Reader) -> np.ndarray:
-    records = enumerate(reader.snapshot.segments)
-    numbers = [place << PLACE_BITS | reader.live(record) for place, record in records]
-    return reader.seqs(np.concatenate([np.zeros(0, np.int64), *numbers]))
 
 
 def _put_in_front(connection: sqlite3.Connection, overlay: Database) -> None:

@@ -18,16 +18,16 @@ from streamidx.store.database import Database
 from streamidx.store.state import State
 
 
-def fill(asked: OpenOptions, database: Database, connection: sqlite3.Connection, version: int) -> None:
+def fill(options: OpenOptions, database: Database, connection: sqlite3.Connection, version: int) -> None:
     """Inside the transaction in which a file of this format has been given today's tables."""
     if not version:
-        settings = asked.for_new_file()
+        settings = options.for_new_file()
         settings.save(connection)
         Snapshot.empty(settings).save(connection, State())
     elif version == 1:
         # Another connection still sees the dropped tables, whose pages the new index is taking over.
         with database.read() as old:
-            settings = asked.for_format_1(Settings.load(old, database.name), database.name)
+            settings = options.for_format_1(Settings.load(old, database.name), database.name)
             # Dropping a damaged table may have freed another's pages.
             schema.check_structure(old, thorough=False)
             counters = state.load(old).state

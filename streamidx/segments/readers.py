@@ -21,11 +21,11 @@ from streamidx.store.scopes import Scope
 class Readers:
     """`weighting` is the handle's default, which need not be the saved one."""
 
-    def __init__(self, database: Database, asked: OpenOptions, cache_bytes: int) -> None:
+    def __init__(self, database: Database, options: OpenOptions, cache_bytes: int) -> None:
         self.database = database
         with database.read() as connection:
-            settings = self._saved_settings(connection, asked)
-        self.weighting = asked.weighting or settings.weighting
+            settings = self._saved_settings(connection, options)
+        self.weighting = options.weighting or settings.weighting
         self.cache = SharedCache(cache_bytes)
         self.tokeniser = TokeniserCheck(database.name)
         self._settings = settings
@@ -33,9 +33,9 @@ class Readers:
         self._checked: Snapshot | None = None
         self._workspaces: list[Workspace] = []
 
-    def _saved_settings(self, connection: sqlite3.Connection, asked: OpenOptions) -> Settings:
+    def _saved_settings(self, connection: sqlite3.Connection, options: OpenOptions) -> Settings:
         settings = Settings.load(connection, self.database.name)
-        asked.check(settings, self.database.name)
+        options.check(settings, self.database.name)
         return settings
 
     @property

@@ -14,7 +14,7 @@ from streamidx.checks import checked_list, whole_number
 from streamidx.errors import InputError, unknown_id
 from streamidx.records import MAX_PAIRS
 from streamidx.scoring.weighting import TF, Weighting
-from streamidx.search import collectors, scoring
+from streamidx.search import collectors, filters, scoring
 from streamidx.search.options import TOLERANCE, Options
 from streamidx.search.restrictions import restrictions
 from streamidx.search.searcher import Searcher
@@ -22,11 +22,9 @@ from streamidx.search.tree import And, Query
 from streamidx.segments.batch import checked_name
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import Entries, concatenated
-from streamidx.segments.segment import PLACE_BITS
 from streamidx.similarity.allpairs import Vectors
 from streamidx.similarity.allpairs_jobs import Pairs, check_pairs, self_join
 from streamidx.similarity.groups import leaders
-from streamidx.store import documents
 from streamidx.threads import thread_count
 
 Pair = tuple[str, str, float]
@@ -92,19 +90,13 @@ def _asked(reader: Reader, request: Request) -> I64 | None:
         return asked
     if not isinstance(since, datetime) or since.utcoffset() is None:
         raise InputError(f"since must be a datetime with a zone, not {since!r}")
-    new = reader.numbers_of(documents.ids_arrived(reader.connection, since=documents.microseconds(since)))
+    new = collectors.all_matches(reader, filters.parse({"_added": {"$gte": since}}, reader))
     return new if asked is None else np.intersect1d(asked, new)
 
 
 def entries_of(reader: Reader, conditions: list[Query]) -> tuple[I64, Entries]:
     """The numbers and entries of the documents that meet all conditions."""
-    if conditions:
-        numbers = collectors.all_matches(reader, And(tuple(conditions)))
-    else:
-        live = (
-            place << PLACE_BITS | reader.live(record) for place, record in enumerate(reader.snapshot.segments)
-        )
-        numbers = np.concatenate([np.zeros(0, np.int64), *live])
+    numbers = collectors.all_matches(reader, And(tuple(conditions)))
     parts = [reader.entries(numbers[at : at + _READ_AT_ONCE]) for at in range(0, len(numbers), _READ_AT_ONCE)]
     return numbers, concatenated(parts)
 

@@ -22,6 +22,6 @@ class _NewPairs(Feed[Pair]):
         self._request, self._max_pairs = request, max_pairs
 
     def _take(self, reader: Reader) -> tuple[list[Pair], int]:
-        ids = documents.ids_arrived(reader.connection, after=self.seen)
+        ids = documents.ids_after(reader.connection, self.seen)
         pairs = duplicates(reader, self._request._replace(ids=ids), self._max_pairs) if ids else []
         return pairs, reader.snapshot.state.arrivals

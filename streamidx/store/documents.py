@@ -162,10 +162,8 @@ def seqs_oldest(connection: sqlite3.Connection, count: int) -> list[int]:
     return _column(connection, "SELECT seq FROM documents ORDER BY seq LIMIT ?", max(count, 0))
 
 
-def ids_arrived(connection: sqlite3.Connection, *, after: int = 0, since: int = 0) -> list[str]:
-    """Of the documents after a seq, those added at or after a moment."""
-    rows = connection.execute("SELECT id FROM documents WHERE seq > ? AND added >= ?", (after, since))
-    return [id for (id,) in rows]
+def ids_after(connection: sqlite3.Connection, seq: int) -> list[str]:
+    return _column(connection, "SELECT id FROM documents WHERE seq > ?", seq)
 
 
 def _column(connection: sqlite3.Connection, statement: str, parameter: Any) -> list[Any]:

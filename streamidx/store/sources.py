@@ -83,8 +83,10 @@ class SourceTables(ABC):
         """A source's value for `documents.source`; a new name gets one."""
         if found := self._rows("SELECT id FROM sources WHERE name = ?", name):
             return found[0][0]
+        # Another process may add the name before this one has the write lock.
+        statement = "INSERT INTO sources (name) VALUES (?) ON CONFLICT DO UPDATE SET name = name RETURNING id"
         with self._writing() as transaction:
-            return transaction.connection.execute("INSERT INTO sources (name) VALUES (?)", (name,)).lastrowid
+            return transaction.connection.execute(statement, (name,)).fetchall()[0][0]
 
     def names(self) -> set[str]:
         return {name for (name,) in self._rows("SELECT name FROM sources")}
@@ -168,9 +170,6 @@ class SourceTables(ABC):
             " (SELECT seq FROM documents WHERE id > ?1 AND id < ?1 || char(1114111)) ORDER BY seq DESC",
             prefix,
         )
-
-    def labels(self) -> set[str]:
-        return {label for (label,) in self._rows("SELECT DISTINCT label FROM documents WHERE label NOT NULL")}
 
     # How far each is read
 

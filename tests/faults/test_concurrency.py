@@ -255,3 +255,12 @@ def test_closing_inside_a_transaction_is_refused(index):
         with pytest.raises(StreamidxError, match="middle of a transaction"):
             index.close()
     assert len(index) == 1
+
+
+def test_a_source_that_another_writer_has_just_named_keeps_its_number(path, monkeypatch):
+    with Index(path) as one, Index(path) as other:
+        numbers, writing = [], one.sources._writing
+        monkeypatch.setattr(
+            one.sources, "_writing", lambda: numbers.append(other.sources.number("feed")) or writing()
+        )
+        assert [one.sources.number("feed")] == numbers
