@@ -55,7 +55,7 @@ class Row:
 
     def cells(self) -> tuple[str, ...]:
         against = self.peer if self.theirs is None else f"{self.peer}: {quantity(self.theirs, self.unit)}"
-        ratio = "" if self.ratio is None else f"{quantity(self.ratio)}x"
+        ratio = "" if self.ratio in (None, float("inf")) else f"{quantity(self.ratio)}x"
         target = "" if self.target is None else f"{quantity(self.target)}x"
         result = {None: "", True: "met", False: "**missed**"}[self.met]
         work = f"{self.work}, {self.column}" if self.column else self.work

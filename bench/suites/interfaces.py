@@ -1,7 +1,8 @@
 """Each feature through each interface.
 
-Calls at their defaults, so hits carry their text. Queries have ten words. The command line is one whole
-process, timed once; HTTP is one kept-alive connection to `streamidx daemon`.
+Calls at their defaults, so hits carry their text. Queries have ten words, and `trending` the longest one.
+"First call" is that of a new handle, with an empty cache. The command line is one whole process. Both are
+timed once. "Python" is a warm handle, and HTTP one kept-alive connection to a warm `streamidx daemon`.
 """
 
 import http.client
@@ -43,6 +44,7 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
     def get(route: str, **parameters: str) -> tuple[str, str]:
         return "GET", f"/{route}?{urlencode(parameters)}"
 
+    word = max(query.split(), key=len)
     return {
         "search": Ways(lambda index: index.search(query), ("search", query), get("search", q=query)),
         "search, BM25": Ways(
@@ -56,8 +58,21 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
             ("POST", "/search", {"q": query, "where": FILTER}),
         ),
         "find": Ways(lambda index: index.find(query), ("find", query), get("find", q=query)),
+        "find, with a facet and a sort": Ways(
+            lambda index: index.find(query, facets="_label", sort="bucket"),
+            ("find", query, "--facet", "_label", "--sort", "bucket"),
+            get("find", q=query, facets="_label", sort="bucket"),
+        ),
+        "match": Ways(
+            lambda index: index.match([query]),
+            ("match", file, "--text", "text"),
+            ("POST", "/match", {"texts": [query]}),
+        ),
+        "trending": Ways(lambda index: index.trending(word), ("trending", word), get("trending", q=word)),
         "similar": Ways(lambda index: index.similar(id), ("similar", id), get("similar", id=id)),
-        "duplicates of one": Ways(lambda index: index.duplicates(ids=[id]), ("duplicates", "--id", id), None),
+        "duplicates of one": Ways(
+            lambda index: index.duplicates(ids=[id]), ("duplicates", "--id", id), get("duplicates", ids=id)
+        ),
         "keywords": Ways(lambda index: index.keywords(id), ("keywords", id), get("keywords", id=id)),
         "explain": Ways(
             lambda index: index.explain(query, id), ("explain", query, id), get("explain", q=query, id=id)
@@ -65,13 +80,24 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
         "classify": Ways(
             lambda index: index.classify(query), ("classify", query), ("POST", "/classify", {"text": query})
         ),
+        "class terms": Ways(
+            lambda index: index.class_terms("a"), ("class-terms", "a"), get("class-terms", label="a")
+        ),
         "get": Ways(lambda index: index.get(id), ("get", id), ("GET", f"/documents/{id}")),
         "stats": Ways(lambda index: index.stats(), ("stats",), get("stats")),
         "add": Ways(lambda index: index.add(query), ("add", file), ("POST", "/documents", {"text": query})),
-        "update": Ways(
+        "add, skipping duplicates": Ways(
+            lambda index: index.add(word, skip_duplicates=0.9), ("add", file, "--skip-duplicates", 0.9), None
+        ),
+        "update of a label": Ways(
             lambda index: index.update(id, label="e"),
             ("update", id, "--label", "e"),
             ("PATCH", f"/documents/{id}", {"label": "e"}),
+        ),
+        "update of a title": Ways(
+            lambda index: index.update(id, metadata={"title": word}),
+            ("update", id, "--set", f"title={word}"),
+            ("PATCH", f"/documents/{id}", {"metadata": {"title": word}}),
         ),
         "delete": Ways(lambda index: index.delete(id), ("delete", id), ("DELETE", f"/documents/{id}")),
     }
@@ -80,10 +106,10 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
 def run(trial: Trial) -> None:
     truth, path, file = oracle.fitted(trial.corpus), ours.own_copy(trial), trial.scratch / "one.jsonl"
     tantivy = peers.Tantivy(peers.tantivy_folder(trial.corpus))
-    queries = corpora.queries(trial.texts, 10, 2 * CALLS + 1)
+    queries = corpora.queries(trial.texts, 10, 2 * CALLS + 3)
     ids = list(map(str, random.Random(0).sample(range(len(trial.texts)), len(queries))))
     file.write_text(json.dumps({"text": queries[0]}))
-    once, *calls = (_features(query, id, file) for query, id in zip(queries, ids, strict=True))
+    once, first, cold, *calls = (_features(query, id, file) for query, id in zip(queries, ids, strict=True))
     rivals = {
         "search": ("tantivy", tantivy.texts, list(map(peers.segmented, queries))),
         "similar": ("scikit-learn", truth.similar, ids),
@@ -99,14 +125,23 @@ def run(trial: Trial) -> None:
         for hits in (printed, request(*once["search"].request)["hits"]):
             truth.check(queries[0], [Hit(hit["id"], hit["score"]) for hit in hits])
 
+        others = corpora.queries(trial.texts, 40, 1000)
+        for search in (index.search, lambda text: request("POST", "/search", {"q": text})):
+            connection.close()  # The server drops an idle one; the next request connects again.
+            for text in others:
+                search(text)
+
         for name, (_, (verb, *arguments), served) in once.items():
             ways, record, beside = [call[name] for call in calls], partial(trial.record, name), {}
             if name in rivals:
                 beside = {"peer": rivals[name][0], "theirs": seconds(*rivals[name][1:])}
+            with Index(path) as new:
+                first[name].python(index)  # This loads its kernels.
+                record(timed(cold[name].python, new), column="First call")
             record(seconds(lambda way: way.python(index), ways[:CALLS]), column="Python", **beside)
             record(timed(command, STREAMIDX, verb, path, *arguments), column="Command line")
             if served:
-                connection.close()  # The server drops an idle one; the warm-up connects again.
+                connection.close()
                 record(seconds(lambda way: request(*way.request), ways[CALLS:]), column="HTTP")
 
 
