@@ -77,11 +77,10 @@ def test_pairs_equal_brute_force_after_deletes_and_replacements(index, weighting
 
 
 def test_compiled_pairs_equal_brute_force_on_any_number_of_threads(index, monkeypatch):
+    monkeypatch.setattr(kernels, "mode", "compiled")
     rng = np.random.default_rng(2)
     long = near_copies(rng, 60, words=5000, longest=4000)
     documents = fill(index, near_copies(rng, 1500, words=5000) + long + ["same old words"] * 400)
-    index.df("w1")  # Loads the counts before every kernel has to be compiled.
-    monkeypatch.setattr(kernels, "mode", "compiled")
     for threshold, threads in ((0.4, 3), (0.8, 1), (0.95, None)):
         assert_pairs(index.duplicates(threshold, threads=threads), brute_force(documents, threshold))
 
