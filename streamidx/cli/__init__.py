@@ -41,13 +41,6 @@ COMMANDS = {
     "backup": ("maintenance", "Copy an index safely, even while it is in use."),
 }
 
-# --help lists these after a command's everyday options.
-_SELDOM_NEEDED = """
-    --offset --tf --idf --norm --min-df --max-df --threads --cache-mb --scheduler --shards --encoding --format
-    --date-format --id-prefix --default-label --no-text --settle --kafka-config --typos --count --rerank
-    --weight --max-pairs
-""".split()  # noqa: SIM905
-
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
@@ -67,9 +60,7 @@ class Commands(click.Group):
                 return None
             guesses = get_close_matches(name, COMMANDS, 1)
             ctx.fail(f"no command {name!r}" + "".join(f": did you mean {guess!r}?" for guess in guesses))
-        command = getattr(import_module(f"{__name__}.{COMMANDS[name][0]}"), name.replace("-", "_"))
-        command.params.sort(key=lambda parameter: parameter.opts[0] in _SELDOM_NEEDED)
-        return command
+        return getattr(import_module(f"{__name__}.{COMMANDS[name][0]}"), name.replace("-", "_"))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

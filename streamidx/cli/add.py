@@ -7,16 +7,10 @@ from typing import Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_fields
-from streamidx.cli.opening import (
-    cache_option,
-    index_argument,
-    is_sharded,
-    open_any_index,
-    scheduler_option,
-    shards_option,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.output import Output
 from streamidx.cli.reading import (
     creation_options,
     reading_options,
@@ -35,8 +29,7 @@ from streamidx.ingest.selection import Selection
 from streamidx.ingest.sources import moves
 
 
-@click.command()
-@index_argument
+@command("--scheduler", "--shards", "--cache-mb")
 @click.argument("inputs", nargs=-1, required=True)
 @reading_options
 @selection_options
@@ -45,12 +38,8 @@ from streamidx.ingest.sources import moves
 @click.option("--prune", is_flag=True, help="Delete what the files and folders no longer have.")
 @skip_duplicates_option
 @creation_options
-@output_options
-@scheduler_option
-@shards_option
-@cache_option
 def add(
-    db: str,
+    db: Location,
     inputs: tuple[str, ...],
     options: ReadOptions,
     chosen: Selection,
@@ -77,12 +66,12 @@ def add(
     if skip_duplicates is not None:
         from streamidx.similarity.repeats import Screen
 
-        if is_sharded():
+        if db.scheduler is not None:
             raise InputError("--skip-duplicates needs a single index: shards do not compare their documents")
         screen = Screen(skip_duplicates)
     report = Report(notice)
-    found = reading.find_inputs(inputs, Home(db), report.problem, query, chosen)
-    with open_any_index(db, "create", **settings) as index:
+    found = reading.find_inputs(inputs, Home(db.path), report.problem, query, chosen)
+    with db.open_any("create", **settings) as index:
         try:
             load: Callable[..., None] = loading.load
             if isinstance(index, Index):
@@ -103,7 +92,7 @@ def add(
         for group in loading.labels_alike(index) if any(report.labels) and isinstance(index, Index) else ():
             notice(f"These labels differ only in letter case, and stay apart: {', '.join(map(repr, group))}")
         review_fields(index, settings["fields"] or ())
-    failure = report.failure(None if is_sharded() else f"streamidx rejects {db}")
+    failure = report.failure(f"streamidx rejects {db.path}" if db.scheduler is None else None)
     counts = {
         name: report.counts[name] for name in ["added", "replaced", "unchanged"] + ["skipped"] * bool(screen)
     }

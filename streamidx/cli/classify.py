@@ -9,15 +9,10 @@ from typing import Any
 import click
 
 from streamidx.classify.results import Classification
-from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import (
-    COUNT,
-    WeightingFlags,
-    limit_option,
-    text_or_stdin,
-    weighting_options,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.command import command
+from streamidx.cli.opening import Location
+from streamidx.cli.options import COUNT, WeightingFlags, limit_option, text_or_stdin, weighting_options
+from streamidx.cli.output import Output
 from streamidx.cli.reading import reading_options
 from streamidx.cli.terminal import notice, one_line, table
 from streamidx.errors import InputError
@@ -38,8 +33,7 @@ _TERMS_SHOWN = 5
 _TEXT_SHOWN = 60
 
 
-@click.command()
-@index_argument
+@command("--cache-mb")
 @click.argument("words", metavar="[TEXT]", required=False)
 @click.option(
     "--file", "files", metavar="PATH", multiple=True, help="Label all of a file or folder. Repeatable."
@@ -56,10 +50,8 @@ _TEXT_SHOWN = 60
 @click.option("--terms", type=COUNT, metavar="N", help="How many deciding terms (5; none for a file).")
 @reading_options
 @weighting_options
-@output_options
-@cache_option
 def classify(
-    db: str,
+    db: Location,
     words: str | None,
     files: tuple[str, ...],
     target: str | None,
@@ -86,7 +78,7 @@ def classify(
         raise InputError(
             f"{words} is a file: put --file before it, or pipe in a text that only looks like one"
         )
-    with open_index(db) as index:
+    with db.open() as index:
         check_labels(index)
         how: dict[str, Any] = {
             "method": method,
@@ -99,7 +91,7 @@ def classify(
                 result = index.classify(text_or_stdin(words, options.encoding), **how)
                 _print_one(result, _TERMS_SHOWN if terms is None else terms, output)
             else:
-                records = _records(index, read_documents(files, options, db), how, terms or 0, tally)
+                records = _records(index, read_documents(files, options, db.path), how, terms or 0, tally)
                 _print_many(records, ["terms"] if terms else [], output)
     if files and (target or tally["guessed"] or not tally["labelled"]):
         guessed = f"; {tally['guessed']:,} guessed, since none of their terms had a say" * bool(
@@ -110,8 +102,7 @@ def classify(
         )
 
 
-@click.command()
-@index_argument
+@command()
 @click.argument("label", required=False)
 @limit_option("terms a label")
 @click.option(
@@ -120,8 +111,7 @@ def classify(
     default=SCHEMES[0],
     help=f"How terms are weighed ({SCHEMES[0]}).",
 )
-@output_options
-def class_terms(db: str, label: str | None, k: int, scheme: str, output: Output) -> None:
+def class_terms(db: Location, label: str | None, k: int, scheme: str, output: Output) -> None:
     """List the terms that mark a LABEL, or those of every label.
 
     di favours terms that are spread through the class and rare in the others; tfidf is the class's mean count
@@ -132,7 +122,7 @@ def class_terms(db: str, label: str | None, k: int, scheme: str, output: Output)
       streamidx class-terms news.db
       streamidx class-terms news.db pets -k 5 --scheme ctfidf
     """
-    with open_index(db) as index:
+    with db.open() as index:
         names = check_labels(index) if label is None else [label]
         found = {name: index.class_terms(name, k, scheme=scheme) for name in names}
     records = ({"label": name, "term": t, "weight": w} for name, terms in found.items() for t, w in terms)

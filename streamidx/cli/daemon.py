@@ -9,11 +9,10 @@ from typing import Any
 import click
 
 from streamidx import open_files
-from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import (
-    POSITIVE,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.command import command
+from streamidx.cli.opening import Location
+from streamidx.cli.options import POSITIVE
+from streamidx.cli.output import Output
 from streamidx.cli.reading import (
     creation_options,
     reading_options,
@@ -36,8 +35,7 @@ from streamidx.times import duration
 from streamidx.wording import counted
 
 
-@click.command()
-@index_argument
+@command("--cache-mb", formats=False)
 @click.option("--watch", metavar="DIR", multiple=True, help="Keep the index equal to a folder. Repeatable.")
 @click.option("--tail", metavar="GLOB", multiple=True, help="Follow growing files; quote it. Repeatable.")
 @click.option("--poll", metavar="URL", help="Follow a database's rows; it takes --query and --cursor.")
@@ -70,9 +68,8 @@ from streamidx.wording import counted
 @replace_option
 @skip_duplicates_option
 @creation_options
-@cache_option
 def daemon(
-    db: str,
+    db: Location,
     poll: str | None,
     query: str | None,
     cursor: str | None,
@@ -110,14 +107,14 @@ def daemon(
         **more,
     )
     # Once there is an index, a folder that it knows may be missing for a while.
-    for root in plan.watch if not os.path.exists(db) else ():
+    for root in plan.watch if not os.path.exists(db.path) else ():
         if not os.path.isdir(root):
             raise InputError(f"--watch {root}: no such folder")
     open_files.raise_limit()
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
-        index = stack.enter_context(open_index(db, "create", **settings))
+        index = stack.enter_context(db.open("create", **settings))
         funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
             from streamidx.web import serve
@@ -125,7 +122,7 @@ def daemon(
             url = stack.enter_context(
                 serve(index, funnel, host=host, port=port, token=token, folders=plan.watch)
             )
-            log.info("serving %s at %s", db, url)
+            log.info("serving %s at %s", db.path, url)
         Daemon(index, funnel, plan, stop).run()
         log.info("stopping")
 
@@ -157,11 +154,9 @@ def _logging() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-@click.command()
-@index_argument
+@command()
 @click.option("--clear", is_flag=True, help="Forget them all instead.")
-@output_options
-def rejects(db: str, clear: bool, output: Output) -> None:
+def rejects(db: Location, clear: bool, output: Output) -> None:
     """List the records that `add` or the daemon could not index, each with its source and the reason.
 
     A line from a tailed file or from standard input is kept, and is in the --json, --nl and --csv output.
@@ -170,7 +165,7 @@ def rejects(db: str, clear: bool, output: Output) -> None:
     Example:
       streamidx rejects news.db
     """
-    with open_index(db, "write" if clear else "read") as index:
+    with db.open("write" if clear else "read") as index:
         if clear:
             notice(f"Forgot {counted(index.sources.clear_rejects(), 'record')}")
             return

@@ -9,13 +9,11 @@ from typing import Any
 import click
 import orjson
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
-from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import (
-    COUNT,
-    text_or_stdin,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import COUNT, text_or_stdin
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import notice, printable, table
 from streamidx.errors import InputError, NotFoundError, unknown_id
 from streamidx.protocol import AnyIndex
@@ -26,12 +24,9 @@ from streamidx.wording import counted
 _FIELDS = ("id", "text", "metadata", "label", "added")
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@output_options
-@scheduler_option
-def get(db: str, ids: tuple[str, ...], output: Output) -> None:
+def get(db: Location, ids: tuple[str, ...], output: Output) -> None:
     """Print documents. - reads their ids from standard input, one to a line.
 
     With --json, a single ID gives an object, and anything else an array.
@@ -42,7 +37,7 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
       streamidx get news.db 1 2 --nl
     """
     documents = []
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         for id in _listed(ids):
             if (document := index.get(id)) is None:
                 raise NotFoundError(f"{unknown_id(id)}{_passages_hint(index, [id])}")
@@ -54,8 +49,7 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
         output.rows(_FIELDS, records, _lines(documents))
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.argument("id")
 @click.option(
     "--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Typed as a CSV cell is. Repeatable."
@@ -64,10 +58,8 @@ def get(db: str, ids: tuple[str, ...], output: Output) -> None:
 @click.option("--metadata", metavar="JSON", help="An object to merge as it is, in which null removes a key.")
 @click.option("--label", metavar="LABEL", help="The new label.")
 @click.option("--no-label", is_flag=True, help="Remove the label.")
-@output_options
-@scheduler_option
 def update(
-    db: str,
+    db: Location,
     id: str,
     pairs: tuple[str, ...],
     unset: tuple[str, ...],
@@ -91,7 +83,7 @@ def update(
         raise click.UsageError("give --set, --unset, --metadata, --label or --no-label")
     relabelled: dict[str, Any] = {"label": label} if no_label or label is not None else {}
     changes = _changes(metadata, pairs) | dict.fromkeys(unset)
-    with open_any_index(db, "write") as index:
+    with db.open_any("write") as index:
         index.update(id, metadata=changes, **relabelled)
         if (document := index.get(id)) is None:
             raise unknown_id(id)
@@ -139,14 +131,11 @@ def _listed(ids: tuple[str, ...]) -> list[str]:
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Count the documents, and delete nothing.")
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @where_option
 @_dry_run_option
-@output_options
-@scheduler_option
-def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Output) -> None:
+def delete(db: Location, ids: tuple[str, ...], where: Any, dry_run: bool, output: Output) -> None:
     """Delete the documents with these ids, or those that pass --where, in one commit.
 
     - reads ids from standard input, one to a line. An unknown id is no error. Run `compact` afterwards
@@ -161,7 +150,7 @@ def delete(db: str, ids: tuple[str, ...], where: Any, dry_run: bool, output: Out
     if bool(ids) == (where is not None):
         raise click.UsageError("give either ids or --where")
     listed = set(_listed(ids))
-    with open_any_index(db, "read" if dry_run else "write") as index:
+    with db.open_any("read" if dry_run else "write") as index:
         if where is not None:
             review_where(index, where, deleting=True)
             deleted = index.delete_where(where, dry_run=dry_run)
@@ -181,18 +170,15 @@ def _passages_hint(index: AnyIndex, ids: Iterable[str]) -> str:
     return ""
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.option("--older-than", metavar="AGE", help="An age such as 90m, 12h, 30d or 2w, or a date or time.")
 @click.option(
     "--time-field", metavar="FIELD", help="Go by the time in this field. Documents without one stay."
 )
 @click.option("--keep-last", type=COUNT, metavar="N", help="Delete all but the N that were added last.")
 @_dry_run_option
-@output_options
-@scheduler_option
 def expire(
-    db: str,
+    db: Location,
     older_than: str | None,
     time_field: str | None,
     keep_last: int | None,
@@ -215,7 +201,7 @@ def expire(
         raise click.UsageError(f"give {needed}")
     is_local = time_field in (None, "_added")
     limit = None if older_than is None else age_or_moment(older_than, None if is_local else UTC)
-    with open_any_index(db, "read" if dry_run else "write") as index:
+    with db.open_any("read" if dry_run else "write") as index:
         if time_field is not None:
             review_where(index, {time_field: {"$lt": datetime.now(UTC)}})
         _report(index.expire(limit, keep_last, by=time_field, dry_run=dry_run), dry_run, output)

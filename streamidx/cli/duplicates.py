@@ -7,15 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamidx import times
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
-from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import (
-    COUNT,
-    WeightingFlags,
-    cosine_options,
-    threads_option,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import COUNT, WeightingFlags, cosine_options, threads_option
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import notice, one_line
 from streamidx.records import MAX_PAIRS
 from streamidx.similarity.duplicates import Pair
@@ -27,8 +23,7 @@ if TYPE_CHECKING:
 _TEXT_SHOWN = 90
 
 
-@click.command()
-@index_argument
+@command("--cache-mb")
 @click.option(
     "--threshold", type=float, default=0.8, metavar="SCORE", help="The lowest cosine of a pair (0.8)."
 )
@@ -44,10 +39,8 @@ _TEXT_SHOWN = 90
 @click.option("--max-pairs", type=COUNT, default=MAX_PAIRS, metavar="N", help=f"Refuse more ({MAX_PAIRS}).")
 @threads_option
 @cosine_options
-@output_options
-@cache_option
 def duplicates(
-    db: str,
+    db: Location,
     threshold: float,
     ids: tuple[str, ...],
     since: str | None,
@@ -73,7 +66,7 @@ def duplicates(
         raise click.UsageError("--id goes with neither --since nor --follow")
     if follow and (grouped or output.format == "json"):
         raise click.UsageError("--follow never ends, so it cannot give --groups or --json; use --nl or --csv")
-    with open_index(db) as index:
+    with db.open() as index:
         review_where(index, where)
         how = {"where": where, "weighting": weighting.over(index.weighting.damped()), "threads": threads}
         start = None if since is None else times.since(since)

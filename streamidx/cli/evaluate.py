@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
-from streamidx.cli.opening import cache_option, index_argument, open_index
-from streamidx.cli.options import (
-    POSITIVE,
-    SCORINGS_AND_FIND,
-    WeightingFlags,
-    weighting_options,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import POSITIVE, SCORINGS_AND_FIND, WeightingFlags, weighting_options
+from streamidx.cli.output import Output
 from streamidx.cli.reading import labelled_options
 from streamidx.cli.terminal import notice, table
 from streamidx.errors import InputError
@@ -27,8 +23,7 @@ if TYPE_CHECKING:
     from streamidx.index import Index
 
 
-@click.command()
-@index_argument
+@command("--cache-mb")
 @click.argument("files", metavar="[LABELLED]...", nargs=-1)
 @click.option("--queries", metavar="FILE", help="Queries with their ids: JSON Lines, JSON, TSV or CSV.")
 @click.option("--qrels", metavar="FILE", help="Query, document and grade: those formats, or TREC's.")
@@ -48,10 +43,8 @@ if TYPE_CHECKING:
 )
 @labelled_options
 @weighting_options
-@output_options
-@cache_option
 def evaluate(
-    db: str,
+    db: Location,
     files: tuple[str, ...],
     queries: str | None,
     qrels: str | None,
@@ -76,18 +69,18 @@ def evaluate(
     if queries is None and qrels is None and not any(ranking.values()):
         from streamidx.cli.evaluate_labels import evaluate_labelled
 
-        with open_index(db) as index:
-            documents = read_documents(files, options, db) if files else None
+        with db.open() as index:
+            documents = read_documents(files, options, db.path) if files else None
             evaluate_labelled(index, documents, method, weighting.over(index.weighting), output)
     elif queries is None or qrels is None:
         context.fail("measuring search takes both --queries and --qrels")
     elif files or method or options != ReadOptions(encoding=options.encoding):
         context.fail("labelled files, their options and --method are for classification, not for --queries")
     else:
-        with open_index(db) as index:
-            texts = read_queries(queries, options.encoding, db)
+        with db.open() as index:
+            texts = read_queries(queries, options.encoding, db.path)
             _retrieval(
-                index, texts, read_judgements(qrels, options.encoding, db), output, weighting, **ranking
+                index, texts, read_judgements(qrels, options.encoding, db.path), output, weighting, **ranking
             )
 
 

@@ -4,11 +4,9 @@ from contextlib import closing
 
 import click
 
-from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import (
-    WeightingFlags,
-    weighting_options,
-)
+from streamidx.cli.command import command
+from streamidx.cli.opening import Location
+from streamidx.cli.options import WeightingFlags, weighting_options
 from streamidx.cli.output import write_data
 from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
@@ -16,8 +14,7 @@ from streamidx.export.formats import FORMATS
 from streamidx.wording import counted
 
 
-@click.command()
-@index_argument
+@command(formats=False)
 @click.argument("file", default="-", type=click.Path(readable=False))
 @click.option(
     "--format",
@@ -25,7 +22,7 @@ from streamidx.wording import counted
     help="What to write, if the name of FILE does not say.",
 )
 @weighting_options
-def export(db: str, file: str, format: str | None, weighting: WeightingFlags) -> None:
+def export(db: Location, file: str, format: str | None, weighting: WeightingFlags) -> None:
     """Write one snapshot of the index to FILE, or its documents to standard output.
 
     \b
@@ -42,7 +39,7 @@ def export(db: str, file: str, format: str | None, weighting: WeightingFlags) ->
       streamidx export news.db matrix.npz --tf log --min-df 2
       streamidx export news.db | streamidx add archive.db -
     """
-    with open_index(db) as index:
+    with db.open() as index:
         chosen = weighting.over(index.weighting)
         if file in ("-", "/dev/stdout"):
             if chosen is not None:

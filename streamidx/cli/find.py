@@ -6,16 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_fields, review_where, where_option
 from streamidx.cli.hits import HitPrinter, include_option, paging_options
-from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
-from streamidx.cli.options import (
-    SCORINGS,
-    TakesExcludedWords,
-    text_or_stdin,
-    weights_by_name,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import SCORINGS, text_or_stdin, weights_by_name
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import notice, one_line, say, table
 from streamidx.wording import counted
 
@@ -25,8 +21,7 @@ if TYPE_CHECKING:
 _FIELD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
 
 
-@click.command(cls=TakesExcludedWords)
-@index_argument
+@command("--scheduler", "--cache-mb", syntax=True)
 @click.argument("query", nargs=-1)
 @paging_options
 @where_option
@@ -53,10 +48,9 @@ _FIELD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
     help="Of a searched field. Repeatable.",
 )
 @include_option
-@output_options
-@scheduler_option
-@cache_option
-def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Output, **options: Any) -> None:
+def find(
+    db: Location, query: tuple[str, ...], include: tuple[str, ...], output: Output, **options: Any
+) -> None:
     """Search as in a search box, with a total, sorting and facets.
 
     QUERY has words, "a phrase", -word, word*, field:word, AND, OR, NOT and brackets. Without one, every
@@ -67,7 +61,7 @@ def find(db: str, query: tuple[str, ...], include: tuple[str, ...], output: Outp
       streamidx find news.db '"hot dog" -mustard title:recip*'
       streamidx find news.db homework --where 'year>=2020' --sort -year --facet _label
     """
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         review_where(index, options["where"])
         review_fields(
             index, [*(n.removeprefix("-") for n in options["sort"]), *options["facets"], options["distinct"]]

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
-from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import COUNT, TakesExcludedWords
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import COUNT
+from streamidx.cli.output import Output
 from streamidx.cli.signals import stop_on_signals
 from streamidx.cli.terminal import one_line
 from streamidx.ingest.judgements import read_standing_queries
@@ -19,8 +20,7 @@ from streamidx.streams.cursor_file import CursorFile
 _TEXT_SHOWN = 200
 
 
-@click.command(cls=TakesExcludedWords)
-@index_argument
+@command(syntax=True)
 @click.argument("words", metavar="QUERY", nargs=-1)
 @click.option("--queries", metavar="FILE", help="Follow each query in a file: plain lines, JSON, CSV or TSV.")
 @click.option("--encoding", default="utf-8", metavar="NAME", help="Of that file, such as gbk (utf-8).")
@@ -29,9 +29,8 @@ _TEXT_SHOWN = 200
 @click.option(
     "--after", type=COUNT, metavar="CURSOR", help="Start here, unless --state has one; 0 is the beginning."
 )
-@output_options
 def follow(
-    db: str,
+    db: Location,
     words: tuple[str, ...],
     queries: str | None,
     encoding: str,
@@ -53,13 +52,13 @@ def follow(
         raise click.UsageError("give either a QUERY or --queries FILE")
     if output.format == "json":
         raise click.UsageError("follow never ends, so it cannot give --json; use --nl or --csv")
-    with open_index(db) as index:
+    with db.open() as index:
         review_where(index, where)
         saved = CursorFile(state, index.path)
         standing = (
             " ".join(map(str.strip, words))
             if queries is None
-            else read_standing_queries(queries, encoding, db)
+            else read_standing_queries(queries, encoding, db.path)
         )
         follower = index.follow(standing, where=where, after=after if saved.cursor is None else saved.cursor)
         with stop_on_signals() as stop:

@@ -8,11 +8,7 @@ from typing import Any
 import click
 import orjson
 
-from streamidx.cli.options import (
-    COUNT,
-    limit_option,
-    stacked,
-)
+from streamidx.cli.options import COUNT, limit_option, stacked
 from streamidx.cli.output import Output
 from streamidx.cli.terminal import one_line, printable
 from streamidx.records import DEFAULT_FIELDS, HIT_FIELDS, Hit, Snippet

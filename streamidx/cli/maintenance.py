@@ -6,30 +6,24 @@ from typing import Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_fields
-from streamidx.cli.opening import index_argument, open_any_index, open_index, scheduler_option
-from streamidx.cli.options import (
-    ANALYZERS,
-    analyzer_named,
-    field_option,
-)
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import ANALYZERS, analyzer_named, field_option
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import one_line, table
 from streamidx.wording import counted
 
 
-@click.command()
-@index_argument
-@output_options
-@scheduler_option
-def stats(db: str, output: Output) -> None:
+@command("--scheduler")
+def stats(db: Location, output: Output) -> None:
     """Print how many documents and terms the index has, its size, and its saved settings.
 
     \b
     Example:
       streamidx stats news.db --json
     """
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         figures = index.stats()
     output.record(figures, table((), [(name, _readable(value)) for name, value in figures.items()]))
 
@@ -42,11 +36,9 @@ def _readable(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else "none" if value is None else str(value)
 
 
-@click.command()
-@index_argument
+@command()
 @click.option("--repair", is_flag=True, help="First rebuild all counts from the stored documents.")
-@output_options
-def verify(db: str, repair: bool, output: Output) -> None:
+def verify(db: Location, repair: bool, output: Output) -> None:
     """Recount everything, and fail with a description of any damage.
 
     \b
@@ -54,24 +46,21 @@ def verify(db: str, repair: bool, output: Output) -> None:
       streamidx verify news.db
       streamidx verify news.db --repair
     """
-    with open_index(db, "write" if repair else "read") as index:
+    with db.open("write" if repair else "read") as index:
         if repair:
             index.repair()
         index.verify()
         count = len(index)
-    verdict = f"{db} is {'rebuilt and ' * repair}sound: {counted(count, 'document')}."
+    verdict = f"{db.path} is {'rebuilt and ' * repair}sound: {counted(count, 'document')}."
     output.record({"ok": True, "documents": count}, [one_line(verdict)])
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.option("--analyzer", metavar="NAME", help=ANALYZERS)
 @field_option("Metadata that find searches, in place of today's fields.")
 @click.option("--no-fields", is_flag=True, help="Let find search the text alone.")
-@output_options
-@scheduler_option
 def reindex(
-    db: str, analyzer: str | None, fields: dict[str, float] | None, no_fields: bool, output: Output
+    db: Location, analyzer: str | None, fields: dict[str, float] | None, no_fields: bool, output: Output
 ) -> None:
     """Count the stored texts anew, in place and in one commit.
 
@@ -86,7 +75,7 @@ def reindex(
     if fields and no_fields:
         raise click.UsageError("give either --field or --no-fields")
     chosen = None if analyzer is None else analyzer_named(analyzer)
-    with open_any_index(db, "write") as index:
+    with db.open_any("write") as index:
         index.reindex(chosen, {} if no_fields else fields, progress=sys.stderr.isatty())
         review_fields(index, fields or ())
         figures = index.stats()
@@ -95,23 +84,21 @@ def reindex(
     output.record({name: figures[name] for name in ("documents", "terms", "analyzer", "fields")}, [line])
 
 
-@click.command()
-@index_argument
-@output_options
-def compact(db: str, output: Output) -> None:
+@command()
+def compact(db: Location, output: Output) -> None:
     """Erase every trace of deleted documents, and shrink the file. Searches never need it.
 
     \b
     Example:
       streamidx compact news.db
     """
-    with open_index(db, "write") as index:
-        before = _bytes_on_disk(db)
+    with db.open("write") as index:
+        before = _bytes_on_disk(db.path)
         index.compact()
-    after = _bytes_on_disk(db)
+    after = _bytes_on_disk(db.path)
     output.record(
         {"bytes_before": before, "bytes": after},
-        [one_line(f"Compacted {db} from {before:,} to {after:,} bytes.")],
+        [one_line(f"Compacted {db.path} from {before:,} to {after:,} bytes.")],
     )
 
 
@@ -119,11 +106,9 @@ def _bytes_on_disk(db: str) -> int:
     return sum(os.path.getsize(path) for path in (db, f"{os.path.realpath(db)}-wal") if os.path.exists(path))
 
 
-@click.command()
-@index_argument
+@command()
 @click.argument("file", type=click.Path(readable=False))
-@output_options
-def backup(db: str, file: str, output: Output) -> None:
+def backup(db: Location, file: str, output: Output) -> None:
     """Copy one commit of the index to FILE, which is then an index like any other.
 
     Writers can carry on meanwhile. A plain copy of a live index, as by cp, can lose data.
@@ -132,7 +117,7 @@ def backup(db: str, file: str, output: Output) -> None:
     Example:
       streamidx backup news.db news-backup.db
     """
-    with open_index(db) as index:
+    with db.open() as index:
         index.backup(file)
     size = os.path.getsize(file)
-    output.record({"path": file, "bytes": size}, [one_line(f"Copied {db} to {file}: {size:,} bytes.")])
+    output.record({"path": file, "bytes": size}, [one_line(f"Copied {db.path} to {file}: {size:,} bytes.")])

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_fields, review_where, where_option
-from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
+from streamidx.cli.opening import Location
 from streamidx.cli.options import (
     POSITIVE,
     WeightingFlags,
@@ -17,7 +18,7 @@ from streamidx.cli.options import (
     min_score_option,
     threads_option,
 )
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.output import Output
 from streamidx.cli.query_files import QueryFile, query_file_options
 from streamidx.cli.terminal import notice
 from streamidx.records import Document, Hit
@@ -29,8 +30,7 @@ _ROWS_AT_ONCE = 1 << 15
 _TEXT_SHOWN = 60
 
 
-@click.command()
-@index_argument
+@command("--scheduler", "--cache-mb")
 @click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
 @query_file_options
 @limit_option("matches a row", 1, POSITIVE)
@@ -45,11 +45,8 @@ _TEXT_SHOWN = 60
 @where_option
 @threads_option
 @cosine_options
-@output_options
-@scheduler_option
-@cache_option
 def match(
-    db: str, inputs: tuple[str, ...], query_file: QueryFile, weighting: WeightingFlags, output: Output,
+    db: Location, inputs: tuple[str, ...], query_file: QueryFile, weighting: WeightingFlags, output: Output,
     columns: tuple[str, ...], **options: Any,
 ) -> None:  # fmt: skip
     """Link each row of a table, or of anything else that `add` reads, to its closest documents.
@@ -62,10 +59,10 @@ def match(
       streamidx match news.db articles.jsonl --text text --min-score 0.6 --csv
     """
     tally = Counter[bool]()
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         review_where(index, options["where"])
         review_fields(index, columns)
-        documents = query_file.documents(inputs, db, keep_fields=True)
+        documents = query_file.documents(inputs, db.path, keep_fields=True)
 
         def linked() -> Iterator[Linked]:
             while group := list(islice(documents, _ROWS_AT_ONCE)):

@@ -1,14 +1,8 @@
-"""The one place where a command names and opens its index."""
+"""The one place where a command opens its index."""
 
 import os
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import click
-
-from streamidx.cli.options import (
-    POSITIVE,
-    Decorator,
-)
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,77 +12,55 @@ if TYPE_CHECKING:
 Mode = Literal["read", "write", "create"]
 
 
-index_argument = click.argument("db", type=click.Path(readable=False))
+class Location(NamedTuple):
+    """DB, and the options that say how to reach it. The methods' `settings` go to the index."""
+
+    path: str
+    scheduler: str | None = None
+    shards: int | None = None
+    cache_mb: int | None = None
+
+    def open_any(self, mode: Mode = "read", **settings: Any) -> "AnyIndex":
+        """For commands with --scheduler."""
+        if self.scheduler is not None:
+            from streamidx.sharded import ShardedIndex
+
+            settings["cache_mb"] = self.cache_mb
+            return ShardedIndex(self.path, self.shards, client=self.scheduler, **settings)
+        if self.shards is not None:
+            raise InputError("--shards needs --scheduler")
+        return self.open(mode, **settings)
+
+    def open(self, mode: Mode = "read", **settings: Any) -> "Index":
+        """Only "create" makes a new file."""
+        from streamidx.index import Index
+
+        assert self.scheduler is None, "a command with --scheduler calls open_any"
+        if self.cache_mb:
+            settings["cache_mb"] = self.cache_mb
+        if mode != "create" and not os.path.exists(self.path):
+            raise InputError(f"no index at {self.path}; 'streamidx add' creates one")
+        # Opened for writing, an empty file would become an index.
+        readonly = mode == "read" or (mode == "write" and not os.path.getsize(self.path))
+        try:
+            return Index(self.path, readonly=readonly, **settings)
+        except InputError:
+            if mode != "create" or settings.get("store_text") is False or not _is_blank(self.path):
+                raise
+        # A first try that chose nothing and added nothing does not fix the settings for the second.
+        with Index(self.path) as blank:
+            blank.reindex(settings["analyzer"], settings["fields"])
+        return Index(self.path, **settings)
 
 
-def _remembering(flag: str, **settings: Any) -> Decorator:
-    """An option that opening reads, and that its command never sees."""
-
-    def remember(context: click.Context, option: click.Parameter, value: Any) -> None:
-        context.meta[f"streamidx.{option.name}"] = value
-
-    return click.option(flag, expose_value=False, callback=remember, **settings)
-
-
-def _remembered(name: str) -> Any:
-    return click.get_current_context().meta.get(f"streamidx.{name}")
-
-
-scheduler_option = _remembering(
-    "--scheduler",
-    metavar="ADDRESS",
-    help="Of a Dask cluster: DB is then the folder of a sharded index on its workers.",
-)
-shards_option = _remembering(
-    "--shards", type=int, metavar="N", help="With --scheduler: create the index with this many shards."
-)
-cache_option = _remembering(
-    "--cache-mb", type=POSITIVE, help="The most megabytes of the index to keep in memory."
-)
-
-
-def is_sharded() -> bool:
-    return _remembered("scheduler") is not None
-
-
-def open_any_index(db: str, mode: Mode = "read", **settings: Any) -> "AnyIndex":
-    """For commands with --scheduler."""
-    if is_sharded():
-        from streamidx.sharded import ShardedIndex
-
-        settings["cache_mb"] = _remembered("cache_mb")
-        return ShardedIndex(db, _remembered("shards"), client=_remembered("scheduler"), **settings)
-    if _remembered("shards") is not None:
-        raise InputError("--shards needs --scheduler")
-    return open_index(db, mode, **settings)
-
-
-def open_index(db: str, mode: Mode = "read", **settings: Any) -> "Index":
-    """Only "create" makes a new file. `settings` go to Index."""
-    assert not is_sharded(), "a command with --scheduler calls open_any_index"
-    if cache_mb := _remembered("cache_mb"):
-        settings["cache_mb"] = cache_mb
+def _is_blank(path: str) -> bool:
+    """Whether this is an index with the default settings that never had a document."""
     from streamidx.analysis.analyzer import Analyzer
     from streamidx.index import Index
     from streamidx.segments.settings import DEFAULT_FIELDS
 
-    if mode != "create" and not os.path.exists(db):
-        raise InputError(f"no index at {db}; 'streamidx add' creates one")
-    # Opened for writing, an empty file would become an index.
-    readonly = mode == "read" or (mode == "write" and not os.path.getsize(db))
-    try:
-        return Index(db, readonly=readonly, **settings)
-    except InputError:
-        if mode != "create" or not os.path.isfile(db):
-            raise
-        with Index(db, readonly=True) as earlier:
-            is_plain = (earlier.analyzer, earlier.fields) == (
-                Analyzer(),
-                DEFAULT_FIELDS,
-            ) and earlier.store_text
-            if earlier.stats().arrivals or not is_plain or settings.get("store_text") is False:
-                raise
-    # A first try that chose nothing and added nothing does not fix the settings for the second.
-    with Index(db) as earlier:
-        earlier.reindex(settings["analyzer"], settings["fields"])
-    return Index(db, **settings)
+    if not os.path.isfile(path):
+        return False
+    with Index(path, readonly=True) as index:
+        is_plain = index.analyzer == Analyzer() and index.fields == DEFAULT_FIELDS and index.store_text
+        return is_plain and not index.stats().arrivals

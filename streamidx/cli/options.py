@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
-_EXCLUDED_WORD = re.compile(r"-(?!-|h$|k[0-9]*$).+", re.DOTALL)
-
 
 class _Count(click.ParamType):
     name = "n"
@@ -114,19 +112,6 @@ def _weighting_field(name: str, text: str) -> str | float | None:
         raise click.UsageError(
             f"--{flag} takes a count such as 2 or a share such as 0.5, not {text!r}"
         ) from None
-
-
-class TakesExcludedWords(click.Command):
-    """-word belongs to the query. Behind a space it no longer looks like an option."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        options = [one for one in self.params if isinstance(one, click.Option) and not one.is_flag]
-        takes_value = {flag for option in options for flag in option.opts}
-        spaced = [
-            " " + word if _EXCLUDED_WORD.fullmatch(word) and before not in takes_value else word
-            for before, word in zip(["", *args], args, strict=False)
-        ]
-        return super().parse_args(ctx, spaced)
 
 
 def weights_by_name(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:

@@ -7,9 +7,7 @@ from typing import Any
 import click
 import orjson
 
-from streamidx.cli.options import (
-    option_group,
-)
+from streamidx.cli.options import option_group
 from streamidx.cli.terminal import printable, say, table
 
 Record = Mapping[str, Any]

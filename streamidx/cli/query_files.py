@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from streamidx.cli.options import (
-    option_group,
-)
+from streamidx.cli.options import option_group
 from streamidx.cli.terminal import notice
 from streamidx.records import Document
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.hits import HitPrinter, include_option, paging_options
-from streamidx.cli.opening import cache_option, index_argument, open_any_index, scheduler_option
+from streamidx.cli.opening import Location
 from streamidx.cli.options import (
     SCORINGS,
     WeightingFlags,
@@ -17,7 +18,7 @@ from streamidx.cli.options import (
     text_or_stdin,
     threads_option,
 )
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.output import Output
 from streamidx.cli.query_files import QueryFile, query_file_options
 from streamidx.cli.terminal import notice
 from streamidx.records import Hit
@@ -43,22 +44,18 @@ _search_options = stacked(
     click.option("--scoring", type=SCORINGS, default="cosine", help="How to rank (cosine)."),
     cosine_options,
     include_option,
-    output_options,
 )
 
 
-@click.command()
-@index_argument
+@command("--scheduler", "--cache-mb")
 @click.argument("words", metavar="QUERY", nargs=-1)
 @_search_options
 @click.option("--queries", metavar="FILE", help="Run each query in a file: lines, or whatever `add` reads.")
 @query_file_options
 @click.option("--id", "id_field", metavar="FIELD", help="The field of --queries with a query's id.")
 @threads_option
-@scheduler_option
-@cache_option
 def search(
-    db: str,
+    db: Location,
     words: tuple[str, ...],
     queries: str | None,
     query_file: QueryFile,
@@ -80,7 +77,7 @@ def search(
         raise click.UsageError("give either a QUERY or --queries FILE")
     if words and (query_file.text or query_file.format or query_file.query or id_field):
         raise click.UsageError("--text, --id, --format and --query go with --queries")
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         printer, options = _prepare(index, **flags)
         if queries is None:
             query = text_or_stdin(" ".join(words), query_file.encoding)
@@ -91,20 +88,17 @@ def search(
             from streamidx.ingest.judgements import is_text_file, queries_of, read_queries
 
             if query_file.text or query_file.format or id_field or not is_text_file(queries):
-                texts = queries_of(query_file.documents([queries], db, id=id_field))
+                texts = queries_of(query_file.documents([queries], db.path, id=id_field))
             else:
-                texts = read_queries(queries, query_file.encoding, db)
+                texts = read_queries(queries, query_file.encoding, db.path)
             results = index.search_many(texts.values(), threads=threads, **options)
             printer.many(zip(texts, texts.values(), results, strict=True))
 
 
-@click.command()
-@index_argument
+@command("--scheduler", "--cache-mb")
 @click.argument("id")
 @_search_options
-@scheduler_option
-@cache_option
-def similar(db: str, id: str, **flags: Any) -> None:
+def similar(db: Location, id: str, **flags: Any) -> None:
     """Find the documents most like the one with this ID, which is itself left out.
 
     \b
@@ -112,7 +106,7 @@ def similar(db: str, id: str, **flags: Any) -> None:
       streamidx similar news.db 1 -k 3 --min-score 0.2
     """
     # One query reads no page twice, and a long one would fill the usual cache.
-    with open_any_index(db, cache_mb=32) as index:
+    with db.open_any(cache_mb=32) as index:
         printer, options = _prepare(index, **flags)
         _print(index.similar(id, **options), printer, flags)
 

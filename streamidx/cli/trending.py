@@ -5,22 +5,23 @@ from typing import Any
 import click
 
 from streamidx import times
+from streamidx.cli.command import command
 from streamidx.cli.conditions import review_where, where_option
-from streamidx.cli.opening import index_argument, open_index
-from streamidx.cli.options import TakesExcludedWords, limit_option
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.opening import Location
+from streamidx.cli.options import limit_option
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import notice
 from streamidx.wording import counted
 
 
-@click.command(cls=TakesExcludedWords)
-@index_argument
+@command(syntax=True)
 @click.argument("words", metavar="[QUERY]", nargs=-1)
 @click.option("--since", metavar="AGE", help="Only documents that arrived since: 1h, 30d, or a date or time.")
 @where_option
 @limit_option("terms")
-@output_options
-def trending(db: str, words: tuple[str, ...], since: str | None, where: Any, k: int, output: Output) -> None:
+def trending(
+    db: Location, words: tuple[str, ...], since: str | None, where: Any, k: int, output: Output
+) -> None:
     """List the terms that mark some documents off from all the others, by their log-likelihood ratio.
 
     They are those that match QUERY, as for 'streamidx find' with all words, and pass --since and --where.
@@ -36,7 +37,7 @@ def trending(db: str, words: tuple[str, ...], since: str | None, where: Any, k: 
     if not (query or conditions):
         raise click.UsageError("give a QUERY, --since or --where")
     chosen = {"$and": conditions} if conditions else None
-    with open_index(db) as index:
+    with db.open() as index:
         review_where(index, where)
         terms = index.trending(query, k, where=chosen)
         output.rows(["term", "score"], ({"term": term, "score": score} for term, score in terms))

@@ -4,7 +4,8 @@ from dataclasses import asdict, astuple, fields
 
 import click
 
-from streamidx.cli.opening import index_argument, open_any_index, scheduler_option
+from streamidx.cli.command import command
+from streamidx.cli.opening import Location
 from streamidx.cli.options import (
     SCORINGS_AND_FIND,
     WeightingFlags,
@@ -13,21 +14,18 @@ from streamidx.cli.options import (
     text_or_stdin,
     weighting_options,
 )
-from streamidx.cli.output import Output, output_options
+from streamidx.cli.output import Output
 from streamidx.cli.terminal import notice, table
 from streamidx.records import TermShare
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.argument("id", required=False)
 @click.option("--text", help="Weigh this text, without adding it; - is standard input.")
 @limit_option("terms")
 @weighting_options
-@output_options
-@scheduler_option
 def keywords(
-    db: str, id: str | None, text: str | None, k: int, weighting: WeightingFlags, output: Output
+    db: Location, id: str | None, text: str | None, k: int, weighting: WeightingFlags, output: Output
 ) -> None:
     """List the heaviest terms of the document with this ID, or of a text.
 
@@ -40,7 +38,7 @@ def keywords(
     """
     if (id is None) == (text is None):
         raise click.UsageError("give either an ID or --text")
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         terms = index.keywords(
             id, k, text=text and text_or_stdin(text), weighting=weighting.over(index.weighting.damped())
         )
@@ -49,15 +47,14 @@ def keywords(
         notice("No term has a weight in this index.")
 
 
-@click.command()
-@index_argument
+@command("--scheduler")
 @click.argument("query")
 @click.argument("id")
 @click.option("--scoring", type=SCORINGS_AND_FIND, default="cosine", help="Which score (cosine).")
 @cosine_options
-@output_options
-@scheduler_option
-def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlags, output: Output) -> None:
+def explain(
+    db: Location, query: str, id: str, scoring: str, weighting: WeightingFlags, output: Output
+) -> None:
     """Show what each term of QUERY adds to the score of the document with this ID.
 
     tf is the term's count in the document, and df the number of documents that have it.
@@ -66,7 +63,7 @@ def explain(db: str, query: str, id: str, scoring: str, weighting: WeightingFlag
     Example:
       streamidx explain news.db "dog homework" 1
     """
-    with open_any_index(db) as index:
+    with db.open_any() as index:
         found = index.explain(
             text_or_stdin(query), id, scoring=scoring, weighting=weighting.over(index.weighting)
         )
