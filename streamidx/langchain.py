@@ -13,6 +13,7 @@ from streamidx.errors import InputError, missing_extra, no_text
 from streamidx.index import Id, Index
 from streamidx.records import Hit
 from streamidx.scoring.weighting import Weighting
+from streamidx.search.options import Options
 from streamidx.segments.batch import Batch, batches
 
 try:
@@ -26,18 +27,7 @@ except ImportError:
 Metadatas = Iterable[Mapping[str, Any] | None] | None
 Ids = Iterable[Id | None] | None
 
-_OPTIONS = (
-    "k",
-    "filter",
-    "where",
-    "require",
-    "exclude",
-    "offset",
-    "min_score",
-    "scoring",
-    "weighting",
-    "distinct",
-)
+_OPTIONS = ("filter", "distinct", *(name for name in Options.__match_args__ if name != "include"))
 
 
 class StreamidxRetriever(BaseRetriever):

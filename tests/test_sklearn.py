@@ -315,3 +315,10 @@ def test_transform_before_any_fit_creates_no_file(path):
 def test_an_analyzer_that_the_first_release_pickled_loads_with_its_tokens():
     saved = b"cbuiltins\ngetattr\n(cstreamidx.text.analyzer\nAnalyzer\nVfrom_dict\ntR((dVname\nVchar\nstR."
     assert pickle.loads(saved)("Fox") == [" fo", "fox", "ox ", " fox", "fox ", " fox "]
+
+
+def test_a_file_with_another_analyzer_says_which_to_pass(path):
+    with Index(path) as index:
+        index.add("a dog")
+    with pytest.raises(InputError, match=r"created with Analyzer\('standard'\): pass that as analyzer="):
+        Vectorizer(path=path).transform(["dog"])

@@ -4,12 +4,14 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
+from streamidx.cli.terminal import notice
 from streamidx.errors import StreamidxError
 
 # Each command's module and summary. The summaries are here so that `--help` loads none of the modules.
@@ -18,7 +20,7 @@ COMMANDS = {
     "daemon": ("daemon", "Keep an index up to date, and serve it over HTTP."),
     "rejects": ("daemon", "List the records that were set aside as bad."),
     "find": ("find", "Search as in a search box, with a total, sorting and facets."),
-    "search": ("search", "Find the documents that best match a query."),
+    "search": ("search", "Rank the documents by their likeness to a plain text."),
     "similar": ("search", "Find the documents most like a given one."),
     "match": ("match", "Link the rows of a table to their closest documents."),
     "duplicates": ("duplicates", "List pairs or groups of near-duplicates."),
@@ -41,6 +43,9 @@ COMMANDS = {
     "backup": ("maintenance", "Copy an index safely, even while it is in use."),
 }
 
+# What other programs call them.
+_SYNONYMS = {"serve": "daemon", "watch": "daemon", "index": "add", "import": "add", "query": "find"}
+
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
@@ -58,7 +63,7 @@ class Commands(click.Group):
 
             if ctx.resilient_parsing:
                 return None
-            guesses = get_close_matches(name, COMMANDS, 1)
+            guesses = [_SYNONYMS[name]] if name in _SYNONYMS else get_close_matches(name, COMMANDS, 1)
             ctx.fail(f"no command {name!r}" + "".join(f": did you mean {guess!r}?" for guess in guesses))
         return getattr(import_module(f"{__name__}.{COMMANDS[name][0]}"), name.replace("-", "_"))
 
@@ -67,6 +72,9 @@ class Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> None:
+        # The readers warn of odd rows, in words that may quote a file.
+        ctx.with_resource(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: notice(str(message))
         # click would answer these two itself, with a blank line and status 1.
         try:
             super().invoke(ctx)
@@ -90,8 +98,6 @@ class Commands(click.Group):
         except click.Abort:
             status = INTERRUPTED
         except (click.ClickException, StreamidxError, OSError, MemoryError) as error:
-            from streamidx.cli.terminal import notice
-
             notice(f"Error: {_describe(error)}")
             status = 1
         try:
@@ -128,6 +134,7 @@ def main(context: click.Context) -> None:
     \b
     Example:
       streamidx add news.db articles.jsonl notes/
+      streamidx find news.db 'homework -cat' --facet year
       streamidx search news.db "dog homework"
     """
     if context.invoked_subcommand is None:

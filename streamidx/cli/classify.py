@@ -14,7 +14,7 @@ from streamidx.cli.opening import Location
 from streamidx.cli.options import COUNT, WeightingFlags, limit_option, text_or_stdin, weighting_options
 from streamidx.cli.output import Output
 from streamidx.cli.reading import reading_options
-from streamidx.cli.terminal import notice, one_line, table
+from streamidx.cli.terminal import notice, one_line, shortened, table
 from streamidx.errors import InputError
 from streamidx.index import Index
 from streamidx.ingest.options import ReadOptions
@@ -94,12 +94,9 @@ def classify(
                 records = _records(index, read_documents(files, options, db.path), how, terms or 0, tally)
                 _print_many(records, ["terms"] if terms else [], output)
     if files and (target or tally["guessed"] or not tally["labelled"]):
-        guessed = f"; {tally['guessed']:,} guessed, since none of their terms had a say" * bool(
-            tally["guessed"]
-        )
-        notice(
-            f"Labelled {counted(tally['labelled'], 'document')}{f' in {target}' if target else ''}{guessed}."
-        )
+        done = f"Labelled {counted(tally['labelled'], 'document')}" + (f" in {target}" if target else "")
+        guesses = f"; {tally['guessed']:,} guessed, since none of their terms had a say"
+        notice(f"{done}{guesses if tally['guessed'] else ''}.")
 
 
 @command()
@@ -129,10 +126,8 @@ def class_terms(db: Location, label: str | None, k: int, scheme: str, output: Ou
     output.rows(["label", "term", "weight"][label is not None :], records)
     if k and (bare := [name for name, terms in found.items() if not terms]):
         others = f" and {len(bare) - 1:,} more" * (len(bare) > 1)
-        hint = "; di needs a term in two of a label's documents, and --scheme tfidf does not" * (
-            scheme == "di"
-        )
-        notice(f"No term marks {bare[0]!r}{others}{hint}.")
+        hint = "; di needs a term in two of a label's documents, and --scheme tfidf does not"
+        notice(f"No term marks {bare[0]!r}{others}{hint if scheme == 'di' else ''}.")
 
 
 def check_labels(index: Index) -> list[str]:
@@ -209,7 +204,7 @@ def _print_many(records: Iterable[Record], extra: list[str], output: Output) -> 
     elif output.format:
         output.rows([], records)
     else:
-        shown = ({**_spelt(record), "text": record["text"][:_TEXT_SHOWN]} for record in records)
+        shown = ({**_spelt(record), "text": shortened(record["text"], _TEXT_SHOWN)} for record in records)
         marked = (
             row | {"label": f"{row['label']} (guessed)"} if row["guessed"] and row["label"] else row
             for row in shown

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 import click
 
 from streamidx.cli.opening import Location
 from streamidx.cli.options import POSITIVE, Command, option_group
 from streamidx.cli.output import output_options
+from streamidx.cli.terminal import notice
 
 _OPENING = {
     "--scheduler": click.option(
@@ -61,4 +63,7 @@ class _TakesExcludedWords(click.Command):
             " " + word if _EXCLUDED_WORD.fullmatch(word) and before not in takes_value else word
             for before, word in zip(["", *args], args, strict=False)
         ]
+        for word, following in pairwise(spaced):
+            if re.fullmatch(" -[a-z]", word) and following.isdecimal():
+                notice(f"Took{word} as a word to exclude, since there is no such option; see --help.")
         return super().parse_args(ctx, spaced)

@@ -33,6 +33,7 @@ _CODE = re.compile(r"0\d|\+")
 _QUANTITY = re.compile(r"(?!(?:\d{4}-\d\d|\d\d:\d\d(?::\d\d)?)$)\W{0,3}\d")
 _ANOTHER_CONDITION = re.compile(r"(?:[\s,;|]|&&).*[=<>]", re.DOTALL)
 _SEVERAL_VALUES = re.compile(r"[,|]|\s(?:and|or)\s", re.IGNORECASE)
+_FIELD_WORD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
 _ORDERINGS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NAMES = ("_id", "_label")
@@ -62,6 +63,13 @@ def review_fields(index: "AnyIndex", names: Iterable[str | None]) -> None:
     """Point out the fields that no document has."""
     for name in sorted(filter(None, set(names) - {"_id", "_added", "_label"})):
         review_where(index, {name: None})
+
+
+def review_queries(index: "AnyIndex", queries: Iterable[str]) -> None:
+    """Point out field:word where the documents have that field, but `find` does not search it."""
+    for name in sorted(set(_FIELD_WORD.findall("\n".join(queries))) - index.fields.keys()):
+        if not index.review_filter({name: None}) and len(index):
+            notice(f"{name} is not a searched field: use --where, or 'streamidx reindex --field'.")
 
 
 def _parse(condition: str) -> Filter:

@@ -106,8 +106,9 @@ def daemon(
         max_age=None if max_age is None else duration(max_age),
         **more,
     )
+    is_new = not os.path.exists(db.path)
     # Once there is an index, a folder that it knows may be missing for a while.
-    for root in plan.watch if not os.path.exists(db.path) else ():
+    for root in plan.watch if is_new else ():
         if not os.path.isdir(root):
             raise InputError(f"--watch {root}: no such folder")
     open_files.raise_limit()
@@ -115,6 +116,8 @@ def daemon(
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_logging())
         index = stack.enter_context(db.open("create", **settings))
+        if is_new:
+            log.info("created %s, a new and empty index", db.path)
         funnel = stack.enter_context(Funnel(index, skip_duplicates=skip_duplicates))
         if plan.serving:
             from streamidx.web import serve

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,13 +12,11 @@ from streamidx.cli.conditions import review_where, where_option
 from streamidx.cli.opening import Location
 from streamidx.cli.options import COUNT, WeightingFlags, cosine_options, threads_option
 from streamidx.cli.output import Output
-from streamidx.cli.terminal import notice, one_line
+from streamidx.cli.terminal import notice, one_line, shortened
+from streamidx.index import Index
 from streamidx.records import MAX_PAIRS
 from streamidx.similarity.duplicates import Pair
 from streamidx.wording import counted
-
-if TYPE_CHECKING:
-    from streamidx.index import Index
 
 _TEXT_SHOWN = 90
 
@@ -92,7 +90,7 @@ def _as_they_come(pairs: list[Pair], feed: Iterator[list[Pair]]) -> Iterator[Pai
         pairs = next(feed)
 
 
-def _print_pairs(index: "Index", pairs: Iterable[Pair], output: Output) -> None:
+def _print_pairs(index: Index, pairs: Iterable[Pair], output: Output) -> None:
     def lines() -> Iterator[str]:
         for a, b, score in pairs:
             yield f"{score:<7.4f} {_glimpse(index, a)}"
@@ -101,7 +99,7 @@ def _print_pairs(index: "Index", pairs: Iterable[Pair], output: Output) -> None:
     output.rows(["a", "b", "score"], ({"a": a, "b": b, "score": score} for a, b, score in pairs), lines())
 
 
-def _print_groups(index: "Index", groups: list[list[str]], output: Output) -> None:
+def _print_groups(index: Index, groups: list[list[str]], output: Output) -> None:
     numbered = list(enumerate(groups, 1))
 
     def lines() -> Iterator[str]:
@@ -114,8 +112,7 @@ def _print_groups(index: "Index", groups: list[list[str]], output: Output) -> No
     output.rows(["group", "id"], members if output.format == "csv" else whole, lines())
 
 
-def _glimpse(index: "Index", id: str) -> str:
+def _glimpse(index: Index, id: str) -> str:
     """An id and how its text begins, if that is stored and still there."""
     document = index.get(id)
-    text = (document and document.text) or ""
-    return f"{one_line(id)}  {one_line(text[:_TEXT_SHOWN])}{' ...' * (len(text) > _TEXT_SHOWN)}".rstrip()
+    return f"{one_line(id)}  {shortened(document.text if document else None, _TEXT_SHOWN)}".rstrip()

@@ -1,7 +1,7 @@
 """`evaluate`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,14 +13,12 @@ from streamidx.cli.output import Output
 from streamidx.cli.reading import labelled_options
 from streamidx.cli.terminal import notice, table
 from streamidx.errors import InputError
+from streamidx.index import Index
 from streamidx.ingest.judgements import read_judgements, read_queries
 from streamidx.ingest.options import ReadOptions
 from streamidx.ingest.reading import read_documents
 from streamidx.query.evaluate import DEPTH, NDCG_RANKS, evaluate_retrieval, mismatches
 from streamidx.records import METHODS
-
-if TYPE_CHECKING:
-    from streamidx.index import Index
 
 
 @command("--cache-mb")
@@ -65,7 +63,6 @@ def evaluate(
       streamidx evaluate news.db --queries queries.tsv --qrels qrels.tsv --scoring cosine --scoring bm25
       streamidx evaluate mail.db held-out.csv --text body --label class
     """
-    context = click.get_current_context()
     if queries is None and qrels is None and not any(ranking.values()):
         from streamidx.cli.evaluate_labels import evaluate_labelled
 
@@ -73,19 +70,20 @@ def evaluate(
             documents = read_documents(files, options, db.path) if files else None
             evaluate_labelled(index, documents, method, weighting.over(index.weighting), output)
     elif queries is None or qrels is None:
-        context.fail("measuring search takes both --queries and --qrels")
+        raise click.UsageError("measuring search takes both --queries and --qrels")
     elif files or method or options != ReadOptions(encoding=options.encoding):
-        context.fail("labelled files, their options and --method are for classification, not for --queries")
+        raise click.UsageError(
+            "labelled files, their options and --method are for classification, not for --queries"
+        )
     else:
         with db.open() as index:
             texts = read_queries(queries, options.encoding, db.path)
-            _retrieval(
-                index, texts, read_judgements(qrels, options.encoding, db.path), output, weighting, **ranking
-            )
+            judgements = read_judgements(qrels, options.encoding, db.path)
+            _retrieval(index, texts, judgements, output, weighting, **ranking)
 
 
 def _retrieval(
-    index: "Index",
+    index: Index,
     queries: dict[str, str],
     judgements: dict[str, dict[str, float]],
     output: Output,

@@ -1,13 +1,12 @@
 """`find`."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamidx.cli.command import command
-from streamidx.cli.conditions import review_fields, review_where, where_option
+from streamidx.cli.conditions import review_fields, review_queries, review_where, where_option
 from streamidx.cli.hits import HitPrinter, include_option, paging_options
 from streamidx.cli.opening import Location
 from streamidx.cli.options import SCORINGS, text_or_stdin, weights_by_name
@@ -17,8 +16,6 @@ from streamidx.wording import counted
 
 if TYPE_CHECKING:
     from streamidx.find import Results
-
-_FIELD = re.compile(r"(?<![\w/])([^\W\d][\w-]{0,60}):[^\s/:]")
 
 
 @command("--scheduler", "--cache-mb", syntax=True)
@@ -63,14 +60,11 @@ def find(
     """
     with db.open_any() as index:
         review_where(index, options["where"])
-        review_fields(
-            index, [*(n.removeprefix("-") for n in options["sort"]), *options["facets"], options["distinct"]]
-        )
+        sorts = [name.removeprefix("-") for name in options["sort"]]
+        review_fields(index, [*sorts, *options["facets"], options["distinct"]])
         printer = HitPrinter(output, include, index.store_text)
         results = index.find(text := text_or_stdin(" ".join(query)), include=printer.include, **options)
-        for name in sorted(set(_FIELD.findall(text)) - index.fields.keys()):
-            if not index.review_filter({name: None}) and len(index):
-                notice(f"{name} is not a searched field: use --where, or 'streamidx reindex --field'.")
+        review_queries(index, [text])
     if output.format == "json":
         output.record(results.to_dict(printer.include))
         return

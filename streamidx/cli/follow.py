@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from streamidx.cli.command import command
-from streamidx.cli.conditions import review_where, where_option
+from streamidx.cli.conditions import review_queries, review_where, where_option
 from streamidx.cli.opening import Location
 from streamidx.cli.options import COUNT
 from streamidx.cli.output import Output
 from streamidx.cli.signals import stop_on_signals
-from streamidx.cli.terminal import one_line
+from streamidx.cli.terminal import one_line, shortened
 from streamidx.ingest.judgements import read_standing_queries
 from streamidx.records import DEFAULT_FIELDS, Match
 from streamidx.streams.cursor_file import CursorFile
@@ -55,11 +55,10 @@ def follow(
     with db.open() as index:
         review_where(index, where)
         saved = CursorFile(state, index.path)
-        standing = (
-            " ".join(map(str.strip, words))
-            if queries is None
-            else read_standing_queries(queries, encoding, db.path)
-        )
+        query = " ".join(map(str.strip, words))
+        named = {} if queries is None else read_standing_queries(queries, encoding, db.path)
+        review_queries(index, [query, *named.values()])
+        standing = query if queries is None else named
         follower = index.follow(standing, where=where, after=after if saved.cursor is None else saved.cursor)
         with stop_on_signals() as stop:
 
@@ -73,7 +72,7 @@ def follow(
                     saved.save(follower.cursor)
                 saved.save(follower.cursor)
 
-            _print(matches(), output, {} if isinstance(standing, str) else standing)
+            _print(matches(), output, named)
 
 
 def _print(matches: Iterator[Match], output: Output, queries: dict[str, str]) -> None:
@@ -82,11 +81,9 @@ def _print(matches: Iterator[Match], output: Output, queries: dict[str, str]) ->
         return whole | whole["hit"] if output.format == "csv" else whole
 
     def line(match: Match) -> str:
-        text = match.hit.text or ""
-        shown = text[:_TEXT_SHOWN] + " ..." * (len(text) > _TEXT_SHOWN)
         # A file's unnamed queries go by their numbers, which tell a person nothing.
         name = queries.get(match.name) if match.name.isdecimal() else match.name
-        parts = [f"[{name}]"] * bool(queries) + [match.hit.id, shown]
+        parts = [f"[{name}]"] * bool(queries) + [match.hit.id, shortened(match.hit.text, _TEXT_SHOWN)]
         return "  ".join(map(one_line, parts)).rstrip()
 
     output.rows(["name", "cursor", "id", *DEFAULT_FIELDS], map(record, matches), map(line, matches))

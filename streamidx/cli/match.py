@@ -16,11 +16,12 @@ from streamidx.cli.options import (
     cosine_options,
     limit_option,
     min_score_option,
+    review_min_score,
     threads_option,
 )
 from streamidx.cli.output import Output
 from streamidx.cli.query_files import QueryFile, query_file_options
-from streamidx.cli.terminal import notice
+from streamidx.cli.terminal import notice, shortened
 from streamidx.records import Document, Hit
 from streamidx.wording import counted
 
@@ -58,6 +59,7 @@ def match(
     Example:
       streamidx match news.db articles.jsonl --text text --min-score 0.6 --csv
     """
+    review_min_score(options["min_score"])
     tally = Counter[bool]()
     with db.open_any() as index:
         review_where(index, options["where"])
@@ -85,7 +87,7 @@ def _print(linked: Iterable[Linked], more: Sequence[str], output: Output) -> Non
     else:
         columns = ["text", *header]
         shown = (
-            (_short(row.text), id, score, _short(text), *rest)
+            (shortened(row.text, _TEXT_SHOWN), id, score, shortened(text, _TEXT_SHOWN), *rest)
             for row, (id, score, text, *rest) in _flat(linked, more)
         )
         output.rows(columns, (dict(zip(columns, cells, strict=True)) for cells in shown))
@@ -106,7 +108,3 @@ def _row(document: Document) -> dict[str, Any]:
     if document.id is None:
         return document.metadata or {"text": document.text}
     return {"id": document.id} | document.metadata
-
-
-def _short(text: str | None) -> str | None:
-    return text and text[:_TEXT_SHOWN]

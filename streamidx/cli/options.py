@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,9 +91,9 @@ def weighting_flags(**given: str | None) -> WeightingFlags:
     )
 
 
-def formula_options(*hidden: str) -> list[Decorator]:
+def formula_options(*hidden: str, lead: str = "") -> list[Decorator]:
     return [
-        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=help, hidden=name in hidden)
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=lead + help, hidden=name in hidden)
         for name, (metavar, help) in _WEIGHTING.items()
     ]
 
@@ -112,6 +113,12 @@ def _weighting_field(name: str, text: str) -> str | float | None:
         raise click.UsageError(
             f"--{flag} takes a count such as 2 or a share such as 0.5, not {text!r}"
         ) from None
+
+
+def review_min_score(score: float) -> None:
+    """Tools for fuzzy matching count to 100."""
+    if score > 1:
+        notice(f"Nothing can reach --min-score {score:g}: a cosine is at most 1, and 80% is 0.8.")
 
 
 def weights_by_name(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:

@@ -1,13 +1,14 @@
-"""The options that say how to read texts that are asked about, and not added."""
+"""The options that say how to read texts that are asked about, and not added.
 
-import warnings
+Unlike those of reading.py they import no reader until a file is read, which spares a plain `search`.
+"""
+
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import click
 
 from streamidx.cli.options import option_group
-from streamidx.cli.terminal import notice
 from streamidx.records import Document
 
 
@@ -27,8 +28,6 @@ class QueryFile(NamedTuple):
         if format := self.format and self.format.lower():
             check_choice("format", format, FORMATS)
         options = ReadOptions(self.text or ("text",), encoding=self.encoding, format=format, **more)
-        click.get_current_context().with_resource(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: notice(str(message))
         return read_documents(inputs, options, db, self.query)
 
 

@@ -82,7 +82,7 @@ creation_options = option_group(
     "settings",
     _settings,
     click.option("--analyzer", metavar="NAME", help=f"For a new index: {ANALYZERS}"),
-    field_option("For a new index: metadata that find searches beside the text."),
+    field_option("For a new index: metadata that find searches, in place of title, name and the like."),
     click.option("--no-text", is_flag=True, help="For a new index: store term counts but not the text."),
-    *formula_options(),
+    *formula_options(lead="Saved in a new index. "),
 )

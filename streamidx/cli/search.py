@@ -14,6 +14,7 @@ from streamidx.cli.options import (
     WeightingFlags,
     cosine_options,
     min_score_option,
+    review_min_score,
     stacked,
     text_or_stdin,
     threads_option,
@@ -61,9 +62,10 @@ def search(
     query_file: QueryFile,
     id_field: str | None,
     threads: int | None,
+    output: Output,
     **flags: Any,
 ) -> None:
-    """Find the documents that best match QUERY, best first.
+    """Rank the documents by their likeness to QUERY, best first.
 
     A query is plain text: `find` has syntax, typos and fields. - reads it from standard input.
 
@@ -78,11 +80,11 @@ def search(
     if words and (query_file.text or query_file.format or query_file.query or id_field):
         raise click.UsageError("--text, --id, --format and --query go with --queries")
     with db.open_any() as index:
-        printer, options = _prepare(index, **flags)
+        printer, options = _prepare(index, output, **flags)
         if queries is None:
             query = text_or_stdin(" ".join(words), query_file.encoding)
-            _print(index.search(query, **options), printer, flags)
-            if not flags["output"].format:
+            _print(index.search(query, **options), printer, output)
+            if not output.format:
                 _hint(index, query)
         else:
             from streamidx.ingest.judgements import is_text_file, queries_of, read_queries
@@ -98,7 +100,7 @@ def search(
 @command("--scheduler", "--cache-mb")
 @click.argument("id")
 @_search_options
-def similar(db: Location, id: str, **flags: Any) -> None:
+def similar(db: Location, id: str, output: Output, **flags: Any) -> None:
     """Find the documents most like the one with this ID, which is itself left out.
 
     \b
@@ -107,14 +109,16 @@ def similar(db: Location, id: str, **flags: Any) -> None:
     """
     # One query reads no page twice, and a long one would fill the usual cache.
     with db.open_any(cache_mb=32) as index:
-        printer, options = _prepare(index, **flags)
-        _print(index.similar(id, **options), printer, flags)
+        printer, options = _prepare(index, output, **flags)
+        _print(index.similar(id, **options), printer, output)
 
 
 def _prepare(
-    index: "AnyIndex", weighting: WeightingFlags, include: tuple[str, ...], output: Output, **options: Any
+    index: "AnyIndex", output: Output, weighting: WeightingFlags, include: tuple[str, ...], **options: Any
 ) -> tuple[HitPrinter, dict[str, Any]]:
     review_where(index, options["where"])
+    if options["scoring"] == "cosine":
+        review_min_score(options["min_score"])
     printer = HitPrinter(output, include, index.store_text)
     return printer, options | {"weighting": weighting.over(index.weighting), "include": printer.include}
 
@@ -132,7 +136,7 @@ def _hint(index: "AnyIndex", query: str) -> None:
             notice("search takes plain text. For phrases, -word, word*, fields and OR, use 'streamidx find'.")
 
 
-def _print(hits: list[Hit], printer: HitPrinter, flags: dict[str, Any]) -> None:
+def _print(hits: list[Hit], printer: HitPrinter, output: Output) -> None:
     printer.one(hits)
-    if not hits and not flags["output"].format:
+    if not hits and not output.format:
         notice("No hits.")

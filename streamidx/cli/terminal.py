@@ -23,6 +23,11 @@ def one_line(text: str) -> str:
     return printable(_BLANKS.sub(" ", text))
 
 
+def shortened(text: str | None, size: int) -> str:
+    """How a text begins, on one line."""
+    return one_line(text[:size]) + " ..." * (len(text) > size) if text else ""
+
+
 def say(line: str = "") -> None:
     """Print a line that is already safe."""
     encoding = sys.stdout.encoding

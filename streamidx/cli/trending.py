@@ -6,7 +6,7 @@ import click
 
 from streamidx import times
 from streamidx.cli.command import command
-from streamidx.cli.conditions import review_where, where_option
+from streamidx.cli.conditions import review_queries, review_where, where_option
 from streamidx.cli.opening import Location
 from streamidx.cli.options import limit_option
 from streamidx.cli.output import Output
@@ -39,6 +39,7 @@ def trending(
     chosen = {"$and": conditions} if conditions else None
     with db.open() as index:
         review_where(index, where)
+        review_queries(index, [query])
         terms = index.trending(query, k, where=chosen)
         output.rows(["term", "score"], ({"term": term, "score": score} for term, score in terms))
         if k and not terms and not output.format:

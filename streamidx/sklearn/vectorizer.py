@@ -245,7 +245,17 @@ class StreamingTfidfVectorizer(TfidfVectorizer):
             )
         if features.stamp and not os.path.exists(self._file):
             raise InputError(f"{self.path} is gone, and with it the documents that were fitted")
-        return FeatureFile(self._file, analyzer=analyzer, weighting=features.weighting, readonly=readonly)
+        try:
+            return FeatureFile(self._file, analyzer=analyzer, weighting=features.weighting, readonly=readonly)
+        except InputError:
+            # Index's own advice, to leave the analyzer out, would be wrong here.
+            if os.path.isfile(self._file):
+                with Index(self._file, readonly=True) as index:
+                    if not analyzer.stands_for(saved := index.analyzer):
+                        raise InputError(
+                            f"{self.path} was created with {saved!r}: pass that as analyzer="
+                        ) from None
+            raise
 
 
 def _check_has_columns(features: Features) -> None:

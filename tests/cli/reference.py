@@ -42,7 +42,7 @@ file or a pipe keep them raw.
 | 1 | An error, described in one line on standard error |
 | 130, 141 | Stopped by Ctrl-C, or by a reader such as `head` that closed the pipe |
 
-Put `--` before a query or an id that begins with `-`.
+Put `--` before a text or an id that begins with `-`. In `find`, `follow` and `trending`, `-word` needs none.
 
 ## Conditions
 
@@ -70,7 +70,7 @@ A command says so if no document has a condition's field, or if the field holds 
 ## Weighting
 
 `--tf`, `--idf`, `--norm`, `--min-df` and `--max-df` each replace one field of the index's saved weighting,
-for that run.
+for that run. With `add` and `daemon` they set what a new index saves.
 
 ## Commands
 """

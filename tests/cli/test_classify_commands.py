@@ -151,3 +151,9 @@ def test_many_labels_get_their_commonest_mistakes_in_place_of_a_matrix():
     write("test.csv", "text,label\nword1,c2\n" + "".join(f"word{n} too,c{n}\n" for n in range(30)))
     run("add", "many.db", "many.csv")
     assert run("evaluate", "many.db", "test.csv").stdout.splitlines()[-1].split() == ["c2", "c1", "1"]
+
+
+@pytest.mark.parametrize("command", ["classify mail.db --file", "evaluate mail.db"])
+def test_a_readers_warning_is_one_safe_line(command):
+    write("odd\u202e.csv", "text,label,n\nprize,spam,1\n,ham,2\n")
+    assert "odd\\u202e.csv, line 3: the row has no text" in run(*command.split(), "odd\u202e.csv").stderr

@@ -245,6 +245,7 @@ def test_backup_of_an_index_in_use():
     ("line", "cause"),
     [
         ("serch pets.db dog", "did you mean 'search'"),
+        ("serve pets.db", "did you mean 'daemon'"),
         ("--nonsense", "--nonsense"),
         ("search", "DB"),
         ("search pets.db", "QUERY"),

@@ -70,3 +70,13 @@ def test_explain_and_evaluate(db, tmp_path):
     command = "evaluate", db, "--queries", queries, "--qrels", qrels, "--rerank"
     assert [row["ndcg"] for row in printed(*command, "--scoring", "cosine", "--scoring", "find")] == [0, 1]
     assert "--scoring find" in error(*command)
+
+
+def test_slips_that_would_change_the_answer_in_silence(db):
+    assert "Took -n as a word to exclude" in run("find", db, "asyncio", "-n", 3).stderr
+    assert run("find", db, "asyncio", "-n", "-k", 3).stderr == ""
+    for command in ("find", "trending"):
+        assert "year is not a searched field" in run(command, db, "year:2020").stderr
+    assert "a cosine is at most 1" in run("search", db, "asyncio", "--min-score", 80).stderr
+    assert "a cosine is at most 1" in run("match", db, "-", "--min-score", 80, input="asyncio").stderr
+    assert "cosine" not in run("search", db, "asyncio", "--min-score", 80, "--scoring", "bm25").stderr

@@ -69,8 +69,9 @@ def test_follow_resumes_from_its_state_without_gap_or_repeat(index, path, tmp_pa
 
 @needs_signals
 def test_follow_prints_text_as_text(index, path):
-    index.add("=dog\n\x1b[2J", id="1")
-    with running("follow", path, "dog", "--after", 0) as process:
+    index.add("=dog\n\x1b[2J", id="1", metadata={"lang": "en"})
+    with running("follow", path, "dog OR lang:en", "--after", 0, stderr=subprocess.STDOUT) as process:
+        assert "lang is not a searched field" in process.stdout.readline()
         assert process.stdout.readline() == "1  =dog \\u001b[2J\n"
     with running("follow", path, "dog", "--after", 0, "--csv") as process:
         row = next(csv.DictReader(process.stdout))
@@ -104,7 +105,7 @@ def test_a_backfill_expires_by_its_own_dates(tmp_path):
 
     old, new = ((datetime.now(UTC) - timedelta(days)).isoformat() for days in (8, 6))
     kept, log = backfill("dated.db", {"old": old, "new": new, "undated": None})
-    assert kept == ["new", "undated"] and "WARNING" not in log
+    assert kept == ["new", "undated"] and "WARNING" not in log and "a new and empty index" in log
     kept, log = backfill("other.db", {"vague": "last year"})
     assert kept == ["vague"] and "--time-field: 'ts' holds values such as" in log
     assert "needs --max-age" in error("daemon", tmp_path / "x.db", "--time-field", "ts")
