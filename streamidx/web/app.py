@@ -1,16 +1,14 @@
-"""The FastAPI application: the routes, their description, the page, and errors as statuses."""
+"""The FastAPI application: the endpoints, the page, and errors as statuses."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
-from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 import orjson
 from fastapi import Body, FastAPI, Path, Query
-from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -19,9 +17,10 @@ from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from streamidx.errors import CorruptionError, InputError, NotFoundError, StorageError, StreamidxError
-from streamidx.web import events, metrics, parameters, parsing, replies
+from streamidx.web import description, events, metrics, parameters, parsing, replies
 from streamidx.web.backend import Backend
-from streamidx.web.connections import SeldomLog
+from streamidx.web.connections import ThrottledLog
+from streamidx.web.description import takes
 from streamidx.web.guard import Guard, refusal
 from streamidx.web.parsing import JSON, NDJSON
 from streamidx.web.routes import ROUTES, Route
@@ -36,6 +35,7 @@ _STATUSES = {
     OSError: 503,
 }
 _MOST_UNREAD = 100
+_ID = Annotated[str, Path(min_length=1, description="Percent-encoded UTF-8; slashes may stay.")]
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -46,17 +46,6 @@ class _AnyText(PathConvertor):
 register_url_convertor("any_text", _AnyText())
 
 
-class _DirectRoute(APIRoute):
-    """FastAPI describes the models in the endpoint's signature, and the endpoint validates with them.
-
-    FastAPI's own parsing makes a search by GET a fifth slower. It also lets pass bytes that are not UTF-8,
-    a parameter given twice, and a number written as a string.
-    """
-
-    def get_route_handler(self) -> Any:
-        return self.endpoint
-
-
 def application(backend: Backend, token: str | None, folders: Sequence[str]) -> ASGIApp:
     app = FastAPI(
         title="streamidx",
@@ -64,65 +53,51 @@ def application(backend: Backend, token: str | None, folders: Sequence[str]) -> 
         summary="A live TF-IDF index. A write is acknowledged once it is on disk.",
         openapi_url=None,
         redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
         responses={
             "4XX": {"model": replies.Refusal, "description": "The request is refused"},
             503: {"model": replies.Refusal, "description": "Busy, too slow, or the disk failed; try again"},
         },
     )
-    app.router.route_class = _DirectRoute
+    app.router.route_class = description.DirectRoute
     measures = metrics.Metrics(backend)
     for route in ROUTES:
         _add_route(app, backend, route)
-    _add_upload(app, backend)
-    followers = events.Followers(backend)
-    _add_follow(app, followers, "GET")
-    _add_follow(app, followers, "POST")
-    _add_sources(app, backend, folders)
-    _add_status(app, backend, measures, token is not None)
+    _add_streams(app, backend)
+    _add_status(app, backend, measures, folders, token is not None)
     public = {"/health", "/openapi.json", *_add_page(app)}
-    log = SeldomLog()
+    log = ThrottledLog()
     for kind, status in _STATUSES.items():
         app.add_exception_handler(kind, partial(_on_error, log, status))
     app.add_exception_handler(HTTPException, _on_http_error)
-    return metrics.Metered(Guard(app, token, public), measures)
+    return metrics.RequestTimer(Guard(app, token, public), measures)
 
 
 def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
-    model, in_path, in_body = route.takes, "{" in route.path, route.method == "POST"
-
-    def call(data: bytes, changes: bytes) -> Callable[[], Response]:
-        parse = parsing.from_path if in_path else parsing.from_body if in_body else parsing.from_query
-        asked = [] if model is None else [parse(model, data)]
-        if route.changes:
-            asked.append(parsing.from_body(route.changes, changes))
-        return lambda: _reply(route.answer(backend.index, *asked))
-
     async def endpoint(request: Request) -> Response:
-        data, changes = request.scope["raw_path" if in_path else "query_string"], b""
-        if in_body:
-            data, _ = await _body(request, JSON)
-        elif route.changes:
-            parsing.media_type(request.headers, [JSON])
-            changes = await request.body()
-        if route.writes:
-            size = len(data) + len(changes)
-            return await backend.write(
-                partial(backend.funnel.run, size=size),
-                partial(call, data, changes),
-            )
-        return await backend.read(lambda: call(data, changes)(), request.receive)
+        parse, data = await parsing.fields_of(request)
+        changes = (await parsing.body_of(request, JSON))[0] if route.changes else b""
 
-    if in_path:
-        _declare(
-            endpoint, "id", str, Path(min_length=1, description="Percent-encoded UTF-8; slashes may stay.")
-        )
-    elif model is not None:
-        _declare(endpoint, "asked", model, Body() if in_body else Query())
+        def prepare() -> Callable[[], Response]:
+            arguments = [parse(route.takes, data)] if route.takes else []
+            if route.changes:
+                arguments.append(parsing.from_body(route.changes, changes))
+            return lambda: _reply(route.answer(backend.index, *arguments))
+
+        if route.writes:
+            return await backend.write(partial(backend.funnel.run, size=len(data) + len(changes)), prepare)
+        return await backend.read(lambda: prepare()(), request.receive)
+
+    described: dict[str, Any] = {}
+    if "{" in route.path:
+        described["id"] = _ID
+    elif route.takes:
+        described["params"] = Annotated[route.takes, Body() if route.method == "POST" else Query()]
     if route.changes:
-        _declare(endpoint, "changes", route.changes, Body())
+        described["changes"] = Annotated[route.changes, Body()]
     app.add_api_route(
         route.path,
-        endpoint,
+        takes(**described)(endpoint),
         methods=[route.method],
         name=route.answer.__name__,
         operation_id=route.operation,
@@ -131,74 +106,64 @@ def _add_route(app: FastAPI, backend: Backend, route: Route) -> None:
     )
 
 
-def _add_upload(app: FastAPI, backend: Backend) -> None:
-    async def add(request: Request) -> Response:
-        parse = partial(parsing.batch_from, *await _body(request, JSON, NDJSON))
-        return _reply({"ids": await backend.write(backend.funnel.submit, parse)})
-
-    _declare(add, "documents", replies.NewDocument | list[replies.NewDocument | str], Body())
+def _add_streams(app: FastAPI, backend: Backend) -> None:
+    """Documents in, and the matches of standing queries out."""
+    followers = events.Followers(backend)
+    summary = "Arrivals that match standing queries, as server-sent events that resume by Last-Event-ID"
     lines = {"schema": {"type": "string", "description": "One document on each line."}}
-    app.post(
+    stream = {"type": "string", "description": "Each event's data is JSON with name, hit and cursor."}
+
+    @app.post(
         "/documents",
         summary="Add or replace documents, all or none",
-        operation_id="add",
         response_model=replies.Added,
         openapi_extra={"requestBody": {"content": {NDJSON: lines}}},
-    )(add)
-
-
-def _add_follow(app: FastAPI, followers: events.Followers, method: str) -> None:
-    in_body = method == "POST"
-    parse = partial(parsing.from_body if in_body else parsing.from_query, parameters.Follow)
-
-    async def follow(request: Request) -> Response:
-        data = (await _body(request, JSON))[0] if in_body else request.scope["query_string"]
-        resumed = request.headers.get("last-event-id", "")
-        return await followers.backend.read(lambda: followers.start(parse(data), resumed), request.receive)
-
-    _declare(follow, "asked", parameters.Follow, Body() if in_body else Query())
-    stream = {"type": "string", "description": "Each event's data is JSON with name, hit and cursor."}
-    app.add_api_route(
-        "/follow",
-        follow,
-        methods=[method],
-        operation_id="follow" + "_by_post" * in_body,
-        summary="Arrivals that match standing queries, as server-sent events that resume by Last-Event-ID",
-        response_class=Response,
-        responses={200: {"content": {events.EVENTS: {"schema": stream}}}},
     )
+    @takes(documents=Annotated[replies.NewDocument | list[replies.NewDocument | str], Body()])
+    async def add(request: Request) -> Response:
+        parse = partial(parsing.batch_from, *await parsing.body_of(request, JSON, NDJSON))
+        return _reply({"ids": await backend.write(backend.funnel.submit, parse)})
+
+    for method, operation, place in (("GET", "follow", Query()), ("POST", "follow_by_post", Body())):
+
+        @app.api_route(
+            "/follow",
+            methods=[method],
+            operation_id=operation,
+            summary=summary,
+            response_class=Response,
+            responses={200: {"content": {events.EVENTS: {"schema": stream}}}},
+        )
+        @takes(params=Annotated[parameters.Follow, place])
+        async def follow(request: Request) -> Response:
+            parse, data = await parsing.fields_of(request)
+            resumed = request.headers.get("last-event-id", "")
+            return await backend.read(
+                lambda: followers.start(parse(parameters.Follow, data), resumed), request.receive
+            )
 
 
-def _add_sources(app: FastAPI, backend: Backend, folders: Sequence[str]) -> None:
+def _add_status(
+    app: FastAPI, backend: Backend, measures: metrics.Metrics, folders: Sequence[str], has_token: bool
+) -> None:
+    """What the server says of itself."""
     paths = [os.fsencode(os.path.abspath(folder)).decode(errors="replace") for folder in folders]
 
-    def answer() -> Response:
-        total, latest = backend.index.sources.unread(_MOST_UNREAD)
+    @app.get(
+        "/sources",
+        summary="The watched folders, and the latest files and records that could not be read",
+        response_model=replies.Sources,
+    )
+    async def sources(request: Request) -> Response:
+        total, latest = await backend.read(
+            lambda: backend.index.sources.unread(_MOST_UNREAD), request.receive
+        )
         unread = [{"source": one.source, "place": one.place, "reason": one.reason} for one in latest]
         return _reply({"folders": paths, "total": total, "unread": unread})
 
     @app.get(
-        "/sources",
-        name="sources",
-        summary="The watched folders, and the latest files and records that could not be read",
-        operation_id="sources",
-        response_model=replies.Sources,
-    )
-    async def describe(request: Request) -> Response:
-        return await backend.read(answer, request.receive)
-
-
-def _declare(endpoint: Any, name: str, kind: Any, place: Any) -> None:
-    parameter = Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[kind, place])
-    earlier = getattr(endpoint, "__signature__", Signature()).parameters.values()
-    endpoint.__signature__ = Signature([*earlier, parameter])
-
-
-def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_token: bool) -> None:
-    @app.get(
         "/health",
         summary="Whether the server answers",
-        operation_id="health",
         response_model=replies.Health,
         openapi_extra={"security": []},
     )
@@ -209,7 +174,6 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_t
         "/metrics",
         name="metrics",
         summary="Metrics for Prometheus",
-        operation_id="metrics",
         response_class=Response,
         responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
     )
@@ -218,16 +182,7 @@ def _add_status(app: FastAPI, backend: Backend, measures: metrics.Metrics, has_t
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi(request: Request) -> Response:
-        description = app.openapi()
-        # FastAPI cannot say that an object in a query string is written as JSON.
-        for operations in description["paths"].values():
-            for parameter in operations.get("get", {}).get("parameters", ()):
-                if "schema" in parameter and "object" in parsing.types_in(parameter["schema"]):
-                    parameter["content"] = {JSON: {"schema": parameter.pop("schema")}}
-        if has_token:
-            description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-            description["security"] = [{"token": []}]
-        return _reply(description)
+        return _reply(description.openapi(app, has_token))
 
 
 def _add_page(app: FastAPI) -> list[str]:
@@ -246,19 +201,12 @@ def _add_page(app: FastAPI) -> list[str]:
     return list(contents)
 
 
-async def _body(request: Request, *accepted: str) -> tuple[bytes, str]:
-    media = parsing.media_type(request.headers, accepted)
-    if request.scope["query_string"]:
-        raise InputError("a POST takes everything in its body, and no query string")
-    return await request.body(), media
-
-
 def _reply(value: Any) -> Response:
     # Named tuples are the only values that orjson does not know.
     return Response(orjson.dumps(value, default=lambda record: record._asdict()), media_type=JSON)
 
 
-async def _on_error(log: SeldomLog, status: int, request: Request, error: Exception) -> Response:
+async def _on_error(log: ThrottledLog, status: int, request: Request, error: Exception) -> Response:
     if status >= 500:
         log.error(request.scope["route"].name, error)
     return refusal(status, str(error))

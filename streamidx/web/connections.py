@@ -30,7 +30,7 @@ _TIMED_OUT = (
 )
 
 
-class SeldomLog:
+class ThrottledLog:
     """Logs a kind of fault at most once a minute: one that meets every request would fill the disk."""
 
     def __init__(self) -> None:
@@ -99,7 +99,7 @@ class Server(uvicorn.Server):
             self._listener.close()
 
     async def _accept(self) -> None:
-        loop, log = asyncio.get_running_loop(), SeldomLog()
+        loop, log = asyncio.get_running_loop(), ThrottledLog()
         self._listener.setblocking(False)
         while True:
             try:

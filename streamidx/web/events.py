@@ -30,24 +30,24 @@ class Followers:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._arrivals, self._active = 0, 0.0
-        self._turn = asyncio.Lock()
+        self._polling = asyncio.Lock()
 
-    def start(self, asked: parameters.Follow, last_event_id: str) -> Response:
+    def start(self, params: parameters.Follow, last_event_id: str) -> Response:
         """A client that reconnects repeats its request, so Last-Event-ID goes before `after`."""
         if last_event_id and not (
             last_event_id.isascii() and last_event_id.isdigit() and len(last_event_id) < 20
         ):
             raise InputError(f"Last-Event-ID must be the id of an event, not {last_event_id[:80]!r}")
-        after = int(last_event_id) if last_event_id else asked.after
-        queries = asked.q if asked.queries is None else asked.queries
-        return _Stream(self, self.backend.index.follow(queries, where=asked.where, after=after))
+        after = int(last_event_id) if last_event_id else params.after
+        queries = params.q if params.queries is None else params.queries
+        return _Stream(self, self.backend.index.follow(queries, where=params.where, after=after))
 
-    async def past(self, follower: Follower) -> None:
+    async def wait_for_arrival(self, follower: Follower) -> None:
         """Wait for an arrival that a follower has not seen."""
         while self._arrivals <= follower.seen:
-            is_my_turn = not self._turn.locked()
-            async with self._turn:
-                if is_my_turn:
+            is_first = not self._polling.locked()
+            async with self._polling:
+                if is_first:
                     await asyncio.sleep(pause(time.monotonic() - self._active))
                     latest = await self.backend.read(follower.last_arrival, _never)
                     if latest != self._arrivals:
@@ -88,7 +88,7 @@ class _Stream(Response):
                     heartbeat = clock() + HEARTBEAT_SECONDS
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(heartbeat):
-                        await followers.past(follower)
+                        await followers.wait_for_arrival(follower)
                 matches = iter(await followers.backend.read(follower.poll, _never))
                 while data := b"".join(map(_event, islice(matches, _EVENTS_AT_ONCE))):
                     await write(data)

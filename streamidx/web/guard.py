@@ -72,7 +72,7 @@ class Guard:
             await send({**message, "more_body": True} if is_unread else message)
 
         try:
-            await (self._objection(scope, headers) or self._app)(
+            await (self._refusal(scope, headers) or self._app)(
                 scope, receive_within_limits, send_with_headers
             )
         finally:
@@ -85,7 +85,7 @@ class Guard:
                         pass
             await send({"type": "http.response.body"})
 
-    def _objection(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         if not scope["state"]["is_admitted"]:
             return refusal(403, "this user may not read the index's file: share the file, or set a token")
         if self._token is None:

@@ -49,7 +49,7 @@ class Metrics(Collector):
         yield CounterMetricFamily("streamidx_commits", "Commits of the write queue.", funnel.commits)
 
 
-class Metered:
+class RequestTimer:
     """ASGI middleware. It labels by route, never by what a client sent, so the series stay few."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:

@@ -1,7 +1,7 @@
 """From the bytes of a request to parameters or documents, or to an error that names the place."""
 
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from io import BytesIO
 from typing import Any, TypeVar
@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, unquote
 
 import orjson
 from pydantic import ValidationError
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from streamidx.errors import InputError
 from streamidx.ingest.readers import integers
@@ -22,23 +22,29 @@ Model = TypeVar("Model", bound=Parameters)
 JSON = "application/json"
 NDJSON = "application/x-ndjson"
 
-_NDJSON_ALIASES = (
-    "application/ndjson",
-    "application/jsonl",
-    "application/jsonlines",
-    "application/x-jsonlines",
-)
+_NDJSON_ALIASES = [f"application/{name}" for name in ("ndjson", "jsonl", "jsonlines", "x-jsonlines")]
 
 
-def media_type(headers: Headers, accepted: Collection[str]) -> str:
-    """The body's type. None that a browser would send to another site without asking is accepted."""
-    given = headers.get("content-type", "").partition(";")[0].strip().lower()
+async def fields_of(request: Request) -> tuple[Callable[[type[Model], bytes], Model], bytes]:
+    """A request's fields as they came, after the function that parses them."""
+    if request.path_params:
+        return from_path, request.scope["raw_path"]
+    if request.method == "POST":
+        return from_body, (await body_of(request, JSON))[0]
+    return from_query, request.scope["query_string"]
+
+
+async def body_of(request: Request, *accepted: str) -> tuple[bytes, str]:
+    """The body and its type. None that a browser would send to another site without asking is accepted."""
+    given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     media = NDJSON if given in _NDJSON_ALIASES else given
     if media not in accepted:
         raise HTTPException(415, f"Content-Type must be {' or '.join(accepted)}, not {given or 'missing'}")
-    if headers.get("content-encoding", "identity").lower() != "identity":
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise HTTPException(415, "Content-Encoding is not supported: send the body uncompressed")
-    return media
+    if request.method == "POST" and request.scope["query_string"]:
+        raise InputError("a POST takes everything in its body, and no query string")
+    return await request.body(), media
 
 
 def from_path(model: type[Model], raw_path: bytes) -> Model:

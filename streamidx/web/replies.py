@@ -177,6 +177,7 @@ class Stats(BaseModel):
     analyzer: str
     weighting: dict[str, Any]
     store_text: bool
+    fields: dict[str, float] = Field(description="What `find` searches beside the text, with weights.")
 
 
 class Health(BaseModel):
