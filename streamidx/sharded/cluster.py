@@ -11,25 +11,24 @@ from streamidx.segments.settings import OpenOptions, Settings
 from streamidx.sharded.exchange import Agreement, View, agree
 from streamidx.sharded.host import Host, ShardError
 from streamidx.sharded.placement import Placement, locate
-from streamidx.sharded.shard import Job, Question, Shard
+from streamidx.sharded.shard import Job, ReadJob, Shard
 from streamidx.sharded.transport import Transport
 from streamidx.store.scopes import scoped
 
 Result = TypeVar("Result")
 
-# During a turn only a write that its client has abandoned, or one made past Dask, can spoil an exchange.
+# Under the lock only a write that its client has abandoned, or one made past Dask, can spoil an exchange.
 _EXCHANGES = 5
 
 
 class Cluster:
     def __init__(
-        self, transport: Transport, asked: OpenOptions, shards: int | None, cache_mb: int | None
+        self, transport: Transport, options: OpenOptions, shards: int | None, cache_mb: int | None
     ) -> None:
         self.transport = transport
         self._cache_mb = cache_mb
-        self._placement = locate(transport, asked, shards, cache_mb)
+        self._placement = locate(transport, options, shards, cache_mb)
         self._is_lost = self._has_written = False
-        self.index_id = self._placement.index_id
         self.numbers = range(len(self._placement.workers))
 
     @property
@@ -38,8 +37,8 @@ class Cluster:
 
     def locate(self) -> None:
         """Look for the shards again, and read their settings."""
-        saved = OpenOptions(None, None, None)
-        self._placement = locate(self.transport, saved, len(self.numbers), self._cache_mb, self.index_id)
+        saved, index_id = OpenOptions(None, None, None), self._placement.index_id
+        self._placement = locate(self.transport, saved, len(self.numbers), self._cache_mb, index_id)
         self._is_lost = False
 
     @contextmanager
@@ -55,8 +54,11 @@ class Cluster:
 
     @scoped
     def writing(self, documents: int = 0) -> Iterator[tuple["Shards", int]]:
-        """A turn at the index, and the first of the arrivals that are reserved for `documents`."""
-        with self.located() as shards, self.transport.turn(documents, shards.placement.next_arrival) as first:
+        """The lock on the index, and the first of the arrivals that are reserved for `documents`."""
+        with (
+            self.located() as shards,
+            self.transport.locked(documents, shards.placement.next_arrival) as first,
+        ):
             self._has_written = True
             yield shards, first
 
@@ -65,23 +67,28 @@ class Cluster:
         with self.located() as shards:
             return shards.broadcast({number: job})[0]
 
-    def read(self, procedure: Callable[["Reading"], Result]) -> Result:
+    def on_each(self, job: Job) -> list[Any]:
+        """`on_one` for every shard, in one round."""
+        with self.located() as shards:
+            return shards.each(job)
+
+    def read(self, procedure: Callable[["ViewReader"], Result]) -> Result:
         """Run a procedure on one view that has every write acknowledged so far. It may be run again."""
         with self.located() as shards:
             if not self._has_written:
-                with suppress(_Moved):
-                    return procedure(Reading(shards, None))
-            with self.transport.turn():
+                with suppress(_StaleView):
+                    return procedure(ViewReader(shards, None))
+            with self.transport.locked():
                 self._has_written = False
                 for _ in range(_EXCHANGES):
-                    with suppress(_Moved):
-                        return procedure(Reading(shards, _exchange(shards)))
+                    with suppress(_StaleView):
+                        return procedure(ViewReader(shards, _exchange(shards)))
         raise BusyError(
             f"{self.transport.directory} is busy: a program is writing to a shard's file directly"
         )
 
     def unload(self) -> None:
-        with self.transport.turn():
+        with self.transport.locked():
             self._is_lost = True
             self.transport.send([(self.transport.workers(), partial(Host.open, records=[]))])
 
@@ -134,7 +141,7 @@ class Shards(NamedTuple):
         return results
 
 
-class Reading:
+class ViewReader:
     """Rounds that all see one view. The first may bring the shards the agreement on it."""
 
     def __init__(self, shards: Shards, agreement: Agreement | None) -> None:
@@ -142,14 +149,14 @@ class Reading:
         self._agreement = agreement
         self._view: View | None = None
 
-    def ask_all(self, job: Question) -> list[Any]:
+    def ask_all(self, job: ReadJob) -> list[Any]:
         return self._ask(dict.fromkeys(self._shards.numbers, job))
 
-    def ask_one(self, number: int, job: Question | None) -> Any:
+    def ask_one(self, number: int, job: ReadJob | None) -> Any:
         """The others still confirm the view: a commit on any of them changes the weights."""
         return self._ask({number: job})[number]
 
-    def _ask(self, jobs: Mapping[int, Question | None]) -> list[Any]:
+    def _ask(self, jobs: Mapping[int, ReadJob | None]) -> list[Any]:
         agreement, self._agreement = self._agreement, None
         answers = self._shards.broadcast(
             {n: partial(Shard.answer, job=jobs.get(n), agreement=agreement) for n in self._shards.numbers},
@@ -157,11 +164,11 @@ class Reading:
         )
         self._view = self._view or answers[0].view
         if self._view is None or any(answer.view != self._view for answer in answers):
-            raise _Moved
+            raise _StaleView
         return [answer.value for answer in answers]
 
 
-class _Moved(Exception):
+class _StaleView(Exception):
     """The shards hold no one view that is current."""
 
 

@@ -72,7 +72,7 @@ def agree(offers: Sequence[Offer]) -> Agreement:
     return Agreement(offers[0].base, view, totals, Changes.of(vocabulary, df))
 
 
-class Ledger:
+class GlobalCounts:
     """One shard's side of the exchange, for one thread at a time.
 
     `_df` of all shards and `_own_df` are as of `view`. They go by the ids of `_vocabulary`, and not by those

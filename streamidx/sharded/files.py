@@ -19,7 +19,7 @@ from streamidx.segments.batch import Batch
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.index import ShardedIndex
 from streamidx.sharded.routing import Piece, fresh_name, route, shard_of
-from streamidx.sharded.shard import Job, Shard
+from streamidx.sharded.shard import Shard
 
 
 def load(
@@ -32,7 +32,7 @@ def load(
 ) -> None:
     """As `ingest.loading.load`. Files are read on the client."""
     cluster = index.cluster
-    known = set[str]().union(*_ask_each(cluster, _source_names))
+    known = set[str]().union(*cluster.on_each(_source_names))
     # A source from format 1 keeps its name.
     inputs = [
         input._replace(name=databases.location_of(input.location, input.query, Home(os.sep)))
@@ -49,14 +49,9 @@ def _source_names(shard: Shard) -> set[str]:
     return shard.sources.names()
 
 
-def _ask_each(cluster: Cluster, job: Job) -> list[Any]:
-    with cluster.located() as shards:
-        return shards.each(job)
-
-
 def _earlier_in(cluster: Cluster, source: str) -> Earlier:
     """A row takes its old id from whichever shard has it. New ones count on from the highest of all."""
-    earlier, *others = _ask_each(cluster, partial(Earlier, source=source, marks=NUMBERED))
+    earlier, *others = cluster.on_each(partial(Earlier, source=source, marks=NUMBERED))
     for other in others:
         earlier.absorb(other)
     return earlier
@@ -65,24 +60,18 @@ def _earlier_in(cluster: Cluster, source: str) -> Earlier:
 def _commit(
     cluster: Cluster, group: list[SourceBatch], known: set[str], rules: dict[str, Any]
 ) -> list[tuple[SourceBatch, Receipt]]:
-    parts = defaultdict(list)
-    size = 0
+    pieces, parts, size = defaultdict(list), defaultdict(list), 0
     for batch in group:
         for number, piece, part in _split(batch, len(cluster.numbers), batch.source in known):
-            parts[number].append((size, piece, part))
+            pieces[number].append((size, piece._replace(write=partial(deliver, batch=part, **rules))))
+            parts[number].append(part)
         size += len(batch.documents)
     with cluster.writing(size) as (shards, first):
-        jobs = {
-            number: partial(
-                Shard.put,
-                name=fresh_name(),
-                pieces=[(first + start, piece) for start, piece, _ in own],
-                writes=[partial(deliver, batch=part, **rules) for _, _, part in own],
-            )
-            for number, own in parts.items()
-        }
-        receipts = chain.from_iterable(shards.scatter(jobs))
-    return list(zip((part for own in parts.values() for _, _, part in own), receipts, strict=True))
+        placed = {n: [(first + start, piece) for start, piece in pieces[n]] for n in pieces}
+        receipts = shards.scatter(
+            {n: partial(Shard.put, name=fresh_name(), pieces=placed[n]) for n in placed}
+        )
+    return list(zip(chain(*parts.values()), chain(*receipts), strict=True))
 
 
 def _split(batch: SourceBatch, shards: int, seen_before: bool) -> Iterator[tuple[int, Piece, SourceBatch]]:

@@ -19,9 +19,8 @@ from streamidx.records import Explanation, Hit
 from streamidx.scoring.weighting import Weighting
 from streamidx.segments.dictionary_walk import Walked
 from streamidx.segments.reader import Reader
-from streamidx.sharded.cluster import Reading
-from streamidx.sharded.shard import Shard
-from streamidx.store import shards
+from streamidx.sharded.cluster import ViewReader
+from streamidx.sharded.shard import Shard, arrivals_of
 
 # For a token and the options of its walk: the terms that were found, and their edits.
 Walks = dict[tuple[str, int, bool, bool], dict[str, int]]
@@ -47,14 +46,14 @@ class _Part(NamedTuple):
     has_words: bool
 
 
-def find(reading: Reading, request: Request, weighting: Weighting) -> Results:
-    ask = partial(_answer, request=request, weighting=weighting, walks=_pooled_walks(reading, request))
+def find(view: ViewReader, request: Request, weighting: Weighting) -> Results:
+    ask = partial(_answer, request=request, weighting=weighting, walks=_pooled_walks(view, request))
     any_word, relaxed = request.words == "any", False
-    parts: list[_Part] = reading.ask_all(partial(ask, any_word=any_word))
+    parts: list[_Part] = view.ask_all(partial(ask, any_word=any_word))
     if request.words == "auto" and not any(part.rows for part in parts):
         any_word = True
         if parts[0].can_relax:
-            parts = reading.ask_all(partial(ask, any_word=any_word))
+            parts = view.ask_all(partial(ask, any_word=any_word))
             relaxed = any(part.rows for part in parts)
     return Results(
         _merged_hits(parts, request)[request.offset : request.offset + request.k],
@@ -66,16 +65,14 @@ def find(reading: Reading, request: Request, weighting: Weighting) -> Results:
     )
 
 
-def explained(reading: Reading, request: Request, holder: int, id: str | int) -> Explanation:
-    return reading.ask_one(
-        holder, partial(_explain, request=request, id=id, walks=_pooled_walks(reading, request))
-    )
+def explained(view: ViewReader, request: Request, holder: int, id: str | int) -> Explanation:
+    return view.ask_one(holder, partial(_explain, request=request, id=id, walks=_pooled_walks(view, request)))
 
 
-def _pooled_walks(reading: Reading, request: Request) -> Walks:
+def _pooled_walks(view: ViewReader, request: Request) -> Walks:
     pooled: Walks = {}
     if (request.typos or request.prefix or "*" in request.query) and request.query:
-        for walks in reading.ask_all(partial(_walks, request=request)):
+        for walks in view.ask_all(partial(_walks, request=request)):
             for key, found in walks.items():
                 pooled.setdefault(key, {}).update(found)
     return pooled
@@ -113,7 +110,7 @@ def _merged_facet(parts: Sequence[list[tuple[bytes, int]]]) -> dict[object, int]
 # On the workers, with the statistics of all shards
 
 
-class _Noting(Lexicon):
+class _RecordingLexicon(Lexicon):
     """A shard that finds less walks further, so it makes every walk that the pooled findings call for."""
 
     def __init__(self, reader: Reader) -> None:
@@ -129,7 +126,7 @@ class _Noting(Lexicon):
         return found
 
 
-class _Pooled(Lexicon):
+class _PooledLexicon(Lexicon):
     def __init__(self, reader: Reader, walks: Walks) -> None:
         super().__init__(reader)
         self._walks = walks
@@ -146,41 +143,43 @@ class _Pooled(Lexicon):
 
 
 def _walks(_: Shard, reader: Reader, request: Request) -> Walks:
-    Interpretation(lexicon := _Noting(reader), request)
+    Interpretation(lexicon := _RecordingLexicon(reader), request)
     return lexicon.walks
 
 
 def _explain(_: Shard, reader: Reader, request: Request, id: str | int, walks: Walks) -> Explanation:
-    return explain.explain(_Pooled(reader, walks), request, id)
+    return explain.explain(_PooledLexicon(reader, walks), request, id)
 
 
 def _answer(
     _: Shard, reader: Reader, request: Request, weighting: Weighting, walks: Walks, any_word: bool
 ) -> _Part:
     reader.weighting = weighting
-    finder = Finder(_Pooled(reader, walks), request)
+    finder = Finder(_PooledLexicon(reader, walks), request)
     ranked, total, matches = finder.answer(any_word)
-    numbers, seqs = ranked.numbers, reader.seqs(ranked.numbers)
-    arrivals = np.array(shards.arrivals_at(reader.connection, np.sort(seqs).tolist()), np.int64)
+    numbers, interpretation = ranked.numbers, finder.interpretation
+    arrivals = arrivals_of(reader, numbers).tolist()
     sort_keys = [sorting.keys(reader, numbers, name) for name in request.sort]
     distinct_keys = (
         distinct.keys(reader, numbers, request.distinct) if request.distinct else [[]] * len(numbers)
     )
-    rows = [
-        _Row(hit, arrival, [keys[place] for keys in sort_keys], distinct_keys[place], None)
-        for place, (hit, arrival) in enumerate(
-            zip(finder.hits(ranked), arrivals[seqs.argsort().argsort()].tolist(), strict=True)
+    rows = []
+    for place, hit in enumerate(finder.hits(ranked)):
+        is_reranked = finder.reranks and place < rerank.DEPTH
+        text = (
+            rerank.vectors(reader, numbers[place : place + 1], interpretation.weights)
+            if is_reranked
+            else None
         )
-    ]
-    for place in range(min(len(rows), rerank.DEPTH) * finder.reranks):
-        text = rerank.vectors(reader, numbers[place : place + 1], finder.interpretation.weights)
-        rows[place] = rows[place]._replace(text=text)
+        rows.append(
+            _Row(hit, arrivals[place], [keys[place] for keys in sort_keys], distinct_keys[place], text)
+        )
     return _Part(
         rows,
         total,
         {name: facets.counts(reader, matches, name, None) for name in request.facets} if matches else {},
-        finder.interpretation.corrections(),
-        (finder.interpretation.ignored(False), finder.interpretation.ignored(True)),
-        finder.interpretation.can_relax,
-        bool(finder.interpretation.wanted),
+        interpretation.corrections(),
+        (interpretation.ignored(False), interpretation.ignored(True)),
+        interpretation.can_relax,
+        bool(interpretation.wanted),
     )

@@ -23,7 +23,7 @@ class ShardError(StorageError):
     """A shard or its worker cannot be reached. The next call looks for the shards again."""
 
 
-class Sighting(NamedTuple):
+class ShardCopy(NamedTuple):
     """A shard's file as one worker sees it."""
 
     record: shards.Record
@@ -45,15 +45,15 @@ class Host:
         self._open: dict[int, Shard] = {}
         self._opening = threading.Lock()
 
-    def survey(self) -> list[Sighting]:
+    def list_copies(self) -> list[ShardCopy]:
         with self._opening:
             for number in [number for number, shard in self._open.items() if not shard.is_on_disk]:
                 self._open.pop(number).close()
             names = os.listdir(self._directory) if os.path.lexists(self._directory) else []
-            sightings = (self._sight(name) for name in sorted(names) if _FILE.fullmatch(name))
-            return [sighting for sighting in sightings if sighting]
+            copies = (self._describe(name) for name in sorted(names) if _FILE.fullmatch(name))
+            return [copy for copy in copies if copy]
 
-    def _sight(self, name: str) -> Sighting | None:
+    def _describe(self, name: str) -> ShardCopy | None:
         path = os.path.join(self._directory, name)
         if not os.path.getsize(path):
             return None
@@ -65,7 +65,7 @@ class Host:
         if record is None or name != file_name(record.number):
             what = f"holds shard {record.number}" if record else "is an index, but no shard"
             raise InputError(f"{path} {what}")
-        return Sighting(record, generation, settings, record.number in self._open)
+        return ShardCopy(record, generation, settings, record.number in self._open)
 
     def create(self, records: list[shards.Record], saved: dict[str, Any]) -> None:
         os.makedirs(self._directory, PRIVATE_FOLDER, exist_ok=True)

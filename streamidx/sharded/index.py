@@ -35,7 +35,7 @@ from streamidx.stored import Stats
 
 MOST_SHARDS = 10_000
 # From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,
-# and the batch need not run during a turn, when writers wait.
+# and the batch need not run under the lock, while writers wait.
 _LONG_BATCH = 64
 
 
@@ -67,15 +67,15 @@ class ShardedIndex:
         check_timeout(timeout)
         if cache_mb is not None:
             cache_mb = whole_number("cache_mb", cache_mb, 1)
-        asked = OpenOptions(analyzer, weighting and _shardable(weighting), store_text, fields)
+        options = OpenOptions(analyzer, weighting and _shardable(weighting), store_text, fields)
         self.directory = os.path.abspath(directory)
         transport = Transport(client, self.directory, timeout)
         try:
-            self.cluster = Cluster(transport, asked, shards, cache_mb)
+            self.cluster = Cluster(transport, options, shards, cache_mb)
         except BaseException:
             transport.close()
             raise
-        self.weighting = asked.weighting or self.cluster.settings.weighting
+        self.weighting = options.weighting or self.cluster.settings.weighting
         self.store_text = self.cluster.settings.store_text
         self.shards = len(self.cluster.numbers)
 
@@ -149,8 +149,7 @@ class ShardedIndex:
         return writes.expire(self.cluster, older_than, keep_last, by, dry_run)
 
     def review_filter(self, where: Where, *, deleting: bool = False) -> list[str]:
-        with self.cluster.located() as shards:
-            return review.remarks(shards.each(partial(Shard.findings, where=where)), deleting)
+        return review.remarks(self.cluster.on_each(partial(Shard.findings, where=where)), deleting)
 
     # Documents
 
@@ -228,7 +227,7 @@ class ShardedIndex:
     def idf(self, term: str, *, weighting: Weighting | None = None) -> float:
         return self._weigh(0, vectors.idf, checked_text("the term", term), self._chosen(weighting))
 
-    # Upkeep
+    # Maintenance
 
     def stats(self) -> Stats:
         """The figures of Index.stats over all shards, and the number of `shards`."""
@@ -254,7 +253,7 @@ class ShardedIndex:
         self, texts: list[str], options: Options, threads: int | None, kind: type[Searcher]
     ) -> list[list[Hit]]:
         if len(texts) >= _LONG_BATCH:
-            self.cluster.read(lambda reading: reading.ask_one(0, None))
+            self.cluster.read(lambda view: view.ask_one(0, None))
         job = partial(ranking.search, queries=texts, options=options, threads=threads, kind=kind)
         return self.cluster.read(job) if texts else []
 
@@ -267,7 +266,7 @@ class ShardedIndex:
     def _weigh(self, holder: int, function: Callable[..., Any], *arguments: Any) -> Any:
         """A call on one shard, with the counts of all."""
         job = partial(Shard.weigh, function=function, arguments=arguments)
-        return self.cluster.read(lambda reading: reading.ask_one(holder, job))
+        return self.cluster.read(lambda view: view.ask_one(holder, job))
 
     def _chosen(self, weighting: Weighting | None) -> Weighting:
         # Handles share the workers' shards, so each call names its weighting.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 # How often a waiter checks that the client ahead of it is still there.
-_PATIENCE = 0.2
+_LIVENESS_SECONDS = 0.2
 
 
 class _Queue:
@@ -41,7 +41,7 @@ async def acquire(
             break
         else:
             with suppress(TimeoutError):
-                await asyncio.wait_for(queue.moved.wait(), _PATIENCE)
+                await asyncio.wait_for(queue.moved.wait(), _LIVENESS_SECONDS)
     return None
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from streamidx.errors import InputError
 from streamidx.segments.settings import OpenOptions, Settings
-from streamidx.sharded.host import Host, ShardError, Sighting, file_name
+from streamidx.sharded.host import Host, ShardCopy, ShardError, file_name
 from streamidx.sharded.routing import fresh_name
 from streamidx.sharded.transport import Transport
 from streamidx.store.shards import Record
 
-_Sightings = dict[int, dict[str, Sighting]]  # by shard, then by worker
+_Copies = dict[int, dict[str, ShardCopy]]  # by shard, then by worker
 
 
 class Placement(NamedTuple):
@@ -24,19 +24,19 @@ class Placement(NamedTuple):
 
 def locate(
     transport: Transport,
-    asked: OpenOptions,
+    options: OpenOptions,
     shards: int | None,
     cache_mb: int | None,
     known_id: str | None = None,
 ) -> Placement:
     """Have each shard opened by one worker. Only `shards` without a `known_id` may create an index."""
     directory = transport.directory
-    with transport.turn():
+    with transport.locked():
         workers = transport.workers()
         if not workers:
             raise ShardError(f"{directory}: the Dask cluster has no workers")
-        seen = _survey(transport, workers)
-        everything = [sighting for copies in seen.values() for sighting in copies.values()]
+        seen = _list_copies(transport, workers)
+        everything = [copy for copies in seen.values() for copy in copies.values()]
         if everything:
             model, settings = everything[0].record, Settings.from_dict(everything[0].settings, directory)
         elif known_id:
@@ -46,18 +46,18 @@ def locate(
                 f"no worker has a shard in {directory}; to create an index, give the number of shards"
             )
         else:
-            model, settings = Record(fresh_name(), 0, shards), asked.for_new_file()
-        if any(sighting.record.index_id != (known_id or model.index_id) for sighting in everything):
+            model, settings = Record(fresh_name(), 0, shards), options.for_new_file()
+        if any(copy.record.index_id != (known_id or model.index_id) for copy in everything):
             raise ShardError(
                 f"the workers' copies of {directory} hold shards of another index, or of several"
             )
         if shards not in (None, model.shards):
             raise InputError(f"{directory} has {model.shards} shards and cannot be opened with {shards}")
-        asked.check(settings, directory)
+        options.check(settings, directory)
 
         missing = [number for number in range(model.shards) if number not in seen]
         # No write comes before all shards are marked complete, so until one is, a missing shard held nothing.
-        if missing and any(sighting.record.complete for sighting in everything):
+        if missing and any(copy.record.complete for copy in everything):
             raise ShardError(
                 f"no worker has {', '.join(map(file_name, missing))} in {directory}: "
                 "start the worker whose disk has it, or restore it from a backup"
@@ -82,15 +82,15 @@ def locate(
     return Placement(model.index_id, holders, max(record.next_arrival for record in records), settings)
 
 
-def _survey(transport: Transport, workers: list[str]) -> _Sightings:
-    seen: _Sightings = defaultdict(dict)
-    for worker, sightings in transport.send([(workers, Host.survey)]).items():
-        for sighting in sightings:
-            seen[sighting.record.number][worker] = sighting
+def _list_copies(transport: Transport, workers: list[str]) -> _Copies:
+    seen: _Copies = defaultdict(dict)
+    for worker, copies in transport.send([(workers, Host.list_copies)]).items():
+        for copy in copies:
+            seen[copy.record.number][worker] = copy
     return dict(seen)
 
 
-def _assign(directory: str, seen: _Sightings, workers: list[str], shards: int) -> list[str]:
+def _assign(directory: str, seen: _Copies, workers: list[str], shards: int) -> list[str]:
     """A shard stays where it is open. Workers that share a disk share out the rest."""
     choices = [workers] * shards
     for number, copies in seen.items():

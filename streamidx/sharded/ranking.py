@@ -16,9 +16,8 @@ from streamidx.search.options import Options
 from streamidx.search.searcher import Searcher
 from streamidx.search.work import Found
 from streamidx.segments.reader import Reader
-from streamidx.sharded.cluster import Reading
-from streamidx.sharded.shard import Shard
-from streamidx.store import shards
+from streamidx.sharded.cluster import ViewReader
+from streamidx.sharded.shard import Shard, arrivals_of
 
 
 class Ranking(NamedTuple):
@@ -31,17 +30,17 @@ class Ranking(NamedTuple):
 
 
 def search(
-    reading: Reading, queries: list[str], options: Options, threads: int | None, kind: type[Searcher]
+    view: ViewReader, queries: list[str], options: Options, threads: int | None, kind: type[Searcher]
 ) -> list[list[Hit]]:
     job = partial(_rank_texts, queries=queries, options=_from_the_top(options, 0), threads=threads, kind=kind)
-    return _merge(reading.ask_all(job), options.offset, options.k)
+    return _merge(view.ask_all(job), options.offset, options.k)
 
 
-def similar(reading: Reading, holder: int, id: str, options: Options) -> list[Hit]:
-    tokens, text = reading.ask_one(holder, partial(_as_query, id=id, with_text="snippet" in options.include))
+def similar(view: ViewReader, holder: int, id: str, options: Options) -> list[Hit]:
+    tokens, text = view.ask_one(holder, partial(_as_query, id=id, with_text="snippet" in options.include))
     deeper = _from_the_top(options, 1)
     (hits,) = _merge(
-        reading.ask_all(partial(_rank_tokens, tokens=tokens, text=text, options=deeper)), 0, deeper.k
+        view.ask_all(partial(_rank_tokens, tokens=tokens, text=text, options=deeper)), 0, deeper.k
     )
     return [hit for hit in hits if hit.id != id][options.offset : options.offset + options.k]
 
@@ -103,6 +102,4 @@ def _ranking(searcher: Searcher, groups: Sequence[tuple[Sequence[str], Found]]) 
     if fields := [name for name in HIT_FIELDS if name in searcher.options.include]:
         hits = searcher.hits(found, [query for queries, _ in groups for query in queries])
         columns |= {name: [getattr(hit, name) for hit in hits] for name in fields}
-    seqs, places = np.unique(reader.seqs(found.numbers), return_inverse=True)
-    arrivals = np.array(shards.arrivals_at(reader.connection, seqs.tolist()), np.int64)
-    return Ranking(found.sizes, found.scores, arrivals[places], columns)
+    return Ranking(found.sizes, found.scores, arrivals_of(reader, found.numbers), columns)

@@ -3,7 +3,8 @@
 import os
 from base64 import b32encode
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -15,6 +16,8 @@ class Piece(NamedTuple):
 
     batch: Batch
     places: list[int]
+    # What its shard calls, on itself, in place of a plain put.
+    write: Callable[[Any], Any] | None = None
 
 
 def shard_of(id: str, shards: int) -> int:

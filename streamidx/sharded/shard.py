@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamidx import stored
+from streamidx.arrays import Array
 from streamidx.errors import BusyError
 from streamidx.index import Index
 from streamidx.ingest.numbering import row_key
@@ -15,13 +18,13 @@ from streamidx.search import review
 from streamidx.segments.reader import Reader
 from streamidx.segments.settings import Settings
 from streamidx.segments.snapshot import Snapshot
-from streamidx.sharded.exchange import Agreement, Ledger, Offer, View
+from streamidx.sharded.exchange import Agreement, GlobalCounts, Offer, View
 from streamidx.sharded.routing import Piece
 from streamidx.store import schema, shards, state
 
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
 Job = Callable[["Shard"], Any]
-Question = Callable[["Shard", Reader], Any]
+ReadJob = Callable[["Shard", Reader], Any]
 
 
 class Answer(NamedTuple):
@@ -52,7 +55,7 @@ class Shard(Index):
         self.index_id, self.number = record.index_id, record.number
         self.threads = threads
         self._status = os.stat(path)
-        self._ledger = Ledger(record.number)
+        self._counts = GlobalCounts(record.number)
         self._exchanging = threading.Lock()
 
     @property
@@ -75,16 +78,16 @@ class Shard(Index):
 
     def offer(self, from_nothing: bool = False) -> Offer:
         with self._exchanging, self.readers.open() as reader:
-            return self._ledger.offer(reader, from_nothing)
+            return self._counts.offer(reader, from_nothing)
 
-    def answer(self, job: Question | None, agreement: Agreement | None) -> Answer:
+    def answer(self, job: ReadJob | None, agreement: Agreement | None) -> Answer:
         """Ask a question of the newest commit, with the statistics of all shards."""
         with ExitStack() as stack:
             with self._exchanging:
                 reader = stack.enter_context(self.readers.open())
                 if agreement:
-                    self._ledger.accept(reader, agreement)
-                view, snapshot = self._ledger.view, self._ledger.snapshot
+                    self._counts.accept(reader, agreement)
+                view, snapshot = self._counts.view, self._counts.snapshot
             if not view or not snapshot or view[self.number] != reader.snapshot.state.generation:
                 return Answer(None)
             reader.snapshot = snapshot
@@ -93,10 +96,10 @@ class Shard(Index):
     def weigh(self, reader: Reader, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         return function(reader, *arguments)
 
-    def put(self, name: str, pieces: Sequence[tuple[int, Piece]], writes: Sequence[Job] = ()) -> list[Any]:
+    def put(self, name: str, pieces: Sequence[tuple[int, Piece]]) -> list[Any]:
         """Commit pieces, each given with the arrival of its batch's first document.
 
-        `writes` take the place of a plain put, one for each piece, and their results are returned.
+        Returns the results of those that have their own `write`.
         A call with the same name as the last one is a retry, and changes nothing.
         """
         if not pieces:
@@ -110,10 +113,10 @@ class Shard(Index):
             if pieces[0][0] < record.next_arrival:
                 raise BusyError("a later write has overtaken this one; is another cluster using the index?")
             results, end = [], record.next_arrival
-            for number, (first, piece) in enumerate(pieces):
+            for first, piece in pieces:
                 before = transaction.state.arrivals
-                if writes:
-                    results.append(writes[number](self))
+                if piece.write:
+                    results.append(piece.write(self))
                 else:
                     transaction.put(piece.batch)
                 arrivals = _arrivals(first, piece)
@@ -122,7 +125,7 @@ class Shard(Index):
             shards.note_write(connection, name, end)
             return results
 
-    def consult(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
+    def run_sql(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
         with stored.tables(self.writer) as connection:
             return query(connection)
 
@@ -132,6 +135,12 @@ class Shard(Index):
     def delete_up_to(self, arrival: int) -> int:
         with self.writer.change() as transaction:
             return transaction.remove(shards.seqs_up_to(transaction.connection, arrival))
+
+
+def arrivals_of(reader: Reader, numbers: Array) -> Array:
+    """These documents' places in the order of all shards, which break ties."""
+    seqs, places = np.unique(reader.seqs(numbers), return_inverse=True)
+    return np.array(shards.arrivals_at(reader.connection, seqs.tolist()), np.int64)[places]
 
 
 def _arrivals(first: int, piece: Piece) -> dict[str, int]:

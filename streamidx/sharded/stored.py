@@ -21,7 +21,7 @@ _PER_SHARD = ("documents", "tokens", "generation", "arrivals", "segments", "byte
 
 
 def size(cluster: Cluster) -> int:
-    with cluster.located() as shards, shards.transport.turn():
+    with cluster.located() as shards, shards.transport.locked():
         return sum(shards.each(len))
 
 
@@ -31,7 +31,7 @@ def all_documents(cluster: Cluster) -> Iterator[Document]:
 
 
 def stats(cluster: Cluster, weighting: Weighting) -> Stats:
-    parts = cluster.read(lambda reading: reading.ask_all(_stats))
+    parts = cluster.read(lambda view: view.ask_all(_stats))
     sums = {name: sum(part[name] for part in parts) for name in _PER_SHARD}
     return Stats(parts[0] | sums, weighting=weighting.to_dict(), shards=len(parts))
 
@@ -47,7 +47,7 @@ def _pages(cluster: Cluster, number: int) -> Iterator[Any]:
     seq = 0
     while True:
         query = partial(page, after_seq=seq, size=_PAGE)
-        rows = cluster.on_one(number, partial(Shard.consult, query=query))
+        rows = cluster.on_one(number, partial(Shard.run_sql, query=query))
         if not rows:
             return
         yield from rows

@@ -19,7 +19,7 @@ from streamidx.store.scopes import scoped
 Message = tuple[Collection[str], Callable[[Host], Any]]
 
 # Dask keeps dialling a dead worker, and keeps its tasks waiting for ever. So a slow round asks who is left.
-_ROLL_CALL = 0.25
+_LIVENESS_SECONDS = 0.25
 
 _Calls = Callable[[], Sequence[tuple[Collection[str], Awaitable[Any]]]]
 
@@ -47,7 +47,7 @@ class Transport:
 
     def workers(self) -> list[str]:
         with self.errors():
-            return sorted(self.client.sync(self._ask_scheduler, stalls.statuses))
+            return sorted(self.client.sync(self._statuses))
 
     def send(self, messages: Sequence[Message]) -> dict[str, Any]:
         """One round. Returns the replies by address."""
@@ -82,16 +82,16 @@ class Transport:
                 f"{self.directory}: timed out after {limit:g} seconds: the scheduler does not answer"
             ) from None
 
+    async def _statuses(self) -> dict[str, stalls.Status]:
+        return {name: stalls.Status(*s) for name, s in (await self._ask_scheduler(stalls.statuses)).items()}
+
     async def _watch(self, start: _Calls, clock: stalls.Stalls) -> list[Any]:
         needs = {asyncio.ensure_future(call): workers for workers, call in start()}
         waiting, lost = set(needs), set[str]()
         try:
             # The living are waited for even after a loss, so that no write goes on once the lock is released.
-            while waiting := (await asyncio.wait(waiting, timeout=_ROLL_CALL))[1]:
-                alive = {
-                    name: stalls.Status(*s)
-                    for name, s in (await self._ask_scheduler(stalls.statuses)).items()
-                }
+            while waiting := (await asyncio.wait(waiting, timeout=_LIVENESS_SECONDS))[1]:
+                alive = await self._statuses()
                 lost |= {worker for call in waiting for worker in needs[call] if worker not in alive}
                 if not (waiting := {call for call in waiting if lost.isdisjoint(needs[call])}):
                     break
@@ -110,21 +110,13 @@ class Transport:
         return results
 
     @scoped
-    def turn(self, documents: int = 0, least_arrival: int = 0) -> Iterator[int]:
+    def locked(self, documents: int = 0, least_arrival: int = 0) -> Iterator[int]:
         """Keep other clients' writes and exchanges out. Gives the first of the arrivals reserved."""
         ticket, run = fresh_name(), partial(self.client.sync, self._ask_scheduler)
+        claim = self.directory, ticket, self.client.id, documents, least_arrival, self._timeout
         try:
             with self.errors():
-                first = run(
-                    lock.acquire,
-                    self.directory,
-                    ticket,
-                    self.client.id,
-                    documents,
-                    least_arrival,
-                    self._timeout,
-                    takes=self._timeout,
-                )
+                first = run(lock.acquire, *claim, takes=self._timeout)
             if first is None:
                 raise BusyError(
                     f"{self.directory} is busy: others have held it for {self._timeout:g} seconds"

@@ -1,4 +1,4 @@
-"""Adding and deleting. A client writes during its turn, so no search sees half of a batch."""
+"""Adding and deleting. A client writes under the lock, so no search sees half of a batch."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -96,7 +96,7 @@ def expire(
             return removed
         if dry_run:
             return max(removed, sum(shards.each(len)) - keep)
-        newest = shards.each(partial(Shard.consult, query=partial(tables.newest_arrivals, count=keep + 1)))
+        newest = shards.each(partial(Shard.run_sql, query=partial(tables.newest_arrivals, count=keep + 1)))
         if too_old := sorted(chain.from_iterable(newest), reverse=True)[keep : keep + 1]:
             removed += sum(shards.each(partial(Shard.delete_up_to, arrival=too_old[0])))
     return removed

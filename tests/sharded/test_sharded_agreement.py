@@ -125,11 +125,11 @@ def test_beside_a_second_client_a_search_sees_whole_batches_and_all_that_were_ac
         assert_top(hits, Fit(texts).scores("common word batch0"), 100)
 
 
-def test_a_turn_keeps_others_waiting_and_ends_with_its_client(client, folder, sharded):
+def test_the_lock_keeps_others_waiting_and_ends_with_its_client(client, folder, sharded):
     other = Client(client.scheduler.address, set_as_default=False)
-    turn = ShardedIndex(folder, client=other).cluster.writing()
+    lock = ShardedIndex(folder, client=other).cluster.writing()
     with ShardedIndex(folder, client=client, timeout=0.05) as impatient:
-        turn.__enter__()
+        lock.__enter__()
         with pytest.raises(BusyError, match=r"0\.05 seconds"):
             impatient.add("refused")
     closing = threading.Timer(0.05, other.close)
