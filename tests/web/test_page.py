@@ -26,6 +26,11 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Chromium would draw its own toolbar as a web page, and keep a spare renderer, for each test.
+    "--disable-features=InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "SpareRendererForSitePerProcess,"
+    # This flag takes the place of Playwright's own, which has these.
+    "DialMediaRouteProvider,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,PaintHolding",
 ]
 PHONE = {"viewport": {"width": 360, "height": 720}, "is_mobile": True, "has_touch": True}
 OWLS = [
