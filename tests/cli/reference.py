@@ -1,5 +1,6 @@
 """docs/cli.md, made from each command's --help. To rewrite it: python -m tests.cli.reference"""
 
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -71,21 +72,56 @@ A command says so if no document has a condition's field, or if the field holds 
 
 `--tf`, `--idf`, `--norm`, `--min-df` and `--max-df` each replace one field of the index's saved weighting,
 for that run. With `add` and `daemon` they set what a new index saves.
-
-## Commands
 """
+# An option that so many commands describe alike is described once.
+SHARED_FROM = 3
+
+
+def context_of(name):
+    root = click.Context(main, info_name="streamidx", terminal_width=100, **main.context_settings)
+    return click.Context(main.get_command(root, name), root, name)
 
 
 def help_of(name):
-    root = click.Context(main, info_name="streamidx", terminal_width=100, **main.context_settings)
-    command = main.get_command(root, name)
-    return command.get_help(click.Context(command, root, name))
+    return context_of(name).get_help()
+
+
+def options_of(name):
+    """The flags and the help of each option that --help shows."""
+    context = context_of(name)
+    options = (one for one in context.command.params if isinstance(one, click.Option) and not one.hidden)
+    return [option.get_help_record(context) for option in options]
+
+
+def definitions(records):
+    formatter = click.HelpFormatter(width=100)
+    with formatter.indentation():
+        formatter.write_dl(records)
+    return formatter.getvalue()
+
+
+def section(name, shared):
+    text = help_of(name).partition("\nOptions:")[0]
+    if own := [record for record in options_of(name) if record not in shared]:
+        text += f"\nOptions:\n{definitions(own)}"
+    flags = [record[0].split()[0].rstrip(",") for record in options_of(name) if record in shared]
+    also = f"\nAlso the [shared options](#shared-options) `{' '.join(flags)}`.\n" if flags else ""
+    return f"\n### {name}\n\n```text\n{text}```\n{also}"
 
 
 def page():
-    contents = [f"| [{name}](#{name}) | {summary} |\n" for name, (_, summary) in COMMANDS.items()]
-    sections = [f"\n### {name}\n\n```text\n{help_of(name)}\n```\n" for name in COMMANDS]
-    return "".join([INTRODUCTION, "\n| Command | What it does |\n|---|---|\n", *contents, *sections])
+    uses = Counter(record for name in COMMANDS for record in options_of(name))
+    shared = [record for record, count in uses.items() if count >= SHARED_FROM]
+    return "".join(
+        [
+            INTRODUCTION,
+            "\n## Shared options\n\nEach command below names those that it takes.\n",
+            f"\n```text\n{definitions(shared)}```\n",
+            "\n## Commands\n\n| Command | What it does |\n|---|---|\n",
+            *(f"| [{name}](#{name}) | {summary} |\n" for name, (_, summary) in COMMANDS.items()),
+            *(section(name, shared) for name in COMMANDS),
+        ]
+    )
 
 
 if __name__ == "__main__":
