@@ -1,6 +1,8 @@
-"""The public face of a sharded index. It only passes calls on."""
+"""The public face of a sharded index: which shards each call goes to, and how their results combine."""
 
+import heapq
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
@@ -25,7 +27,7 @@ from streamidx.search.searcher import Searcher
 from streamidx.segments.batch import Batch, checked_name, is_name, possible_ids
 from streamidx.segments.settings import OpenOptions
 from streamidx.segments.writer import UNCHANGED
-from streamidx.sharded import finding, ranking, stored, writes
+from streamidx.sharded import finding, ranking, writes
 from streamidx.sharded.cluster import Cluster
 from streamidx.sharded.routing import shard_of
 from streamidx.sharded.shard import Shard
@@ -37,6 +39,7 @@ MOST_SHARDS = 10_000
 # From this many queries on, a round that brings the shards up to date first costs less than a wasted batch,
 # and the batch need not run under the lock, while writers wait.
 _LONG_BATCH = 64
+_SUMMED = ("documents", "tokens", "generation", "arrivals", "segments", "bytes")
 
 
 class ShardedIndex:
@@ -133,10 +136,15 @@ class ShardedIndex:
             shards.scatter({self._holder(id): job})
 
     def delete(self, *ids: Id) -> int:
-        return writes.delete(self.cluster, possible_ids(ids))
+        held = defaultdict(list)
+        for id in possible_ids(ids):
+            held[shard_of(id, self.shards)].append(id)
+        with self.cluster.writing() as (shards, _):
+            return sum(shards.scatter({number: methodcaller("delete", *held[number]) for number in held}))
 
     def delete_where(self, where: Where, *, dry_run: bool = False) -> int:
-        return writes.delete_where(self.cluster, where, dry_run)
+        with self.cluster.writing() as (shards, _):
+            return writes.delete_on_each(shards, dry_run, partial(Shard.delete_where, where=where))
 
     def expire(
         self,
@@ -160,11 +168,19 @@ class ShardedIndex:
         return is_name(id) and self._look_up("__contains__", id)
 
     def __len__(self) -> int:
-        return stored.size(self.cluster)
+        with self.cluster.located() as shards, shards.transport.locked():
+            return sum(shards.each(len))
 
     def documents(self) -> Iterator[Document]:
         """Every document, in order of arrival. It is read in pages, so writes made meanwhile may show."""
-        return stored.all_documents(self.cluster)
+        return (document for _, _, document in heapq.merge(*map(self._documents_in, self.cluster.numbers)))
+
+    def _documents_in(self, number: int) -> Iterator[Any]:
+        """One shard's (arrival, seq, document), in order."""
+        seq = 0
+        while rows := self.cluster.on_one(number, partial(Shard.page, after_seq=seq)):
+            yield from rows
+            seq = rows[-1][1]
 
     # Searching
 
@@ -231,7 +247,9 @@ class ShardedIndex:
 
     def stats(self) -> Stats:
         """The figures of Index.stats over all shards, and the number of `shards`."""
-        return stored.stats(self.cluster, self.weighting)
+        parts = self.cluster.read(lambda view: view.ask_all(Shard.stats_in_view))
+        sums = {name: sum(part[name] for part in parts) for name in _SUMMED}
+        return Stats(parts[0] | sums, weighting=self.weighting.to_dict(), shards=len(parts))
 
     def reindex(
         self,
@@ -243,11 +261,13 @@ class ShardedIndex:
         """A commit on each shard, with no progress bar. If only some commit, searches ask for a rerun."""
         self.cluster.locate()
         analyzer = self.analyzer.under_latest_rules() if analyzer is None else Analyzer.of(analyzer)
-        writes.on_each(self.cluster, "reindex", analyzer, self.fields if fields is None else fields)
+        with self.cluster.writing() as (shards, _):
+            shards.each(methodcaller("reindex", analyzer, self.fields if fields is None else fields))
         self.cluster.locate()
 
     def compact(self) -> None:
-        writes.on_each(self.cluster, "compact")
+        with self.cluster.writing() as (shards, _):
+            shards.each(Shard.compact)
 
     def _rank(
         self, texts: list[str], options: Options, threads: int | None, kind: type[Searcher]

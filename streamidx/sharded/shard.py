@@ -1,7 +1,6 @@
 """One shard, open on its worker: an Index with two more tables, and what it knows of the others."""
 
 import os
-import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -25,6 +24,8 @@ from streamidx.store import schema, shards, state
 # A function of a shard. It travels by pickle, so it is a module's function or a `partial` of one.
 Job = Callable[["Shard"], Any]
 ReadJob = Callable[["Shard", Reader], Any]
+
+_PAGE = 500
 
 
 class Answer(NamedTuple):
@@ -125,9 +126,18 @@ class Shard(Index):
             shards.note_write(connection, name, end)
             return results
 
-    def run_sql(self, query: Callable[[sqlite3.Connection], Any]) -> Any:
+    def page(self, after_seq: int) -> list[Any]:
         with stored.tables(self.writer) as connection:
-            return query(connection)
+            return shards.page(connection, after_seq, _PAGE)
+
+    def newest_arrivals(self, count: int) -> list[int]:
+        with stored.tables(self.writer) as connection:
+            return shards.newest_arrivals(connection, count)
+
+    def stats_in_view(self, reader: Reader) -> stored.Stats:
+        """After the file's own ids, `df` has every term of every shard."""
+        terms = np.count_nonzero(reader.all_df()[reader.snapshot.manifest.ids :] > 0)
+        return stored.Stats(stored.stats(reader), terms=int(terms))
 
     def findings(self, where: Any) -> list[review.Finding]:
         return review.findings(self.readers, where)

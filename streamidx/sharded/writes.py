@@ -1,12 +1,10 @@
-"""Adding and deleting. A client writes under the lock, so no search sees half of a batch."""
+"""Adding and expiring. A client writes under the lock, so no search sees half of a batch."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from datetime import date, timedelta
 from functools import partial
 from itertools import chain
-from operator import methodcaller
 from typing import Any
 
 import dask
@@ -17,9 +15,8 @@ from streamidx.progress import Bar
 from streamidx.segments.batch import Batch, batches
 from streamidx.sharded.cluster import Cluster, Shards
 from streamidx.sharded.partitions import add_partitions
-from streamidx.sharded.routing import fresh_name, route, shard_of
+from streamidx.sharded.routing import fresh_name, route
 from streamidx.sharded.shard import Shard
-from streamidx.store import shards as tables
 
 
 def put(cluster: Cluster, batch: Batch) -> int:
@@ -60,25 +57,6 @@ def add_many(cluster: Cluster, documents: Iterable[Any], batch_size: int | None,
     return count
 
 
-def delete(cluster: Cluster, ids: list[str]) -> int:
-    held = defaultdict(list)
-    for id in ids:
-        held[shard_of(id, len(cluster.numbers))].append(id)
-    with cluster.writing() as (shards, _):
-        return sum(shards.scatter({n: methodcaller("delete", *held[n]) for n in held}))
-
-
-def on_each(cluster: Cluster, method: str, *arguments: Any) -> list[Any]:
-    """Call a method of Index that writes, on every shard."""
-    with cluster.writing() as (shards, _):
-        return shards.each(methodcaller(method, *arguments))
-
-
-def delete_where(cluster: Cluster, where: Any, dry_run: bool) -> int:
-    with cluster.writing() as (shards, _):
-        return _delete_on_each(shards, dry_run, partial(Shard.delete_where, where=where))
-
-
 def expire(
     cluster: Cluster,
     older_than: timedelta | date | None,
@@ -91,18 +69,18 @@ def expire(
         removed = 0
         # With neither limit, or with `by` alone, the shards say what is wrong.
         if older_than is not None or keep is None or by is not None:
-            removed = _delete_on_each(shards, dry_run, partial(Shard.expire, older_than=older_than, by=by))
+            removed = delete_on_each(shards, dry_run, partial(Shard.expire, older_than=older_than, by=by))
         if keep is None:
             return removed
         if dry_run:
             return max(removed, sum(shards.each(len)) - keep)
-        newest = shards.each(partial(Shard.run_sql, query=partial(tables.newest_arrivals, count=keep + 1)))
+        newest = shards.each(partial(Shard.newest_arrivals, count=keep + 1))
         if too_old := sorted(chain.from_iterable(newest), reverse=True)[keep : keep + 1]:
             removed += sum(shards.each(partial(Shard.delete_up_to, arrival=too_old[0])))
     return removed
 
 
-def _delete_on_each(shards: Shards, dry_run: bool, delete: Callable[..., int]) -> int:
+def delete_on_each(shards: Shards, dry_run: bool, delete: Callable[..., int]) -> int:
     """Whether a filter is an error depends on a shard's values, so all try it before any deletes."""
     matches = sum(shards.each(partial(delete, dry_run=True)))
     return matches if dry_run or not matches else sum(shards.each(delete))
