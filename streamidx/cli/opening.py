@@ -1,8 +1,10 @@
 """The one place where a command opens its index."""
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from streamidx.cli.terminal import notice
 from streamidx.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +42,10 @@ class Location(NamedTuple):
             settings["cache_mb"] = self.cache_mb
         if mode != "create" and not os.path.exists(self.path):
             raise InputError(f"no index at {self.path}; 'streamidx add' creates one")
+        if settings.get("weighting") and os.path.isfile(self.path) and os.path.getsize(self.path):
+            with suppress(InputError), Index(self.path, readonly=True) as saved:
+                if saved.weighting != settings["weighting"]:
+                    notice("The index keeps its saved weighting. The one given serves this run alone.")
         # Opened for writing, an empty file would become an index.
         readonly = mode == "read" or (mode == "write" and not os.path.getsize(self.path))
         try:

@@ -27,8 +27,10 @@ class Fit(IntEnum):
     NO_DOCUMENTS = 0
     NO_FIELD = 1
     OTHER_TYPE = 2
-    WHOLLY = 3
-    PARTLY = 4
+    NO_VALUE = 3
+    OTHER_CASE = 4
+    WHOLLY = 5
+    PARTLY = 6
 
 
 class Finding(NamedTuple):
@@ -88,6 +90,13 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
         example = fields.example(reader, field, bytes((INSTANT, DAY, TEXT, NUMBER, CONSTANT)))
         message = f"{field!r} holds values such as {example}, which never compare with {_described(wanted)}"
         return Finding(Fit.OTHER_TYPE, passes_all, message)
+    if is_equality and TEXT in wanted and not has_none and not _has_any(reader, field, operands):
+        folded = {value.casefold() for value in operands if isinstance(value, str)}
+        texts = map(bytes.decode, islice(fields.live_keys(reader, field_key(TEXT, field)), _MOST_TEXTS))
+        if text := next((text for text in texts if text.casefold() in folded), None):
+            message = f"no document has that {field!r} in that letter case"
+            return Finding(Fit.OTHER_CASE, passes_all, message, f"{_GUESS} {text[:60]!r}?")
+        return Finding(Fit.NO_VALUE)
     if not is_equality and wanted & {NUMERAL, INSTANT} and TEXT in held:
         numerals = field_key(NUMERAL, field) if NUMERAL in wanted else None
         texts = map(bytes.decode, fields.live_keys(reader, field_key(TEXT, field), numerals))
@@ -99,9 +108,11 @@ def _finding(reader: Reader, field: str, operator: str, operand: Any) -> Finding
 
 def _are_unknown_dates(reader: Reader, field: str, operands: list[Any]) -> bool:
     """Whether these look like dates in another spelling, and no document has them."""
-    if not all(_DIGIT.search(str(value)) for value in operands):
-        return False
-    return not len(collectors.all_matches(reader, filters.parse({field: {"$in": operands}}, reader)))
+    return all(_DIGIT.search(str(value)) for value in operands) and not _has_any(reader, field, operands)
+
+
+def _has_any(reader: Reader, field: str, operands: list[Any]) -> bool:
+    return collectors.count(reader, [filters.parse({field: {"$in": operands}}, reader)]) > 0
 
 
 def _types(field: str, operands: list[Any], is_equality: bool) -> set[int]:

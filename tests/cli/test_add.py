@@ -285,3 +285,9 @@ def test_match_prints_other_columns_of_the_match():
         "1,1.0,Acme,a@example.org,ACME",
         ",,,,Nobody",
     ]
+
+
+def test_a_weighting_that_is_not_saved_is_pointed_out():
+    assert "weighting" not in run("add", "x.db", "-", "--tf", "log", input="one\n").stderr
+    assert "weighting" not in run("add", "x.db", "-", "--tf", "log", input="two\n").stderr
+    assert "keeps its saved weighting" in run("add", "x.db", "-", "--tf", "binary", input="three\n").stderr

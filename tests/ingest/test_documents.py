@@ -59,6 +59,7 @@ def test_a_notebook_gives_its_cells_and_no_picture():
             "story link\n© Al",
         ),
         ("<nav><a>Home</a><p>The tag is never closed.", "Home\nThe tag is never closed."),
+        ("<div role=navigation><h4>Next</h4><a>Streams</a> » <a>Queues</a></div><p>story", "story"),
         ("<nav><a>Contents</a></nav>", "Contents"),
         ('<meta charset="gb2312"><p>预算镕'.encode("gb18030"), "预算镕"),
         ('<meta http-equiv=content-type content="text/html; charset=latin1">cœur'.encode("cp1252"), "cœur"),

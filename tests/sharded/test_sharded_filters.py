@@ -29,3 +29,14 @@ def test_a_field_on_one_shard_is_not_missing(sharded):
     assert sharded.review_filter({"year": {"$ne": 2020}}, deleting=True) == []
     with pytest.raises(InputError, match="Did you mean 'year'"):
         sharded.review_filter({"yaer": {"$ne": 2020}}, deleting=True)
+
+
+def test_a_value_in_another_letter_case_is_pointed_out_unless_a_shard_has_it(sharded):
+    sharded.add_many({"text": "word", "metadata": {"kind": kind}} for kind in ["games", *"abcdef"])
+    assert sharded.review_filter({"kind": "sound"}) == []
+    (remark,) = sharded.review_filter({"kind": "Games"})
+    assert remark.endswith("Did you mean 'games'?")
+    with pytest.raises(InputError, match="letter case"):
+        sharded.review_filter({"kind": {"$ne": "Games"}}, deleting=True)
+    sharded.add("word", metadata={"kind": "Games"})
+    assert sharded.review_filter({"kind": {"$ne": "Games"}}, deleting=True) == []

@@ -53,7 +53,7 @@ def from_html(source: str) -> Content:
     page = LexborHTMLParser(_SELF_CLOSED.sub(r"<\1\2></\1>", source))
     unseen = {node.mem_id for node in page.css(_UNSEEN)}
     title = page.css_first("head title")
-    content = _shown(page.root, unseen | _menu_links(page))
+    content = _shown(page.root, unseen | _menus(page))
     if content.text.strip() == (title.text().strip() if title else ""):
         # A page of nothing but links is a table of contents.
         content = _shown(page.root, unseen)
@@ -62,12 +62,14 @@ def from_html(source: str) -> Content:
     return content
 
 
-def _menu_links(page: Any) -> set[int]:
+def _menus(page: Any) -> set[int]:
     found: set[int] = set()
     for menu in page.css(_MENUS):
         links = menu.css("a")
         if 2 * sum(len(link.text(strip=True)) for link in links) > len(menu.text(strip=True)):
-            found.update(link.mem_id for link in links)
+            # A footer or a sidebar may say more than its links. Navigation has only headings and separators.
+            is_navigation = menu.tag == "nav" or menu.attributes.get("role") == "navigation"
+            found.update(node.mem_id for node in ([menu] if is_navigation else links))
     return found
 
 
