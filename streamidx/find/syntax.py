@@ -70,7 +70,9 @@ def parse(text: str, fields: Collection[str] = ()) -> Group:
         raise LimitError(f"the query is over the limit of {MOST_PREFIXES} words with a *")
     if tokens and tokens[-1].kind == "word":
         tokens[-1].word.is_last = not tokens[-1].word.is_quoted
-    return _Parser(tokens).clauses(None, 0)
+    tree = _Parser(tokens).clauses(None, 0)
+    # Stray quotes and brackets are words like other punctuation, and not an empty query, which matches all.
+    return tree if "*" in text or any(words_of(tree)) else Group("", [Word(piece) for piece in pieces])
 
 
 def has_syntax(text: str, fields: Collection[str] = ()) -> bool:

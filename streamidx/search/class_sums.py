@@ -19,14 +19,16 @@ from streamidx.segments import columns, segment
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import SPARE, Entries, Rows, decode, read_token
 from streamidx.segments.snapshot import Snapshot
+from streamidx.segments.strings import compare
 
 # Rows are decoded about this many bytes at a time, which bounds the memory of a pass.
 _BYTES_AT_ONCE = 1 << 20
-# Deleted rows are shed once they pass the live ones by this many.
-_MOST_DELETED = 4096
+# Rows that have left are shed once they take this many bytes more than the live ones.
+_MOST_DELETED, _ROW_BYTES = 1 << 20, 16
 # After a cell's totals comes the last row with the term << 32 | the term's count in it.
 _LAST, _WIDTH = 3, 4
 _ROWS_AHEAD = 4
+_ADDRESSES = [segment.ROWS, segment.COLUMNS, segment.TOMBSTONES]
 
 
 def class_sums(reader: Reader) -> "ClassSums":
@@ -53,6 +55,9 @@ class Copies(NamedTuple):
     starts: I64
     codes: I64  # each row's class
 
+    def size_of(self, rows: I64) -> int:
+        return int((self.starts[rows + 1] - self.starts[rows]).sum())
+
     def take(self, rows: I64) -> Rows:
         starts, ends = self.starts[rows], self.starts[rows + 1]
         data = np.append(self.data[ranges(starts, ends)], np.zeros(SPARE, np.uint8))
@@ -70,7 +75,7 @@ class ClassSums:
         self.ids = 0  # above every term's id
         self.code_of: dict[str, int] = {}
         self.copies = Copies(np.zeros(0, np.uint8), np.zeros(1, np.int64), np.zeros(0, np.int64))
-        self._rows = 0
+        self._rows = self._live_bytes = 0
         self.documents = 0
         self.vocabulary_size = 0  # terms in some labelled document
         self.df = np.zeros(1, np.int64)
@@ -79,7 +84,7 @@ class ClassSums:
         self.codes = np.zeros(0, np.int64)
         self.classes = Classes(0, np.zeros(1, np.int64), np.zeros(1, np.int64))
         self.cells, self.cells_end = Cells.empty(), 0
-        self._segments: dict[tuple[int, ...], _Labelled] = {}  # by the addresses of columns and tombstones
+        self._segments: dict[tuple[int, ...], _Labelled] = {}  # by their _ADDRESSES
         self._snapshot: Snapshot | None = None
 
     @property
@@ -91,15 +96,16 @@ class ClassSums:
         snapshot = reader.snapshot
         if snapshot is self._snapshot:
             return
-        if self._rows > 2 * self.documents + _MOST_DELETED:
+        if self.copies.starts[self._rows] + _ROW_BYTES * self._rows > 2 * self._live_bytes + _MOST_DELETED:
             self._clear()
         self._snapshot, self.ids = snapshot, max(self.ids, snapshot.manifest.ids)
-        keys = list(map(tuple, snapshot.segments[:, [segment.COLUMNS, segment.TOMBSTONES]].tolist()))
+        keys = list(map(tuple, snapshot.segments[:, _ADDRESSES].tolist()))
         kept = [self._segments.pop(key, None) for key in keys]
         old = _joined(list(self._segments.values()))
+        copied = {key[0] for key in self._segments}
         is_gone, first_new = np.ones(len(old.rows), bool), self._rows
         self._segments = {
-            key: known or self._read_segment(reader, place, old, is_gone)
+            key: known or self._read_segment(reader, place, key[0] in copied, old, is_gone)
             for place, (key, known) in enumerate(zip(keys, kept, strict=True))
         }
         self._make_room()
@@ -135,8 +141,10 @@ class ClassSums:
         """Whether some labelled document has each term; -1 stands for an unknown term."""
         return (terms >= 0) & (self.df[terms] > 0)
 
-    def _read_segment(self, reader: Reader, place: int, old: _Labelled, is_gone: Array) -> _Labelled:
-        """Append rows for its new or relabelled documents, and clear `is_gone` for the others."""
+    def _read_segment(
+        self, reader: Reader, place: int, has_same_rows: bool, old: _Labelled, is_gone: Array
+    ) -> _Labelled:
+        """Append rows for its new or changed documents, and clear `is_gone` for the others."""
         record = reader.snapshot.segments[place]
         names, labels = columns.labels(reader.columns(record), int(record[segment.DOCUMENTS]))
         if not names:
@@ -149,6 +157,9 @@ class ClassSums:
             before = np.minimum(np.searchsorted(old.seqs, seqs), len(old.seqs) - 1)
             rows = old.rows[before]
             is_new = (old.seqs[before] != seqs) | (self.copies.codes[rows] != codes)
+            if not has_same_rows:
+                # An update may have replaced the words of a field, whose ids other terms can then take.
+                _mark_changed(self.copies, rows, reader.rows(numbers), is_new.view(np.uint8))
             is_gone[before[~is_new]] = False
         rows[is_new] = self._append(reader.rows(numbers[is_new]), codes[is_new])
         return _Labelled(seqs, rows)
@@ -184,11 +195,12 @@ class ClassSums:
             self.tokens[code] += totals[:, SUMS].sum()
             self.classes.sizes[code] += sign * (end - first)
         self.documents += sign * len(rows)
+        self._live_bytes += sign * (self.copies.size_of(rows) + _ROW_BYTES * len(rows))
 
     def _totals(self, reader: Reader, rows: I64) -> tuple[I64, I64]:
         """The rising ids of some rows' tokens, and for each the totals of a cell."""
-        places, starts = reader.workspace.tally(self.ids), self.copies.starts
-        most = 1 + min(int((starts[rows + 1] - starts[rows]).sum()), len(places))
+        places = reader.workspace.tally(self.ids)
+        most = 1 + min(self.copies.size_of(rows), len(places))
         terms, totals = np.empty(most, np.int64), np.zeros((most, _WIDTH), np.int64)
         terms = terms[1 : 1 + _add_up(self.copies, rows, places, terms, totals.ravel())]
         terms.sort()
@@ -210,6 +222,14 @@ class ClassSums:
 
 def _joined(parts: list[_Labelled]) -> _Labelled:
     return _Labelled(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
+
+
+@kernel
+def _mark_changed(copies: Copies, rows: I64, current: Rows, marks: U8) -> None:
+    for i in range(len(rows)):
+        start, end = copies.starts[rows[i]], copies.starts[rows[i] + 1]
+        if compare(copies.data, start, end, current.data, int(current.bounds[i]), int(current.bounds[i + 1])):
+            marks[i] = 1
 
 
 @kernel

@@ -146,10 +146,8 @@ class Transaction:
         with self.changing():
             self._check_tokeniser()
             documents.overwrite(self.connection, old._replace(label=new.labels[0], metadata=new.metadata[0]))
-            self._updated.add(old.seq)
             before, after = (arrivals.searched(self._settings, one) for one in (old.metadata, *new.metadata))
-            if before != after:
-                self._fields_changed.add(old.seq)
+            self._updated.append((old.seq, before != after))
 
     def remove(self, seqs: list[int]) -> int:
         """Delete live documents by seq, each given once."""
@@ -190,8 +188,9 @@ class Transaction:
                 writer.add(group)
             if self._deleted:
                 writer.delete(np.sort(self._deleted))
-            if updated := self._updated.difference(self._deleted):
-                writer.update(np.array(sorted(updated)), self._fields_changed)
+            if self._updated:
+                live = np.setdiff1d([seq for seq, _ in self._updated], np.array(self._deleted, np.int64))
+                writer.update(live, {seq for seq, in_fields in self._updated if in_fields})
             if change:
                 change(writer)
             self.snapshot = writer.finish()
@@ -224,9 +223,12 @@ class Transaction:
         self._savepoints += 1
         name = f"nested{self._savepoints}"
         with self.changing():
-            self._flush()
+            if self._backlog:
+                self.edit()
             self.connection.execute(f"SAVEPOINT {name}")
-        state, snapshot = self.state, self.snapshot
+        # These two lists only grow, or are replaced by new ones.
+        state, snapshot, deleted, updated = self.state, self.snapshot, self._deleted, self._updated
+        deletes, updates = len(deleted), len(updated)
         try:
             yield self
         except BaseException:
@@ -235,7 +237,8 @@ class Transaction:
                     self.connection.execute(f"ROLLBACK TO {name}")
                     self.connection.execute(f"RELEASE {name}")
                     self.state, self.snapshot, self.written = state, snapshot, {}
-                    self._clear_pending()
+                    del deleted[deletes:], updated[updates:]
+                    self._backlog, self._deleted, self._updated = Backlog(self._settings), deleted, updated
             raise
         with self.changing():
             self.connection.execute(f"RELEASE {name}")
@@ -245,9 +248,9 @@ class Transaction:
             self.edit()
 
     def _clear_pending(self) -> None:
-        """What the documents table has and the segments do not yet. All but the backlog are seqs."""
+        """What the documents table has and the segments do not yet."""
         self._backlog, self._deleted = Backlog(self._settings), list[int]()
-        self._updated, self._fields_changed = set[int](), set[int]()
+        self._updated: list[tuple[int, bool]] = []  # a seq, and whether a searched field changed
 
     def _reader(self) -> Reader:
         reader = Reader(self.connection, self.snapshot, self._readers.cache, self._readers.workspace())

@@ -21,7 +21,6 @@ from streamidx.segments.postings import DENSE, count_terms, fetch_postings, lowe
 from streamidx.segments.rows import Entries, tally_row
 from streamidx.segments.segment import (
     DOCUMENTS,
-    MOST_DOCUMENTS,
     PLACE_BITS,
     ROW_BOUNDS,
     ROWS,
@@ -102,7 +101,7 @@ class _Probe(NamedTuple):
 
 def new_space(versions: Versions, ids: int, tally: U32) -> Space:
     rows, entries = len(versions.numbers), len(versions.rows.terms)
-    candidates = max(rows, MOST_DOCUMENTS) + 1
+    candidates = max(rows, 1 << PLACE_BITS) + 1
     terms, df = count_terms(versions.rows, tally)
     lists = np.zeros((ids, 2), np.uint32)
     lists[terms] = offsets(df)[:-1, np.newaxis]

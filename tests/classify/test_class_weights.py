@@ -122,3 +122,26 @@ def test_class_terms_take_the_idf_and_limits_of_a_weighting():
     with filled({"a": ["red fox", "red red den"], "b": ["owl"]}) as index:
         plain = Weighting(idf="none", min_df=2)
         assert index.class_terms("a", scheme="tfidf", weighting=plain) == [("red", 1.5)]
+
+
+def test_terms_that_take_the_ids_of_an_old_title_are_not_counted_for_its_document(index):
+    index.add("apple", id="1", label="ham", metadata={"title": "old words"})
+    index.add_many([Document(text="apple pie", label="ham"), Document(text="pear", label="spam")])
+    index.classify("apple")
+    index.update("1", metadata={"title": None})
+    index.compact()
+    index.add("kiwi lime", label="spam")
+    for change in (lambda: None, lambda: index.delete("1")):
+        change()
+        with Index(index.path) as fresh:
+            for method in ("blend", "centroid"):
+                expected = fresh.classify("kiwi lime apple", method=method).scores
+                assert index.classify("kiwi lime apple", method=method).scores == pytest.approx(expected)
+        assert index.idf("kiwi", weighting=IGM) == 8
+
+
+def test_replacing_a_large_labelled_document_keeps_few_of_its_old_rows(index):
+    for turn in range(40):
+        index.add("red fox " * 100_000 + str(turn), id="large", label="a")
+        with index.readers.open() as reader:
+            assert len(class_sums.class_sums(reader).copies.data) < 4 << 20

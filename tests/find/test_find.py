@@ -241,3 +241,10 @@ def test_a_title_of_stop_words_scores_the_same_alone_in_its_commit():
                 index.explain('"the who"', "a", scoring="find").score,
             )
     assert scores == pytest.approx(scores[:1] * 4)
+
+
+@pytest.mark.parametrize("query", ['"', "(((", "()", "!!!"])
+def test_punctuation_alone_matches_nothing(index, query):
+    index.add("red fox")
+    results = index.find(query)
+    assert (results.total, results.ignored) == (0, [query])

@@ -39,11 +39,14 @@ def test_many_updates_in_one_commit_equal_a_fresh_index(tmp_path, tiny_sizes, st
                     id, new = rng.choice(list(live)[-rng.choice([3, 700]) :]), record(rng, f"{turn}-{step}")
                     if step % 10 == 0:
                         index.delete(live.pop(id)["id"])
-                    elif step % 10 == 1:
+                    elif step % 30 == 1:
                         live[index.add(**new)] = new
-                    elif step == 55:
+                    elif step % 10 == 2 or step % 50 == 5:
                         with suppress(ZeroDivisionError), index.transaction():
                             index.update(id, metadata={"title": "undone"})
+                            index.delete(rng.choice(list(live)))
+                            if rng.random() < 0.5:
+                                index.delete_where({"size": 1})
                             raise ZeroDivisionError
                     else:
                         key = rng.choice(["title", "name", "size"])
@@ -64,6 +67,7 @@ def test_a_commit_rebuilds_a_segment_once_however_many_titles_change(index, monk
     monkeypatch.setattr(SegmentWriter, "_rewrite", lambda *given: rewrites.append(rewrite(*given)))
     with index.transaction():
         for n in range(0, 50, 2):
-            index.update(n, metadata={"title": "new"})
+            with index.transaction():
+                index.update(n, metadata={"title": "new"})
     assert len(rewrites) == 1
     assert (index.find("title:new").total, index.find("title:old").total) == (25, 25)
