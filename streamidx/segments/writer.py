@@ -97,7 +97,10 @@ class Transaction:
         self.generation = self.state.generation + 1
         self._readers, self._settings = readers, self.snapshot.settings
         self._first_page = self.snapshot.manifest.next_page
-        self._clear_pending()
+        # What the documents table has and the segments do not yet.
+        self._backlog = Backlog(self._settings)
+        self._deleted: list[int] = []
+        self._updated: list[tuple[int, bool]] = []  # a seq, and whether a searched field changed
         self.written: dict[int, bytes] = {}  # some of the new arrays, by their first pages
         self._now = time.time_ns() // 1000
         self._failed = False
@@ -193,8 +196,7 @@ class Transaction:
                 writer.update(live, {seq for seq, in_fields in self._updated if in_fields})
             if change:
                 change(writer)
-            self.snapshot = writer.finish()
-            self._clear_pending()
+            self.snapshot, self._deleted, self._updated = writer.finish(), [], []
             self.advance()
             self._readers.release(reader)
 
@@ -246,11 +248,6 @@ class Transaction:
     def _flush(self) -> None:
         if self._backlog or self._deleted or self._updated:
             self.edit()
-
-    def _clear_pending(self) -> None:
-        """What the documents table has and the segments do not yet."""
-        self._backlog, self._deleted = Backlog(self._settings), list[int]()
-        self._updated: list[tuple[int, bool]] = []  # a seq, and whether a searched field changed
 
     def _reader(self) -> Reader:
         reader = Reader(self.connection, self.snapshot, self._readers.cache, self._readers.workspace())
