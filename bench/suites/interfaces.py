@@ -1,6 +1,6 @@
 """Each feature through each interface.
 
-Calls at their defaults, so hits carry their text. Queries have ten words, and `trending` the longest one.
+Calls at their defaults, so hits carry their text. Queries have ten words.
 "First call" is that of a new handle, with an empty cache. The command line is one whole process. Both are
 timed once. "Python" is a warm handle, and HTTP one kept-alive connection to a warm `streamidx daemon`.
 """
@@ -30,6 +30,7 @@ CORPORA = ("small", "linux", "million")
 
 CALLS = 120
 FILTER = {"bucket": {"$lt": ours.BUCKETS // 2}}
+HUNDREDTH = {"bucket": {"$lt": ours.BUCKETS // 100}}
 
 
 class Ways(NamedTuple):
@@ -68,7 +69,11 @@ def _features(query: str, id: str, file: Path) -> dict[str, Ways]:
             ("match", file, "--text", "text"),
             ("POST", "/match", {"texts": [query]}),
         ),
-        "trending": Ways(lambda index: index.trending(word), ("trending", word), get("trending", q=word)),
+        "trending, in 100 of 10,000 buckets": Ways(
+            lambda index: index.trending(where=HUNDREDTH),
+            ("trending", "--where", f"bucket<{ours.BUCKETS // 100}"),
+            ("POST", "/trending", {"where": HUNDREDTH}),
+        ),
         "similar": Ways(lambda index: index.similar(id), ("similar", id), get("similar", id=id)),
         "duplicates of one": Ways(
             lambda index: index.duplicates(ids=[id]), ("duplicates", "--id", id), get("duplicates", ids=id)

@@ -98,7 +98,7 @@ def searched(settings: Settings, metadata: str) -> list[tuple[str, ...]]:
 
 def with_fields(settings: Settings, old: Iterable[list[str]], metadata: Sequence[str]) -> Tokens:
     """Some documents' tokens, with those of other metadata in place of their fields'."""
-    texts = stream_of([token for token in tokens if token[0] != chr(FIELD_MARK)] for tokens in old)
+    texts = stream_of([token for token in tokens if token[:1] != chr(FIELD_MARK)] for tokens in old)
     return Tokens(*numbered(side_by_side([texts, *field_streams(settings, metadata)]))[:2])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamidx.analysis.analyzer import Analyzer
 from streamidx.analysis.counts import TOKEN_END, Terms
-from streamidx.analysis.streams import stream_of, tokens_of
+from streamidx.analysis.streams import TOKEN_END_BYTE, stream_of
 from streamidx.arrays import I32, I64, U8, U16, U32, Array
 from streamidx.errors import damaged, unknown_id
 from streamidx.kernels import INDEX, kernel
@@ -90,7 +90,7 @@ class Reader(Loader):
             if self.run(dictionary.find_spellings, self.snapshot.dictionary, some, starts, ends):
                 raise damaged("a term is missing from its dictionary")
             text, _ = strings.joined(Terms(self.pages.u8, starts, ends), TOKEN_END)
-            found += tokens_of(np.append(text, np.uint8(dictionary.TEXT_END)))
+            found += _strings(text.tobytes().replace(TOKEN_END_BYTE, b"\0"), len(some), "a term")
         return found
 
     def run_of(self, layout: Sequence[int]) -> dictionary.Run:
@@ -168,10 +168,7 @@ class Reader(Loader):
 
     def ids(self, numbers: I64) -> list[str]:
         data, _ = self._gather(numbers, segment.ID_BOUNDS, 24)
-        ids = str(data.data, "utf-8", "replace").split("\0")[: -1 - SPARE]
-        if len(ids) != len(numbers):
-            raise damaged("the ids of a segment are malformed")
-        return ids
+        return _strings(data[:-SPARE].data, len(numbers), "an id")
 
     def text(self, number: int) -> str | None:
         ((*_, content),) = documents.rows_at(self.connection, self.seqs(np.array([number])).tolist(), True)
@@ -229,9 +226,11 @@ class Reader(Loader):
         size, start = int(record[DOCUMENTS]), int(record[segment.TOMBSTONES])
         if not record[segment.DELETED]:
             return np.zeros(size, np.uint8)
-        return np.unpackbits(
-            self.bytes_between(start, start + (size + 7) // 8), count=size, bitorder="little"
-        )
+        bits = self.bytes_between(start, start + (size + 7) // 8)
+        marks = np.unpackbits(bits, count=size, bitorder="little")
+        if np.count_nonzero(marks) != record[segment.DELETED]:
+            raise damaged(f"the tombstones of segment {record[FIRST]} do not match their count")
+        return marks
 
     def live(self, record: I64) -> I64:
         """The places of a segment's live documents."""
@@ -245,6 +244,14 @@ class Reader(Loader):
             bounds, data = self.arrays(record[segment.ROW_BOUNDS :], (np.uint32, np.uint8))
             entries, live = self.decode(soundness.check_rows(record, Rows(data, bounds))), self.live(record)
             yield place << PLACE_BITS | live, entries.take(live) if record[segment.DELETED] else entries
+
+
+def _strings(data: bytes | memoryview, count: int, what: str) -> list[str]:
+    """Stored strings, each followed by NUL."""
+    found = str(data, "utf-8", "replace").split("\0")
+    if found.pop() or len(found) != count:
+        raise damaged(f"{what} in its index is malformed")
+    return found
 
 
 @kernel

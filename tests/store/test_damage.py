@@ -12,7 +12,7 @@ import pytest
 from bench.scenarios import crashes, damage, malformed
 from streamidx import CorruptionError, Index, InputError, kernels
 from streamidx.segments import backlog, rebuild
-from streamidx.store import documents, sources
+from streamidx.store import documents, pages, sources
 
 
 def sql(path, statement, *parameters):
@@ -160,6 +160,22 @@ def test_a_malformed_page_or_manifest_with_a_right_checksum_is_refused_or_safe(t
     monkeypatch.setattr(kernels, "mode", "compiled")
     outcomes = malformed.malform_repeatedly(tmp_path, 20)
     assert outcomes["refused by a call"] > 5
+
+
+def test_a_term_with_a_nul_and_tombstones_that_disagree_with_their_count_are_damage(path):
+    with Index(path) as index:
+        index.add_many({"id": n, "text": "aardvark", "metadata": {"title": "t"}} for n in range(8))
+        index.delete(0)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        rows = connection.execute("DELETE FROM segment_data RETURNING number, data").fetchall()
+        rows = [(number, data.replace(b"aardvark", b"aard\0ark")) for number, data in rows]
+        tombstones = b"\1".ljust(8, b"\0")
+        pages.write(connection, [(n, b"\xff" * 8 if data == tombstones else data) for n, data in rows])
+    with Index(path) as index:
+        with pytest.raises(CorruptionError, match="a term in its index"):
+            index.keywords(1)
+        with pytest.raises(CorruptionError, match="tombstones"):
+            index.matrix()
 
 
 def test_bits_flipped_in_a_file_of_format_1(tmp_path):
