@@ -51,6 +51,7 @@ def merge(parts: Sequence[Columns], numbers: Sequence[I32]) -> Columns:
     found = Entries.with_room(size, keys, count)
     for part, renumbered in zip(parts, numbers, strict=True):
         _add_part(part, renumbered, found)
+    # Each value's documents must rise. An entry's low bits are its document.
     order = np.concatenate([np.zeros(0, np.int32), *numbers])
     if (np.diff(order[order >= 0]) < 0).any():
         used = found.entries[: found.used[ENTRIES]]

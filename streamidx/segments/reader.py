@@ -1,6 +1,7 @@
 """One read of one snapshot: its terms, its documents, and their counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -248,10 +249,11 @@ class Reader(Loader):
 
 def _strings(data: bytes | memoryview, count: int, what: str) -> list[str]:
     """Stored strings, each followed by NUL."""
-    found = str(data, "utf-8", "replace").split("\0")
-    if found.pop() or len(found) != count:
-        raise damaged(f"{what} in its index is malformed")
-    return found
+    with suppress(UnicodeDecodeError):
+        found = str(data, "utf-8").split("\0")
+        if not found.pop() and len(found) == count:
+            return found
+    raise damaged(f"{what} in its index is malformed")
 
 
 @kernel

@@ -162,13 +162,14 @@ def test_a_malformed_page_or_manifest_with_a_right_checksum_is_refused_or_safe(t
     assert outcomes["refused by a call"] > 5
 
 
-def test_a_term_with_a_nul_and_tombstones_that_disagree_with_their_count_are_damage(path):
+@pytest.mark.parametrize("term", [b"aard\0ark", b"aard\xc3ark"])
+def test_a_malformed_term_and_tombstones_that_disagree_with_their_count_are_damage(path, term):
     with Index(path) as index:
         index.add_many({"id": n, "text": "aardvark", "metadata": {"title": "t"}} for n in range(8))
         index.delete(0)
     with closing(sqlite3.connect(path)) as connection, connection:
         rows = connection.execute("DELETE FROM segment_data RETURNING number, data").fetchall()
-        rows = [(number, data.replace(b"aardvark", b"aard\0ark")) for number, data in rows]
+        rows = [(number, data.replace(b"aardvark", term)) for number, data in rows]
         tombstones = b"\1".ljust(8, b"\0")
         pages.write(connection, [(n, b"\xff" * 8 if data == tombstones else data) for n, data in rows])
     with Index(path) as index:
