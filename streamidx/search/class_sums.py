@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamidx.arrays import F64, I64, U8, U32, Array, all_with_room, offsets, ranges, with_room
-from streamidx.errors import damaged
 from streamidx.kernels import INDEX, kernel
 from streamidx.kernels.primitives import prefetch
 from streamidx.scoring.cells import DOCUMENTS, SQUARES, SUMS, Cells
 from streamidx.scoring.class_aware import FACTORS, Classes
-from streamidx.segments import columns, segment
+from streamidx.segments import columns, segment, soundness
 from streamidx.segments.reader import Reader
 from streamidx.segments.rows import SPARE, Entries, Rows, decode, read_token
 from streamidx.segments.snapshot import Snapshot
@@ -157,7 +156,7 @@ class ClassSums:
             before = np.minimum(np.searchsorted(old.seqs, seqs), len(old.seqs) - 1)
             rows = old.rows[before]
             is_new = (old.seqs[before] != seqs) | (self.copies.codes[rows] != codes)
-            if not has_same_rows:
+            if not (has_same_rows or is_new.all()):
                 # An update may have replaced the words of a field, whose ids other terms can then take.
                 _mark_changed(self.copies, rows, reader.rows(numbers), is_new.view(np.uint8))
             is_gone[before[~is_new]] = False
@@ -204,8 +203,7 @@ class ClassSums:
         terms, totals = np.empty(most, np.int64), np.zeros((most, _WIDTH), np.int64)
         terms = terms[1 : 1 + _add_up(self.copies, rows, places, terms, totals.ravel())]
         terms.sort()
-        if len(terms) and terms[-1] >= self.ids:
-            raise damaged("a document has a term that does not exist")
+        soundness.check_ids(terms, self.ids)
         totals, places[terms] = totals.take(places[terms], axis=0), 0
         return terms, totals
 

@@ -65,8 +65,8 @@ class Reader(Loader):
         """The same in a new array, given how many tokens and ends there are."""
         ids = np.empty(size, np.int64)
         self.token_ids(stream, ids)
-        if self.snapshot.statistics.foreign is None and ids.max(initial=-1) >= self.snapshot.manifest.ids:
-            raise damaged("its dictionary has a term that does not exist")
+        if self.snapshot.statistics.foreign is None:
+            soundness.check_ids(ids, self.snapshot.manifest.ids)
         return ids
 
     def term_ids(self, terms: Terms) -> I64:
@@ -184,8 +184,7 @@ class Reader(Loader):
 
     def decode(self, some: Rows) -> Entries:
         entries = rows.decode(some, self.workspace.tally(self.snapshot.manifest.ids))
-        if len(entries.terms) and entries.terms.max() >= self.snapshot.manifest.ids:
-            raise damaged("a document has a term that does not exist")
+        soundness.check_ids(entries.terms, self.snapshot.manifest.ids)
         return entries
 
     def _gather(self, numbers: I64, array: int, usual_size: int) -> tuple[U8, U32]:

@@ -80,7 +80,7 @@ def _is_run(run: Run, ids: int) -> bool:
     return ends == len(run.ids)
 
 
-def check_ids(found: U32, ids: int) -> U32:
+def check_ids(found: Array, ids: int) -> Array:
     if len(found) and found.max() >= ids:
         raise damaged("it refers to a term that does not exist")
     return found
